@@ -1,0 +1,150 @@
+/** What one node needs and what about the node itself is in the way, in order of precedence. */
+import type { NodeView } from './cluster.js';
+import { SKIP_ANNOTATION } from './names.js';
+import type { HostFacts } from './protocol.js';
+import { currentFacts, dueCommand, rebootsLeft, tallyFor, type Shadow } from './shadow.js';
+import { releaseKey } from './state.js';
+import { REASONS, type Obstacle } from './status.js';
+import { lines, plural } from './text.js';
+import { clock, SECOND } from './time.js';
+import { chooseVersion, type Choice, type VersionPolicy } from './versions.js';
+
+export interface Assessment {
+  /** Absent unless the agent has checked for updates in this boot. */
+  host?: HostFacts;
+  choice: Choice;
+  obstacle?: Obstacle;
+  /** Shown instead of anything else, but no bar to finishing the update. */
+  armed?: Obstacle;
+}
+
+const findAgent = (node: NodeView): string =>
+  `Next: kubectl get pods -A -l app.kubernetes.io/component=agent --field-selector spec.nodeName=${node.name}`;
+
+/** Why the node's facts are missing or out of date, if they are. */
+export function agentObstacle({ config, now }: VersionPolicy, node: NodeView, shadow?: Shadow): Obstacle | undefined {
+  const { reportedAt, tally } = shadow?.status ?? {};
+  if (!node.ready) {
+    return { reason: 'NodeNotReady', message: `The node is not Ready.\nNext: kubectl describe node ${node.name}` };
+  }
+  if (!reportedAt)
+    return { reason: 'AgentMissing', message: `No agent has reported from this node.\n${findAgent(node)}` };
+  if (!currentFacts(node, shadow) && tally?.setback?.reason === 'AgentLost') {
+    return { reason: 'AgentLost', message: lines(tally.setback.message, findAgent(node)) };
+  }
+  // An agent does not report in the middle of a download.
+  const busyMs = shadow?.status.result?.state === 'running' ? config.updates.stageTimeout : 0;
+  if (now - Date.parse(reportedAt) > 3 * config.updates.checkInterval + 30 * SECOND + busyMs) {
+    return { reason: 'AgentSilent', message: `The agent last reported at ${clock(reportedAt)}.\n${findAgent(node)}` };
+  }
+  return undefined;
+}
+
+function checkObstacle(node: NodeView, host: HostFacts | undefined): Obstacle | undefined {
+  if (!host) return { reason: 'Checking', message: `Waiting for the agent to report this boot.\n${findAgent(node)}` };
+  if (!host.check) return { reason: 'Checking', message: 'The host is checking for updates.' };
+  if (host.check.ok) return undefined;
+  const message = lines(
+    `The host could not check for updates: ${host.check.error}`,
+    'Next: check that the node has egress to its update repository (updates.bottlerocket.aws:443 by default). Gantry keeps trying.',
+  );
+  return { reason: 'UpdateCheckFailed', message };
+}
+
+function armedObstacle({ now }: VersionPolicy, node: NodeView, shadow?: Shadow): Obstacle | undefined {
+  const command = dueCommand(shadow, now);
+  const disarming = command?.action === 'disarm' && command.bootId === node.bootId;
+  const host = currentFacts(node, shadow);
+  if (!host?.armed && !disarming) return undefined;
+  const version = host?.staged ?? command?.version;
+  const message = lines(
+    `The node is in service with ${version} ${host?.armed ? '' : 'possibly '}activated: any reboot installs it.`,
+    disarming &&
+      `It could not be deactivated (${shadow?.status.result?.error ?? 'the agent did not answer'}); the agent keeps trying.`,
+    `Next: finish the update with gantry retry ${node.name}, or run apiclient update cancel on the host.`,
+  );
+  return { reason: 'Armed', message };
+}
+
+export function skipObstacle(node: NodeView): Obstacle | undefined {
+  const skip = node.annotations[SKIP_ANNOTATION];
+  if (skip === undefined || skip.toLowerCase() === 'false') return undefined;
+  return {
+    reason: 'Skipped',
+    message: `The node is annotated to be skipped.\nNext: kubectl annotate node ${node.name} ${SKIP_ANNOTATION}-`,
+  };
+}
+
+export function foreignCordon(node: NodeView): Obstacle {
+  return {
+    reason: 'Cordoned',
+    message: `Someone else cordoned the node, so Gantry leaves it alone.\nNext: kubectl uncordon ${node.name}`,
+  };
+}
+
+export function haltObstacle({ state }: VersionPolicy, variant: string, version: string): Obstacle | undefined {
+  const halt = state.releases[releaseKey(variant, version)]?.halt;
+  if (!halt) return undefined;
+  const message = `${version} was halted at ${clock(halt.at)}: ${halt.evidence}\nNext: gantry rollback to undo it, or gantry resume to carry on.`;
+  return { reason: 'Halted', message };
+}
+
+function setbackObstacle(
+  policy: VersionPolicy,
+  node: NodeView,
+  shadow: Shadow,
+  target: string,
+  halted: boolean,
+): Obstacle | undefined {
+  const tally = tallyFor(shadow, target);
+  if (!tally.setback) return undefined;
+  const { reason, message, retryAt } = tally.setback;
+  const retry = `gantry retry ${node.name}`;
+  const say = (next: string): Obstacle => ({ reason, message: lines(message, next) });
+  if (halted && REASONS[reason] === 'failed')
+    return say(`${target} is halted, so nothing is tried before gantry resume.`);
+  if (rebootsLeft(tally, policy.config) <= 0) {
+    return say(`Gave up after ${plural(tally.reboots, 'reboot')}. For one more: ${retry}`);
+  }
+  if (!retryAt) return say(`To try again: ${retry}`);
+  return Date.parse(retryAt) > policy.now
+    ? say(`The next try is at ${clock(retryAt)}, or now with: ${retry}`)
+    : undefined;
+}
+
+function updateObstacle(
+  policy: VersionPolicy,
+  node: NodeView,
+  shadow: Shadow,
+  host: HostFacts,
+  choice: Choice,
+): Obstacle | undefined {
+  if (!choice.target) return choice.obstacle;
+  const halt = choice.rollback ? undefined : haltObstacle(policy, host.variant, choice.target);
+  const oldEnoughAt = node.createdAt + policy.config.rollout.minNodeAge;
+  const tooYoung = policy.config.rollout.minNodeAge > 0 && oldEnoughAt > policy.now;
+  return (
+    skipObstacle(node) ??
+    (node.cordonedBy && foreignCordon(node)) ??
+    setbackObstacle(policy, node, shadow, choice.target, halt !== undefined) ??
+    halt ??
+    (tooYoung
+      ? { reason: 'NodeTooYoung', message: `The node reaches rollout.minNodeAge at ${clock(oldEnoughAt)}.` }
+      : undefined)
+  );
+}
+
+export function assess(
+  policy: VersionPolicy,
+  node: NodeView,
+  shadow?: Shadow,
+  newestListed?: ReadonlySet<string>,
+): Assessment {
+  const facts = currentFacts(node, shadow);
+  const armed = armedObstacle(policy, node, shadow);
+  const unknown = agentObstacle(policy, node, shadow) ?? checkObstacle(node, facts);
+  // After a failed check the host's lists are stale, and would name a target or "up to date" without grounds.
+  if (!shadow || !facts?.check?.ok) return { choice: {}, obstacle: unknown, armed };
+  const choice = chooseVersion(policy, facts, shadow.spec.settings, newestListed);
+  return { host: facts, choice, obstacle: unknown ?? updateObstacle(policy, node, shadow, facts, choice), armed };
+}

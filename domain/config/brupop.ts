@@ -1,0 +1,60 @@
+/** The one place where Brupop's policy keys become Gantry's. */
+import type { CronSchedule } from '../cron.js';
+import { HOUR, SECOND } from '../time.js';
+import type { Policy } from './policy.js';
+
+export interface FleetPolicy extends Pick<Policy, 'updates' | 'rollout' | 'drain' | 'reboot' | 'verify' | 'tls'> {
+  schedule: Omit<Policy['schedule'], 'windows'> & {
+    windows: (Policy['schedule']['windows'][number] & { zone?: string })[];
+    cron?: CronSchedule;
+  };
+  logLevels: Record<'worker' | 'apiserver' | 'agent', string>;
+  warnings: string[];
+}
+
+function resolveSchedule(policy: Policy, warnings: string[]): FleetPolicy['schedule'] {
+  const { schedule, scheduler_cron_expression: written } = policy;
+  // Brupop's default expression matches every second, and says no more than leaving it out.
+  const cron = written && written.kind !== 'always' ? written : undefined;
+  if (cron && schedule.windows.length > 0) {
+    throw new Error('scheduler_cron_expression and schedule.windows are both set; allowed: one of them');
+  }
+  const { update_window_start: start = -1, update_window_stop: stop = -1 } = policy;
+  if (start < 0 && stop < 0) return { ...schedule, cron };
+  if (cron || schedule.windows.length > 0) {
+    const winner = cron ? 'scheduler_cron_expression' : 'schedule.windows';
+    warnings.push(`update_window_start and update_window_stop are ignored, because ${winner} is set`);
+    return { ...schedule, cron };
+  }
+  const [first, last] = [Math.max(start, 0), Math.max(stop, 0)];
+  const duration = (((last - first + 24) % 24) + 1) * HOUR;
+  return { ...schedule, windows: [{ days: [1, 2, 3, 4, 5, 6, 7], start: first * 60, duration, zone: 'UTC' }] };
+}
+
+/** A Rust tracing directive such as `info,hyper=warn` keeps only its bare level. */
+function logLevel(directive: string | undefined, fallback: string): string {
+  const level = /(?:^|,) *(trace|debug|info|warn|error|off) *(?:,|$)/.exec(directive?.toLowerCase() ?? '')?.[1];
+  return level === 'off' ? 'silent' : (level ?? fallback);
+}
+
+/** Where both are set, Brupop's key wins: Helm always fills Gantry's with its default. */
+export function resolvePolicy(policy: Policy): FleetPolicy {
+  const { updates, rollout, drain, reboot, verify, tls, logging } = policy;
+  const warnings: string[] = [];
+  const waitSeconds = policy.exclude_from_lb_wait_time_in_sec;
+  return {
+    updates,
+    schedule: resolveSchedule(policy, warnings),
+    rollout: { ...rollout, maxConcurrent: policy.max_concurrent_updates ?? rollout.maxConcurrent },
+    drain: { ...drain, loadBalancerWait: waitSeconds ? waitSeconds * SECOND : drain.loadBalancerWait },
+    reboot,
+    verify,
+    tls,
+    logLevels: {
+      worker: logLevel(logging.controller.tracing_filter, logging.level),
+      apiserver: logLevel(logging.apiserver.tracing_filter, logging.level),
+      agent: logLevel(logging.agent.tracing_filter, logging.level),
+    },
+    warnings,
+  };
+}

@@ -1,0 +1,129 @@
+import { closest } from 'fastest-levenshtein';
+import { DateTime } from 'luxon';
+import YAML from 'yaml';
+import { z } from 'zod';
+import { isRecord } from '../protocol.js';
+import { errorMessage, oneLine } from '../text.js';
+import { resolvePolicy, type FleetPolicy } from './brupop.js';
+import { chartShape } from './chart.js';
+import { policyShape } from './policy.js';
+
+export type { Amount } from './leaves.js';
+
+export interface Config extends FleetPolicy {
+  /** Tells the command line where Temporal is. */
+  temporal: { enabled: boolean; address: string; namespace: string };
+}
+
+const { image, ...otherChartKeys } = chartShape;
+const valuesSchema = z.strictObject({ image, ...policyShape, ...otherChartKeys });
+
+export interface JsonSchema {
+  type?: string | string[];
+  properties?: Record<string, JsonSchema>;
+  items?: JsonSchema;
+  default?: unknown;
+  description?: string;
+  $comment?: string;
+}
+
+export const valuesJsonSchema = (): JsonSchema =>
+  z.toJSONSchema(valuesSchema, { io: 'input', target: 'draft-7' }) as JsonSchema;
+
+/** Its message is one line: the key, the value and what is allowed. */
+export class ConfigError extends Error {}
+
+const keyName = (path: PropertyKey[]): string =>
+  path.map((part, index) => (typeof part === 'number' ? `[${part}]` : `${index ? '.' : ''}${String(part)}`)).join('');
+
+function settingPaths({ properties = {} }: JsonSchema): string[] {
+  return Object.entries(properties).flatMap(([key, child]) => [
+    key,
+    ...settingPaths(child).map((sub) => `${key}.${sub}`),
+  ]);
+}
+
+function nearestKey(path: PropertyKey[], key: string): string {
+  const root = valuesJsonSchema();
+  // The right name at the wrong depth is usually a slip of indentation.
+  const misplaced = settingPaths(root).filter((known) => `.${known}`.endsWith(`.${key}`));
+  if (misplaced.length === 1) return String(misplaced[0]);
+  const parent = path.reduce<JsonSchema | undefined>(
+    (schema, part) => (typeof part === 'number' ? schema?.items : schema?.properties?.[String(part)]),
+    root,
+  );
+  return keyName([...path, closest(key, Object.keys(parent?.properties ?? {}))]);
+}
+
+function describeIssue(issue: z.core.$ZodIssue, values: unknown): string {
+  if (issue.code === 'unrecognized_keys') {
+    const key = String(issue.keys[0]);
+    return `${keyName([...issue.path, key])} is not a setting; did you mean ${nearestKey(issue.path, key)}?`;
+  }
+  const inner = issue.code === 'invalid_union' && issue.errors.flat().find(({ code }) => code === 'custom');
+  if (inner) return describeIssue({ ...inner, path: [...issue.path, ...inner.path] }, values);
+  const value = issue.path.reduce((parent, key) => Reflect.get(Object(parent) as object, key) as unknown, values);
+  const shown = value === undefined ? 'missing' : oneLine(JSON.stringify(value), 80);
+  const wanted = issue.code === 'invalid_type' ? SHAPES[issue.expected] : undefined;
+  return `${keyName(issue.path) || 'the config'} is ${shown}; ${wanted ? `allowed: ${wanted}` : issue.message}`;
+}
+
+const SHAPES: Record<string, string> = { array: 'a list', object: 'a map of settings', record: 'a map' };
+
+/** A key with nothing after it means the default, as it does in Helm. */
+function withoutNulls(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withoutNulls);
+  if (!isRecord(value)) return value;
+  const entries = Object.entries(value).filter(([, child]) => child !== null);
+  return Object.fromEntries(entries.map(([key, child]) => [key, withoutNulls(child)]));
+}
+
+function contradiction({ updates, schedule, rollout }: Config): string | undefined {
+  if (updates.deny.includes(updates.version)) {
+    return `updates.version is "${updates.version}"; allowed: a version that updates.deny does not list`;
+  }
+  if (Boolean(rollout.gate.url) !== Boolean(rollout.gate.query)) {
+    return `rollout.gate.${rollout.gate.url ? 'query' : 'url'} is missing; allowed: both url and query, or neither`;
+  }
+  const dayless = schedule.windows.findIndex(({ days }) => days.length === 0);
+  if (dayless >= 0)
+    return `schedule.windows[${dayless}].days is []; allowed: at least one day, or no key for every day`;
+  const zone = schedule.timeZone;
+  for (const [index, { from, until }] of schedule.freezes.entries()) {
+    const end = DateTime.fromISO(until, { zone }).endOf(until.includes('T') ? 'millisecond' : 'day');
+    if (end <= DateTime.fromISO(from, { zone })) {
+      return `schedule.freezes[${index}].until is "${until}"; allowed: a time after its from, ${from}`;
+    }
+  }
+  return undefined;
+}
+
+export function configFrom(values: unknown): Config {
+  const cleaned = withoutNulls(values ?? {});
+  const parsed = valuesSchema.safeParse(cleaned);
+  if (!parsed.success) {
+    // A misspelt key also shows as a missing one; the misspelling is the cause.
+    const issues = parsed.error.issues;
+    const issue = issues.find(({ code }) => code === 'unrecognized_keys') ?? (issues[0] as z.core.$ZodIssue);
+    throw new ConfigError(oneLine(describeIssue(issue, cleaned)));
+  }
+  let config: Config;
+  try {
+    config = { ...resolvePolicy(parsed.data), temporal: parsed.data.temporal };
+  } catch (error) {
+    throw new ConfigError(errorMessage(error));
+  }
+  const problem = contradiction(config);
+  if (problem) throw new ConfigError(problem);
+  return config;
+}
+
+export function parseConfig(yaml: string): Config {
+  let values: unknown;
+  try {
+    values = YAML.parse(yaml, { logLevel: 'error', merge: true });
+  } catch (error) {
+    throw new ConfigError(`not valid YAML: ${oneLine((error as Error).message.replace(/:\n[^]*/, ''))}`);
+  }
+  return configFrom(values);
+}

@@ -1,0 +1,68 @@
+/** What keeps pods on a node, and how to say it. */
+import { qualified, type BudgetView, type PodView } from '../cluster.js';
+import { oneLine, shortList } from '../text.js';
+
+export type Blocker = { pod: PodView } & (
+  | { cause: 'budget'; budget: BudgetView; crashLooping: boolean }
+  | { cause: 'twoBudgets'; budgets: BudgetView[] }
+  | { cause: 'doNotDisturb' | 'noController' | 'emptyDir' | 'terminating' | 'forbidden' }
+  | { cause: 'refused'; detail: string }
+);
+
+const SHOWN_CAUSES = 3;
+
+function explainBudget(budget: BudgetView, crashLooping: boolean): [string, string] {
+  const name = `PodDisruptionBudget ${qualified(budget)}`;
+  const describe = `kubectl -n ${budget.namespace} describe pdb ${budget.name}`;
+  if (budget.syncError) return [`${name} cannot be computed (${oneLine(budget.syncError, 200)})`, describe];
+  const allows =
+    budget.allowed > 0 ? `only ${budget.allowed} of them to go, and nothing can replace them` : 'no eviction';
+  const why = `${name} allows ${allows} (${budget.healthy} healthy, ${budget.required} required)`;
+  if (!crashLooping) return [why, describe];
+  const ways = 'set unhealthyPodEvictionPolicy: AlwaysAllow on the budget, or turn on drain.crashLoopOverride.enabled';
+  return [`${why}, and they are crashlooping`, `mend the pods, ${ways}; see ${describe}`];
+}
+
+/** The cause, and what to do about it. */
+function explain(blocker: Blocker): [string, string] {
+  const { namespace } = blocker.pod;
+  switch (blocker.cause) {
+    case 'budget':
+      return explainBudget(blocker.budget, blocker.crashLooping);
+    case 'twoBudgets':
+      return [
+        `covered by more than one PodDisruptionBudget (${shortList(blocker.budgets.map(qualified))}), which Kubernetes refuses`,
+        `narrow the selectors shown by kubectl -n ${namespace} get pdb -o yaml`,
+      ];
+    case 'doNotDisturb':
+      return [
+        'marked karpenter.sh/do-not-disrupt or matched by drain.doNotDisturbSelector',
+        'let the pods finish, or take the mark off',
+      ];
+    case 'noController':
+      return ['nothing would re-create them', 'delete the pods yourself, or set drain.podsWithoutController: evict'];
+    case 'emptyDir':
+      return ['their emptyDir data would be lost', 'move the pods yourself, or set drain.podsWithEmptyDir: evict'];
+    case 'terminating':
+      return ['still terminating', `look for finalizers or a stuck kubelet: kubectl -n ${namespace} describe pods`];
+    case 'forbidden':
+      return [
+        'the worker may not create pods/eviction',
+        "restore the chart's RBAC with helm upgrade; gantry doctor lists what is missing",
+      ];
+    case 'refused':
+      return [
+        `the API server said: ${oneLine(blocker.detail, 300)}`,
+        'kubectl get validatingwebhookconfigurations,validatingadmissionpolicies',
+      ];
+  }
+}
+
+/** Groups pods by cause, so that the text changes only when the facts do. */
+export function describeBlockers(blockers: Blocker[]): string {
+  const groups = [...Map.groupBy(blockers, (blocker) => explain(blocker).join('.\nNext: '))];
+  const shown = groups.sort(([a], [b]) => (a < b ? -1 : 1)).slice(0, SHOWN_CAUSES);
+  const text = shown.map(([why, group]) => `${shortList(group.map(({ pod }) => qualified(pod)))}: ${why}`).join('\n');
+  const hidden = groups.length - shown.length;
+  return hidden > 0 ? `${text}\nOther causes not shown: ${hidden}.` : text;
+}

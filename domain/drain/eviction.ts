@@ -1,0 +1,47 @@
+/** What the API server's answer to an eviction means. */
+import { backoffMs, withJitter } from '../backoff.js';
+import { SECOND } from '../time.js';
+
+export interface ApiRefusal {
+  code: number;
+  message: string;
+  causes: { reason?: string; message?: string }[];
+  retryAfterMs?: number;
+}
+
+export type EvictionResult =
+  | 'evicted'
+  | 'gone'
+  /** The only refusal that the crashloop override may act on. */
+  | 'budget'
+  | 'budgetStale'
+  | 'throttled'
+  | 'webhookBusy'
+  | 'denied'
+  | 'twoBudgets'
+  | 'replaced'
+  | 'namespaceTerminating'
+  | 'forbidden'
+  | 'error';
+
+export function classifyRefusal({ code, message, causes }: ApiRefusal): EvictionResult {
+  const cause = (reason: string): ApiRefusal['causes'][number] | undefined =>
+    causes.find((one) => one.reason === reason);
+  // Admission picks its own code, so it is told by its wording before any code is believed.
+  if (message.startsWith('admission webhook')) return code === 429 ? 'webhookBusy' : 'denied';
+  if (message.includes('ValidatingAdmissionPolicy')) return 'denied';
+  if (code === 404) return 'gone';
+  if (code === 409) return 'replaced';
+  if (code === 429) {
+    const budget = cause('DisruptionBudget');
+    if (!budget) return 'throttled';
+    return budget.message?.includes('still being processed') ? 'budgetStale' : 'budget';
+  }
+  if (code === 403 && cause('NamespaceTerminating')) return 'namespaceTerminating';
+  if (code === 403 && message.includes('cannot create resource')) return 'forbidden';
+  return message.includes('more than one PodDisruptionBudget') ? 'twoBudgets' : 'error';
+}
+
+export function evictionDelayMs(refusals: number, retryAfterMs = 0, random?: number): number {
+  return withJitter(Math.max(retryAfterMs, backoffMs(refusals, SECOND, 30 * SECOND)), random);
+}

@@ -1,0 +1,65 @@
+/** Which pods leave a node, in which order, and which may be deleted past their budget. */
+import { gantryComponent, isFinished, isLive, type PodView } from '../cluster.js';
+import type { Config } from '../config/index.js';
+import type { Hold } from '../hold.js';
+import { matches } from '../selector.js';
+import { MINUTE } from '../time.js';
+
+type EvictOnce = Hold['evictOnce'];
+
+export function mustLeave(pod: PodView, evictOnce: EvictOnce = {}): boolean {
+  if (pod.nodeBound) return false;
+  // Nothing runs in it any more; only a finalizer keeps the object.
+  if (isFinished(pod) && pod.deletionAt !== undefined) return false;
+  const originals = pod.ignoresCordon && pod.workload ? evictOnce[pod.workload] : undefined;
+  return originals?.includes(pod.uid) ?? true;
+}
+
+/** Adds the workloads among `pods` that can follow a drain back onto the node, or else it would never end. */
+export function withReturningPods(evictOnce: EvictOnce, pods: PodView[]): EvictOnce {
+  const returning = pods.filter(
+    (pod) => pod.ignoresCordon && pod.workload && !pod.nodeBound && !evictOnce[pod.workload],
+  );
+  if (returning.length === 0) return evictOnce;
+  const groups = [...Map.groupBy(returning, (pod) => String(pod.workload))];
+  return { ...evictOnce, ...Object.fromEntries(groups.map(([key, group]) => [key, group.map((pod) => pod.uid)])) };
+}
+
+/** The pods to evict now: ordinary ones, then critical ones, then Gantry's, with Temporal the very last. */
+export function nextWave(pods: PodView[], gantryNamespace: string): PodView[] {
+  const wave = (pod: PodView): number => {
+    const component = gantryComponent(pod, gantryNamespace);
+    return component ? (component === 'temporal' ? 3 : 2) : Number(pod.critical);
+  };
+  const first = Math.min(...pods.map(wave));
+  return pods.filter((pod) => wave(pod) === first);
+}
+
+/** A container caught running does not count: it may have recovered. */
+export function isCrashLooping(pod: PodView, minRestarts: number, now: number): boolean {
+  if (pod.phase !== 'Running' || pod.ready || !isLive(pod)) return false;
+  return (pod.restarts ?? []).some(
+    ({ count, state, lastExitAt = 0 }) =>
+      count >= minRestarts &&
+      (state === 'backoff' || (state === 'terminated' && pod.longRunning && now - lastExitAt < 10 * MINUTE)),
+  );
+}
+
+export function mayOverride(pod: PodView, { crashLoopOverride }: Config['drain'], now: number): boolean {
+  const { enabled, minRestarts, namespaces } = crashLoopOverride;
+  const inScope = namespaces.length === 0 || namespaces.includes(pod.namespace);
+  return enabled && inScope && pod.workload !== undefined && isCrashLooping(pod, minRestarts, now);
+}
+
+/** Why the operator's settings forbid evicting this pod, if they do. */
+export function protection(
+  pod: PodView,
+  drain: Config['drain'],
+): 'doNotDisturb' | 'noController' | 'emptyDir' | undefined {
+  if (!isLive(pod)) return undefined;
+  if (pod.doNotDisrupt || (drain.doNotDisturbSelector && matches(drain.doNotDisturbSelector, pod.labels))) {
+    return 'doNotDisturb';
+  }
+  if (!pod.workload && drain.podsWithoutController === 'block') return 'noController';
+  return pod.emptyDir && drain.podsWithEmptyDir === 'block' ? 'emptyDir' : undefined;
+}

@@ -1,0 +1,40 @@
+/** Names that operators, the chart and stored objects depend on. Changing one is a breaking change. */
+
+export const DEFAULT_NAMESPACE = 'gantry';
+
+export const OPT_IN_LABEL = 'bottlerocket.aws/updater-interface-version';
+export const OPT_IN_VALUE = '2.0.0';
+export const LABEL_COMMAND = `kubectl label node NODE ${OPT_IN_LABEL}=${OPT_IN_VALUE}`;
+
+const PREFIX = 'gantry.bottlerocket.aws';
+export const HOLD_ANNOTATION = `${PREFIX}/hold`;
+export const SKIP_ANNOTATION = `${PREFIX}/skip`;
+export const KEEP_CORDONED_ANNOTATION = `${PREFIX}/keep-cordoned`;
+export const UPDATING_LABEL = `${PREFIX}/updating`;
+export const CANARY_LABEL = `${PREFIX}/canary`;
+
+export const ZONE_LABEL = 'topology.kubernetes.io/zone';
+export const LOAD_BALANCER_LABEL = 'node.kubernetes.io/exclude-from-external-load-balancers';
+export const DO_NOT_DISRUPT_ANNOTATION = 'karpenter.sh/do-not-disrupt';
+export const NO_SCALE_DOWN_ANNOTATION = 'cluster-autoscaler.kubernetes.io/scale-down-disabled';
+export const BRUPOP_COMPONENT_LABEL = 'brupop.bottlerocket.aws/component';
+export const APP_LABEL = 'app.kubernetes.io/name';
+export const COMPONENT_LABEL = 'app.kubernetes.io/component';
+
+export const FIELD_MANAGER = 'gantry';
+export const CONFIG_MAP = 'gantry-config';
+export const CONFIG_KEY = 'config.yaml';
+export const STATE_MAP = 'gantry-state';
+export const CA_MAP = 'gantry-ca';
+export const TLS_SECRET = 'gantry-apiserver-tls';
+export const AGENT_ACCOUNT = 'gantry-agent';
+export const AGENT_AUDIENCE = 'gantry-apiserver';
+
+export const TASK_QUEUE = 'gantry';
+export const FLEET_WORKFLOW_ID = 'fleet';
+
+export const nodeWorkflowId = (nodeName: string): string => `node-update-${nodeName}`;
+export const shadowName = (nodeName: string): string => `brs-${nodeName}`;
+
+export const isNodeName = (value: unknown): value is string =>
+  typeof value === 'string' && /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/.test(value);

@@ -1,0 +1,183 @@
+/** Hands out the free slots, and tells every other candidate why it waits. */
+import { qualified, type BudgetView, type NodeView } from '../cluster.js';
+import type { Forecast } from '../drain/forecast.js';
+import { LOAD_BALANCER_LABEL, ZONE_LABEL } from '../names.js';
+import { pauseObstacle } from '../permission.js';
+import { describeClosed, isOpen } from '../schedule.js';
+import { brupopPods, type Gate, type Snapshot } from '../snapshot.js';
+import { releaseKey, shortUid } from '../state.js';
+import type { Obstacle } from '../status.js';
+import { shortList } from '../text.js';
+import { MINUTE } from '../time.js';
+import type { CanaryLimit } from './canary.js';
+import { slotLimit, stagingLimit, unhealthyLimit } from './limits.js';
+import { holdsSlot, type AssessedMember } from './members.js';
+import { comparePriority, hostsTemporal, type Candidate } from './queue.js';
+
+export interface Admission {
+  admitted: Candidate[];
+  /** Those that may download now. */
+  staging: Set<Candidate>;
+  waiting: Map<Candidate, Obstacle>;
+}
+
+export interface AdmissionInput {
+  snapshot: Snapshot;
+  members: AssessedMember[];
+  /** In order. */
+  queue: Candidate[];
+  canaries: Map<string, CanaryLimit>;
+  gate: Gate;
+  forecast: (node: NodeView) => Forecast;
+}
+
+/** A node that is out, or about to be. */
+interface Occupant {
+  node: NodeView;
+  release?: string;
+}
+
+export function brupopObstacle(snapshot: Snapshot): Obstacle | undefined {
+  const live = brupopPods(snapshot);
+  if (live.length === 0) return undefined;
+  const message = `Brupop is running (${shortList(live.map(qualified))}), and two updaters would reboot the same nodes.\nNext: helm uninstall Brupop's operator chart, or delete its agent DaemonSet and its two Deployments.`;
+  return { reason: 'BrupopRunning', message };
+}
+
+function unhealthyObstacle({ snapshot, members }: AdmissionInput): Obstacle | undefined {
+  const down = members.filter((member) => !member.node.ready && !holdsSlot(member)).map(({ node }) => node.name);
+  const limit = unhealthyLimit(snapshot.config.rollout.maxUnhealthy, members.length);
+  if (down.length <= limit) return undefined;
+  return {
+    reason: 'FleetUnhealthy',
+    message: `More nodes are down than rollout.maxUnhealthy allows (${limit}).\nNext: kubectl get nodes`,
+  };
+}
+
+function gateObstacle(gate: Gate): Obstacle | undefined {
+  if (gate.state === 'open') return undefined;
+  return gate.state === 'closed'
+    ? { reason: 'GateClosed', message: `rollout.gate.query returns ${gate.detail}. Nothing starts until it is empty.` }
+    : {
+        reason: 'GateUnreachable',
+        message: `Prometheus did not answer rollout.gate.query: ${gate.detail}\nNext: check rollout.gate.url. Nothing starts meanwhile.`,
+      };
+}
+
+const releaseOf = ({ host, target }: Candidate): string => releaseKey(host.variant, target);
+
+/** The rules that depend on who else is out. */
+function crowdingRules(
+  { snapshot, members, canaries }: AdmissionInput,
+  slots: number,
+  out: Occupant[],
+): { check: (candidate: Candidate) => Obstacle | undefined; queued: Obstacle } {
+  const { rollout, drain } = snapshot.config;
+  const balanced = members
+    .filter(({ node }) => node.ready && !(LOAD_BALANCER_LABEL in node.labels))
+    .map(({ node }) => node.uid);
+  const queued: Obstacle = { reason: 'Queued', message: `Waiting for a slot; rollout.maxConcurrent allows ${slots}.` };
+  const temporalIsOut = out.some(({ node }) => hostsTemporal(snapshot, node.name));
+
+  const check = (candidate: Candidate): Obstacle | undefined => {
+    const canary = candidate.choice.rollback ? undefined : canaries.get(releaseOf(candidate));
+    if (canary && out.filter(({ release }) => release === releaseOf(candidate)).length >= canary.slots) {
+      return { reason: 'AwaitingCanary', message: canary.message };
+    }
+    if (out.length >= slots || temporalIsOut) return queued;
+    const zone = candidate.node.labels[ZONE_LABEL];
+    if (rollout.oneZoneAtATime && out.some(({ node }) => node.labels[ZONE_LABEL] !== zone)) {
+      return { reason: 'OtherZoneBusy', message: 'Another zone is being updated, and rollout.oneZoneAtATime is on.' };
+    }
+    if (drain.loadBalancerWait > 0 && members.length > 1 && !(LOAD_BALANCER_LABEL in candidate.node.labels)) {
+      if (!balanced.some((uid) => uid !== candidate.node.uid && !out.some(({ node }) => node.uid === uid))) {
+        return {
+          reason: 'LastInLoadBalancer',
+          message: 'No other node would be left behind the external load balancers.',
+        };
+      }
+    }
+    return undefined;
+  };
+  return { check, queued };
+}
+
+/** A download that has run this long no longer keeps a slot free for its node. */
+function isSlowToStage({ shadow }: Candidate, now: number): boolean {
+  const command = shadow?.spec.command;
+  return (
+    command?.action === 'stage' &&
+    shadow?.status.mayStage === command.version &&
+    now - Date.parse(command.issuedAt) > MINUTE
+  );
+}
+
+/** Among equals, prefers a node whose drain would not wait for a budget that others are spending. */
+function pickNext(eligible: Candidate[], spent: Map<BudgetView, number>, now: number): Candidate | undefined {
+  const first = eligible.find((candidate) => candidate.staged || !isSlowToStage(candidate, now));
+  const equals = eligible.filter((candidate) => first && candidate.staged && comparePriority(first, candidate) === 0);
+  const contention = ({ spends }: Candidate): number =>
+    [...spends].reduce(
+      (sum, [budget, count]) =>
+        sum + Math.min(spent.get(budget) ?? 0, Math.max(0, (spent.get(budget) ?? 0) + count - budget.allowed)),
+      0,
+    );
+  return equals.map((candidate) => ({ candidate, cost: contention(candidate) })).sort((a, b) => a.cost - b.cost)[0]
+    ?.candidate;
+}
+
+export function admit(input: AdmissionInput): Admission {
+  const { snapshot, members, queue } = input;
+  const { config, state, now } = snapshot;
+  const slots = slotLimit(config.rollout.maxConcurrent, members.length);
+  const out: Occupant[] = members
+    .filter(holdsSlot)
+    .map(({ node, grant }) => ({ node, release: grant && releaseKey(grant.variant, grant.version) }));
+
+  const standstill = brupopObstacle(snapshot) ?? pauseObstacle(state);
+  const [openInRun, openOtherwise] = [isOpen(config.schedule, now, true), isOpen(config.schedule, now, false)];
+  const closed: Obstacle | undefined =
+    openOtherwise || queue.length === 0
+      ? undefined
+      : { reason: 'OutsideWindow', message: describeClosed(config.schedule, now) };
+  const run = new Set(state.trigger?.due);
+  const unsafe = unhealthyObstacle(input) ?? gateObstacle(input.gate);
+  const fleetWide = ({ node }: Candidate): Obstacle | undefined =>
+    standstill ?? (openInRun && run.has(shortUid(node.uid)) ? undefined : closed) ?? unsafe;
+  const crowding = crowdingRules(input, slots, out);
+
+  const open = queue.filter((candidate) => !fleetWide(candidate));
+  const othersRemain = out.length > 0 || open.some((candidate) => !candidate.hostsTemporal);
+  const lastAndAlone: Obstacle = {
+    reason: 'HostsGantry',
+    message: "The node hosts Gantry's Temporal, so it goes last and alone.",
+  };
+  const obstacleOf = (candidate: Candidate): Obstacle | undefined =>
+    fleetWide(candidate) ??
+    (candidate.hostsTemporal && othersRemain ? lastAndAlone : undefined) ??
+    crowding.check(candidate);
+
+  // Those that could start go first in the download queue, so that a slot never waits behind another zone's nodes.
+  const startable = new Set(queue.filter((candidate) => !obstacleOf(candidate)));
+  const ahead = standstill ? [] : [...new Set([...startable, ...open, ...queue])];
+  const staging = new Set(
+    ahead.slice(0, stagingLimit(slots)).filter(({ staged, host, target }) => !staged && host.chosen === target),
+  );
+
+  const spent = new Map<BudgetView, number>();
+  const spend = (spends: Map<BudgetView, number>): void =>
+    spends.forEach((count, budget) => spent.set(budget, (spent.get(budget) ?? 0) + count));
+  let eligible = [...startable].filter((candidate) => candidate.staged || staging.has(candidate));
+  if (eligible.length > 0) out.forEach(({ node }) => spend(input.forecast(node).spends));
+  const admitted: Candidate[] = [];
+  for (let next = pickNext(eligible, spent, now); next; next = pickNext(eligible, spent, now)) {
+    admitted.push(next);
+    out.push({ node: next.node, release: releaseOf(next) });
+    spend(next.spends);
+    eligible = next.hostsTemporal ? [] : eligible.filter((candidate) => candidate !== next && !obstacleOf(candidate));
+  }
+
+  const left = queue.filter((candidate) => !admitted.includes(candidate));
+  const waiting = new Map(left.map((candidate) => [candidate, obstacleOf(candidate) ?? crowding.queued]));
+  return { admitted, staging, waiting };
+}

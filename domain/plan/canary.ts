@@ -1,0 +1,111 @@
+/** Canaries and halts, per release. */
+import type { Config } from '../config/index.js';
+import type { Snapshot } from '../snapshot.js';
+import { releaseKey, splitReleaseKey, type Release } from '../state.js';
+import { shortList } from '../text.js';
+import { clock, iso, SECOND } from '../time.js';
+import { judgeWorkloads, type ReleaseHealth } from './health.js';
+import { failureLimit } from './limits.js';
+import { isChosenCanary, type Member } from './members.js';
+
+/** How many nodes of an unproven release may be out at once, and why no more. */
+export interface CanaryLimit {
+  slots: number;
+  message: string;
+}
+
+/** Node name to what went wrong there. */
+function failuresOf(
+  snapshot: Snapshot,
+  members: Member[],
+  key: string,
+  release: Release,
+  health: ReleaseHealth,
+): Map<string, string> {
+  const failures = new Map(Object.entries(release.failures));
+  for (const { node } of members) {
+    const grant = snapshot.state.grants[node.uid];
+    const lostAt = node.hold?.orderedAt && node.hold.lostAt;
+    if (lostAt && grant && releaseKey(grant.variant, grant.version) === key && lostAt > (release.excused?.at ?? '')) {
+      failures.set(node.name, 'NodeLost');
+    }
+  }
+  for (const { node, symptom } of health.casualties) failures.set(node, symptom);
+  return failures;
+}
+
+function haltEvidence(release: Release, failures: Map<string, string>, { rollout }: Config): string | undefined {
+  if (release.vanishedInARow.length >= 2) {
+    return `${release.vanishedInARow.join(' and ')} were deleted while rebooting into it, one after the other.`;
+  }
+  const inCanary = rollout.canary.nodes > 0 && !release.canary.passedAt;
+  if (failures.size < (inCanary ? 1 : failureLimit(rollout.maxFailures, release.tried))) return undefined;
+  const list = shortList([...failures].map(([node, cause]) => `${node} (${cause})`));
+  return inCanary ? `the canary failed on ${list}.` : `it failed on ${list}.`;
+}
+
+/** Hosts check at different moments, so a node labelled as a canary gets one more check to see the release. */
+function awaitsChosenCanary(
+  { config, now }: Snapshot,
+  members: Member[],
+  key: string,
+  { firstSeenAt }: Release,
+): boolean {
+  const { variant, version } = splitReleaseKey(key);
+  if (now > Date.parse(firstSeenAt) + 1.5 * config.updates.checkInterval + 5 * SECOND) return false;
+  return members.some(({ node, shadow }) => {
+    const host = shadow?.status.host;
+    return isChosenCanary(node) && (!host || (host.variant === variant && !host.available.includes(version)));
+  });
+}
+
+function advanceCanary(
+  snapshot: Snapshot,
+  members: Member[],
+  key: string,
+  release: Release,
+  health: ReleaseHealth,
+): CanaryLimit | undefined {
+  const { config, now } = snapshot;
+  const { version } = splitReleaseKey(key);
+  const { canary } = release;
+  const { nodes, soak } = config.rollout.canary;
+  if (nodes === 0 || canary.passedAt) return undefined;
+  if (health.servesWorkload) canary.provenAt ??= iso(now);
+  if (canary.updated < nodes) {
+    const slots = awaitsChosenCanary(snapshot, members, key, release) ? 0 : nodes - canary.updated;
+    return { slots, message: `${version} goes to the canary first.` };
+  }
+
+  canary.soakFrom ??= iso(now);
+  const soakedAt = Math.max(Date.parse(canary.soakFrom), Date.parse(canary.provenAt ?? canary.soakFrom)) + soak;
+  if (now < soakedAt) return { slots: 0, message: `The canary soaks on ${version} until ${clock(soakedAt)}.` };
+  if (health.undecided.length > 0) {
+    return { slots: 0, message: `Waiting for pods to become Ready on ${version}: ${shortList(health.undecided)}.` };
+  }
+  if (!canary.provenAt)
+    return { slots: 1, message: `No workload has run on ${version} yet, so nodes go one at a time.` };
+  canary.passedAt = iso(now);
+  return undefined;
+}
+
+/** Edits the state in `snapshot`, which is a draft. `rolling` names the releases that nodes are still due for. */
+export function judgeReleases(snapshot: Snapshot, members: Member[], rolling: Set<string>): Map<string, CanaryLimit> {
+  const limits = new Map<string, CanaryLimit>();
+  for (const [key, release] of Object.entries(snapshot.state.releases)) {
+    if (release.halt || release.rollback) continue;
+    // The last node's failure still counts: nodes that join later must not get a release that broke the others.
+    const troubled = release.vanishedInARow.length > 0 || Object.keys(release.failures).length > 0;
+    if (!rolling.has(key) && !troubled) continue;
+    const health = judgeWorkloads(snapshot, members, key);
+    const evidence = haltEvidence(release, failuresOf(snapshot, members, key, release, health), snapshot.config);
+    if (evidence) {
+      const workloads = [...new Set(health.casualties.map(({ workload }) => workload))].slice(0, 200);
+      release.halt = { at: iso(snapshot.now), evidence, workloads };
+      continue;
+    }
+    const limit = advanceCanary(snapshot, members, key, release, health);
+    if (limit) limits.set(key, limit);
+  }
+  return limits;
+}

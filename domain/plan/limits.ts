@@ -1,0 +1,22 @@
+import type { Amount } from '../config/index.js';
+
+/** Keeps the grants far below the size limit of their ConfigMap. */
+export const MAX_SLOTS = 500;
+const MAX_FAILURES = 100;
+
+const resolve = (amount: Amount, total: number, round: (value: number) => number, atLeast: number): number =>
+  'count' in amount ? amount.count : Math.max(atLeast, round((amount.percent * total) / 100));
+
+export function slotLimit(maxConcurrent: Amount, nodes: number): number {
+  const none = 'percent' in maxConcurrent && maxConcurrent.percent === 0;
+  return none ? 0 : Math.min(MAX_SLOTS, resolve(maxConcurrent, nodes, Math.floor, 1));
+}
+
+export const unhealthyLimit = (maxUnhealthy: Amount, nodes: number): number =>
+  resolve(maxUnhealthy, nodes, Math.ceil, 0);
+
+export const failureLimit = (maxFailures: Amount, tried: number): number =>
+  Math.max(1, Math.min(MAX_FAILURES, resolve(maxFailures, tried, Math.ceil, 2)));
+
+/** How many nodes may hold a download while they wait for a slot. */
+export const stagingLimit = (slots: number): number => Math.max(3, 2 * slots);

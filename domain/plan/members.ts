@@ -1,0 +1,52 @@
+import { assess, type Assessment } from '../assess.js';
+import type { NodeView } from '../cluster.js';
+import { CANARY_LABEL } from '../names.js';
+import { runningVersion, shadowOf, type Shadow } from '../shadow.js';
+import type { Snapshot } from '../snapshot.js';
+import { releaseKey, type Grant } from '../state.js';
+import { compareVersions } from '../versions.js';
+
+/** A node that Gantry answers for: labelled, or still in its hands. */
+export interface Member {
+  node: NodeView;
+  shadow?: Shadow;
+  version?: string;
+}
+
+export interface AssessedMember extends Member, Assessment {
+  grant?: Grant;
+}
+
+export const isChosenCanary = ({ labels }: NodeView): boolean => (labels[CANARY_LABEL] ?? 'false') !== 'false';
+
+export function membersOf(snapshot: Snapshot): Member[] {
+  return snapshot.nodes
+    .all()
+    .filter((node) => node.managed || node.hold || snapshot.state.grants[node.uid])
+    .sort((a, b) => (a.name < b.name ? -1 : 1))
+    .map((node) => {
+      const shadow = shadowOf(node, snapshot.shadows.get(node.name));
+      return { node, shadow, version: runningVersion(node, shadow) };
+    });
+}
+
+function newestListed(members: Member[]): Set<string> {
+  const newest = new Map<string, string>();
+  for (const { shadow } of members) {
+    const { variant = '', available: [listed] = [], check } = shadow?.status.host ?? {};
+    if (listed && check?.ok && compareVersions(listed, newest.get(variant) ?? '0.0.0') > 0) newest.set(variant, listed);
+  }
+  return new Set([...newest].map(([variant, version]) => releaseKey(variant, version)));
+}
+
+export function assessMembers(snapshot: Snapshot, members: Member[]): AssessedMember[] {
+  const listed = newestListed(members);
+  return members.map((member) => ({
+    ...member,
+    ...assess(snapshot, member.node, member.shadow, listed),
+    grant: snapshot.state.grants[member.node.uid],
+  }));
+}
+
+/** A hold counts even without its grant, which the loss of the control state can cause. */
+export const holdsSlot = ({ node, grant }: AssessedMember): boolean => grant !== undefined || node.hold !== undefined;

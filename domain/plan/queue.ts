@@ -1,0 +1,44 @@
+/** The nodes that could be updated, in the order in which they should be. */
+import { gantryComponent, isLive, type BudgetView } from '../cluster.js';
+import type { Forecast } from '../drain/forecast.js';
+import type { HostFacts } from '../protocol.js';
+import { isStaged, tallyFor } from '../shadow.js';
+import { podsOn, type Snapshot } from '../snapshot.js';
+import { compareVersions } from '../versions.js';
+import { isChosenCanary, type AssessedMember } from './members.js';
+
+export interface Candidate extends AssessedMember {
+  host: HostFacts;
+  target: string;
+  spends: Map<BudgetView, number>;
+  staged: boolean;
+  hostsTemporal: boolean;
+  /** Lower goes first. */
+  rank: number[];
+}
+
+export function hostsTemporal(snapshot: Snapshot, nodeName: string): boolean {
+  return podsOn(snapshot, nodeName).some(
+    (pod) => isLive(pod) && gantryComponent(pod, snapshot.namespace) === 'temporal',
+  );
+}
+
+export function candidate(
+  snapshot: Snapshot,
+  member: AssessedMember,
+  host: HostFacts,
+  target: string,
+  { spends }: Forecast,
+): Candidate {
+  const { node, shadow } = member;
+  const temporal = hostsTemporal(snapshot, node.name);
+  const ownPods = podsOn(snapshot, node.name).some((pod) => !pod.nodeBound && gantryComponent(pod, snapshot.namespace));
+  const rank = [temporal, !isChosenCanary(node), ownPods, tallyFor(shadow, target).setbacks].map(Number);
+  return { ...member, host, target, spends, staged: isStaged(node, shadow, target), hostsTemporal: temporal, rank };
+}
+
+/** Zero between nodes whose order does not matter. */
+export function comparePriority(a: Candidate, b: Candidate): number {
+  const index = a.rank.findIndex((value, position) => value !== b.rank[position]);
+  return index >= 0 ? Number(a.rank[index]) - Number(b.rank[index]) : compareVersions(a.host.version, b.host.version);
+}

@@ -1,0 +1,76 @@
+/** What Gantry says about a node. It is for people, and no decision reads it. */
+
+/**
+ * `waiting` passes by itself or is what the operator asked for; `blocked` and `failed` need a person.
+ * docs/troubleshooting.md has an entry for each.
+ */
+export const REASONS = {
+  Queued: 'waiting',
+  Checking: 'waiting',
+  OutsideWindow: 'waiting',
+  Paused: 'waiting',
+  Skipped: 'waiting',
+  NodeTooYoung: 'waiting',
+  NodeNotReady: 'waiting',
+  DoNotDisturb: 'waiting',
+  OtherZoneBusy: 'waiting',
+  LastInLoadBalancer: 'waiting',
+  HostsGantry: 'waiting',
+  FleetUnhealthy: 'waiting',
+  AwaitingCanary: 'waiting',
+  GateClosed: 'waiting',
+  GateUnreachable: 'waiting',
+  VersionLocked: 'waiting',
+  AwaitingWave: 'waiting',
+  ReleaseDenied: 'waiting',
+  ReleaseTooYoung: 'waiting',
+  Interrupted: 'waiting',
+  PinNotVisible: 'blocked',
+  Cordoned: 'blocked',
+  DrainBlocked: 'blocked',
+  Aborted: 'blocked',
+  Halted: 'blocked',
+  BrupopRunning: 'blocked',
+  AgentMissing: 'blocked',
+  AgentSilent: 'blocked',
+  UpdateCheckFailed: 'blocked',
+  StageFailed: 'failed',
+  ActivateFailed: 'failed',
+  Armed: 'failed',
+  RebootIgnored: 'failed',
+  BootFallback: 'failed',
+  NodeLost: 'failed',
+  AgentLost: 'failed',
+  GateFailed: 'failed',
+} as const;
+
+export type Reason = keyof typeof REASONS;
+
+export const ACTIVE_PHASES = ['Staging', 'Draining', 'Activating', 'Rebooting', 'Verifying'] as const;
+export const PHASES = ['UpToDate', 'Waiting', ...ACTIVE_PHASES, 'Blocked', 'Failed'] as const;
+export type Phase = (typeof PHASES)[number];
+
+/** Why a node is not moving. The message says what, why and what to do next. */
+export interface Obstacle {
+  reason: Reason;
+  message: string;
+}
+
+export interface NodeStatus {
+  phase: Phase;
+  reason?: Reason;
+  message: string;
+}
+
+export const UP_TO_DATE: NodeStatus = { phase: 'UpToDate', message: '' };
+
+const RESTING_PHASE = { waiting: 'Waiting', blocked: 'Blocked', failed: 'Failed' } as const;
+
+export function restingStatus({ reason, message }: Obstacle): NodeStatus {
+  return { phase: RESTING_PHASE[REASONS[reason]], reason, message };
+}
+
+export const needsPerson = (reason: Reason | undefined): boolean =>
+  reason !== undefined && REASONS[reason] !== 'waiting';
+
+export const isActive = (phase: Phase | undefined): boolean => ACTIVE_PHASES.some((active) => active === phase);

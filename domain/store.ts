@@ -1,0 +1,42 @@
+/** Objects by key, and by any number of secondary keys. */
+export class Store<T> {
+  private readonly byKey = new Map<string, T>();
+  private readonly byIndex = new Map<string, Set<T>>();
+
+  constructor(
+    readonly keyOf: (item: T) => string,
+    private readonly indexesOf: (item: T) => (string | undefined)[] = () => [],
+  ) {}
+
+  get(key: string): T | undefined {
+    return this.byKey.get(key);
+  }
+
+  all(): T[] {
+    return [...this.byKey.values()];
+  }
+
+  find(index: string): T[] {
+    return [...(this.byIndex.get(index) ?? [])];
+  }
+
+  put(item: T): void {
+    const key = this.keyOf(item);
+    this.remove(key);
+    this.byKey.set(key, item);
+    for (const index of this.indexesOf(item)) {
+      if (index !== undefined) this.byIndex.set(index, (this.byIndex.get(index) ?? new Set<T>()).add(item));
+    }
+  }
+
+  remove(key: string): void {
+    const item = this.byKey.get(key);
+    if (item === undefined) return;
+    this.byKey.delete(key);
+    for (const index of this.indexesOf(item)) {
+      if (index === undefined) continue;
+      const members = this.byIndex.get(index);
+      if (members?.delete(item) && members.size === 0) this.byIndex.delete(index);
+    }
+  }
+}

@@ -1,0 +1,46 @@
+/** How an attempt ends once its reboot was ordered. */
+import type { NodeView } from './cluster.js';
+import type { Hold, Outcome } from './hold.js';
+import { currentFacts, type Shadow } from './shadow.js';
+import type { Gate } from './snapshot.js';
+import { clock } from './time.js';
+
+/** The kubelet's proof. The caller has matched the Node UID through the hold. */
+export const hasRebooted = (node: NodeView, hold: Hold): boolean =>
+  node.ready && node.bootId !== '' && node.bootId !== hold.bootId;
+
+/** Half of `reboot.nodeTimeout`: an order taken at the last moment still has the other half to show. */
+export const orderExpiry = (hold: Hold): number =>
+  (Date.parse(hold.orderedAt ?? hold.since) + Date.parse(hold.deadline)) / 2;
+
+export function rebootIgnored(hold: Hold): Outcome {
+  const cause = hold.blockedBy
+    ? `The host said: ${hold.blockedBy}`
+    : 'Look for a shutdown inhibitor, or an agent that did not get the order.';
+  const message = `The reboot ordered at ${clock(hold.orderedAt ?? hold.since)} did not happen. ${cause}`;
+  return { reason: 'RebootIgnored', message, retry: 'backoff' };
+}
+
+/** Whether anything that could still change the verdict is outstanding. An unlabelled node gets no agent. */
+export const awaitsAgent = (node: NodeView, shadow: Shadow | undefined): boolean =>
+  node.managed && !currentFacts(node, shadow);
+
+export function verdict(node: NodeView, hold: Hold, shadow: Shadow | undefined, gate: Gate): Outcome {
+  const running = currentFacts(node, shadow)?.version ?? node.osVersion;
+  const failed = (reason: Outcome['reason'], message: string): Outcome => ({ reason, message, retry: 'backoff' });
+  if (running !== undefined && running !== hold.version) {
+    return failed(
+      'BootFallback',
+      `The node rebooted into ${running} instead of ${hold.version}. Its console output may say why.`,
+    );
+  }
+  if (awaitsAgent(node, shadow)) {
+    return failed(
+      'AgentLost',
+      `The node is in service on ${hold.version}, but its agent has not reported since the reboot.`,
+    );
+  }
+  if (gate.state === 'closed')
+    return failed('GateFailed', `After the reboot, rollout.gate.query still returned ${gate.detail}.`);
+  return { message: `Updated from ${hold.from} to ${hold.version}.`, retry: 'now' };
+}
