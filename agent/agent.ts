@@ -1,0 +1,188 @@
+/** Reports the host's facts and carries out one command at a time. It decides nothing. */
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from 'pino';
+import { backoffMs, withJitter } from '../domain/backoff.js';
+import type { CommandResult, Order, Orders } from '../domain/protocol.js';
+import { errorMessage } from '../domain/text.js';
+import { ApiserverClient, ApiserverRefusal, type ApiserverAddress } from './apiserver-client.js';
+import { HostApi, HostRefusal } from './host-api.js';
+import { Superseded, Updater } from './updater.js';
+
+export interface AgentOptions {
+  apiserver: ApiserverAddress;
+  hostSocket: string;
+  bootIdFile: string;
+  log: Logger;
+  signal: AbortSignal;
+}
+
+async function persist<T>(what: string, attempt: () => T | Promise<T>, { log, signal }: AgentOptions): Promise<T> {
+  for (let failures = 1; ; failures++) {
+    try {
+      return await attempt();
+    } catch (error) {
+      signal.throwIfAborted();
+      // The 1st, 2nd, 4th, 8th... failure, so that a long outage does not flood the log.
+      if (Number.isInteger(Math.log2(failures))) log.warn(`cannot ${what}, will keep trying: ${errorMessage(error)}`);
+      const asked = error instanceof ApiserverRefusal ? Math.min(error.retryAfterMs, 60_000) : 0;
+      await sleep(withJitter(Math.max(asked, backoffMs(failures, 100, 4000))), undefined, { signal });
+    }
+  }
+}
+
+class Agent {
+  private orders?: Orders & { receivedAt: number };
+  private result?: CommandResult;
+  private reported = '';
+  private reportedAt = 0;
+  private appliedSettings = '{}';
+  private checkedAt = -Infinity;
+  private failedChecks = 0;
+  private jitter = 0;
+  private wake?: () => void;
+
+  constructor(
+    private readonly options: AgentOptions,
+    private readonly apiserver: ApiserverClient,
+    private readonly host: HostApi,
+    private readonly updater: Updater,
+    private readonly bootId: string,
+  ) {}
+
+  async run(): Promise<never> {
+    this.options.signal.addEventListener('abort', () => this.wake?.());
+    // The boot is reported before the first check, which can take minutes: the node's uncordon waits for it.
+    await this.report();
+    return Promise.race([this.listen(), this.work()]);
+  }
+
+  private async listen(): Promise<never> {
+    const { log } = this.options;
+    for (;;) {
+      const orders = await persist('fetch orders', () => this.apiserver.orders(this.orders?.revision), this.options);
+      this.orders = { ...orders, receivedAt: performance.now() };
+      if (orders.reportWanted) this.reported = '';
+      if (orders.logLevel in log.levels.values || orders.logLevel === 'silent') log.level = orders.logLevel;
+      this.wake?.();
+    }
+  }
+
+  private async work(): Promise<never> {
+    for (;;) {
+      this.options.signal.throwIfAborted();
+      if (this.host.socketIsStale) {
+        throw new Error("the host's socket has refused connections for 2m; exiting so that it is mounted again");
+      }
+      const command = this.orders?.command;
+      const settingsChanged = JSON.stringify(this.orders?.settings ?? {}) !== this.appliedSettings;
+      if (settingsChanged || this.checkedAt === -Infinity) await this.check();
+      else if (command && command.id !== this.result?.id) await this.carryOut(command);
+      else if (this.nextCheckInMs() <= 0) {
+        await this.check();
+        // A host that could not be disarmed is tried again for as long as the command stands.
+        if (command?.action === 'disarm' && this.failedChecks === 0) await this.carryOut(command);
+        // One report per interval, changed or not, shows that the agent lives.
+        if (performance.now() - this.reportedAt >= this.intervalMs()) this.reported = '';
+      } else if (this.reported) await this.idle(this.nextCheckInMs());
+      await this.report();
+    }
+  }
+
+  private intervalMs(): number {
+    return Math.max(this.orders?.checkIntervalMs ?? 600_000, 1000);
+  }
+
+  private nextCheckInMs(): number {
+    const waitMs = this.failedChecks > 0 ? backoffMs(this.failedChecks, 2000, this.intervalMs()) : this.intervalMs();
+    return this.checkedAt + withJitter(waitMs, this.jitter) - performance.now();
+  }
+
+  private async idle(ms: number): Promise<void> {
+    let timer: NodeJS.Timeout | undefined;
+    await new Promise<void>((resolve) => {
+      this.wake = resolve;
+      timer = setTimeout(resolve, Math.max(0, ms));
+    });
+    clearTimeout(timer);
+  }
+
+  private async check(): Promise<void> {
+    const settings = this.orders?.settings ?? {};
+    const before = JSON.stringify(this.updater.facts());
+    this.failedChecks = (await this.updater.check(settings)) ? 0 : this.failedChecks + 1;
+    this.options.signal.throwIfAborted();
+    this.appliedSettings = JSON.stringify(settings);
+    this.checkedAt = performance.now();
+    this.jitter = Math.random();
+    const facts = this.updater.facts();
+    if (JSON.stringify(facts) === before) return;
+    if (facts.check?.ok)
+      this.options.log.info(`running ${facts.version}; the host chooses ${facts.chosen ?? 'no update'}`);
+    else this.options.log.warn(`the update check failed: ${facts.check?.error}`);
+  }
+
+  private async carryOut(command: Order): Promise<void> {
+    const { id, action, version } = command;
+    const { log } = this.options;
+    const deadline = (this.orders?.receivedAt ?? 0) + command.ttlMs;
+    const stillWanted = (): boolean => this.orders?.command?.id === id && performance.now() < deadline;
+    const attempt = async (): Promise<HostRefusal | undefined> => {
+      try {
+        if (command.bootId !== this.bootId) throw new HostRefusal('the command is for another boot');
+        if (!stillWanted()) throw new HostRefusal('the command has expired or was withdrawn');
+        await this.perform(command, deadline, stillWanted);
+        return undefined;
+      } catch (error) {
+        if (error instanceof HostRefusal) return error;
+        if (!this.host.socketIsStale) throw error;
+        return new HostRefusal(errorMessage(error));
+      }
+    };
+    const refusal = await persist(`reach the host to ${action}`, attempt, this.options);
+    if (refusal) log.warn({ command: id }, `${action} ${version} failed: ${refusal.message}`);
+    else log.info({ command: id }, `${action} ${version} done`);
+    const state = refusal instanceof Superseded ? 'superseded' : 'failed';
+    this.result = refusal ? { id, state, error: refusal.message } : { id, state: 'done' };
+  }
+
+  private async perform({ id, action, version }: Order, deadline: number, stillWanted: () => boolean): Promise<void> {
+    switch (action) {
+      case 'check':
+        return this.check();
+      case 'stage':
+        // Lets the worker tell a slow download from a dead agent.
+        this.result = { id, state: 'running' };
+        await this.report();
+        return this.updater.stage(version, deadline);
+      case 'activate':
+        return this.updater.activate(version, deadline);
+      case 'disarm':
+        return this.updater.disarm(Math.min(deadline, performance.now() + 10 * 60_000));
+      case 'reboot':
+        return this.updater.reboot(version, deadline, stillWanted);
+      default:
+        throw new HostRefusal(`this agent does not know the action ${action}`);
+    }
+  }
+
+  private async report(): Promise<void> {
+    const report = { host: this.updater.facts(), result: this.result };
+    const text = JSON.stringify(report);
+    if (text === this.reported) return;
+    await persist('report', () => this.apiserver.report(report), this.options);
+    this.reported = text;
+    this.reportedAt = performance.now();
+  }
+}
+
+/** Runs until the signal is aborted, and then rejects. */
+export async function runAgent(options: AgentOptions): Promise<never> {
+  const { signal } = options;
+  const host = new HostApi(options.hostSocket, signal);
+  const bootId = await persist('read the boot id', () => readFileSync(options.bootIdFile, 'utf8').trim(), options);
+  const os = await persist('reach the host', () => host.os(), options);
+  options.log.info(`started on ${os.version}, boot ${bootId}`);
+  const apiserver = new ApiserverClient(options.apiserver, signal);
+  return new Agent(options, apiserver, host, new Updater(host, os, bootId, signal), bootId).run();
+}

@@ -1,0 +1,138 @@
+/** Carries out commands on the host, and knows the host's facts. Each command reads the state first, so it can be repeated. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import { bareVersion, MAX_LISTED_RELEASES, type HostFacts, type HostSettings } from '../domain/protocol.js';
+import { errorMessage } from '../domain/text.js';
+import { HostRefusal, type HostApi } from './host-api.js';
+import type { Os, UpdateStatus } from './host-replies.js';
+
+/** Long enough for another client's download to end. */
+const CHECK_TIMEOUT_MS = 10 * 60_000;
+const SETTINGS_APPLY_MS = 10_000;
+
+/** The repository has moved on since the command was written. */
+export class Superseded extends HostRefusal {}
+
+export class Updater {
+  private settings: HostSettings = {};
+  private status?: UpdateStatus;
+  private lastCheck: HostFacts['check'];
+
+  constructor(
+    private readonly host: HostApi,
+    private readonly os: Os,
+    private readonly bootId: string,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  facts(): HostFacts {
+    return {
+      bootId: this.bootId,
+      ...this.os,
+      ...this.settings,
+      check: this.lastCheck,
+      available: this.status?.available.slice(0, MAX_LISTED_RELEASES) ?? [],
+      chosen: this.status?.chosen,
+      staged: this.staged(),
+      armed: this.status?.state === 'Ready',
+    };
+  }
+
+  /** Puts `wanted` into force and looks for updates. A failure becomes a fact; nothing is thrown. */
+  async check(wanted: HostSettings, deadline = performance.now() + CHECK_TIMEOUT_MS): Promise<boolean> {
+    try {
+      const changed = await this.applySettings(wanted);
+      await this.refresh(deadline);
+      // New settings reach the updater some time after their commit, and nothing says when.
+      const settledBy = performance.now() + SETTINGS_APPLY_MS;
+      while (changed && !this.choiceFitsLock() && performance.now() < settledBy) {
+        await sleep(250, undefined, { signal: this.signal });
+        await this.refresh(deadline);
+      }
+      this.lastCheck = { ok: true };
+    } catch (error) {
+      this.lastCheck = { ok: false, error: errorMessage(error) };
+    }
+    return this.lastCheck.ok;
+  }
+
+  private lacks(wanted: HostSettings): boolean {
+    return Object.entries(wanted).some(([key, value]) => this.settings[key as keyof HostSettings] !== value);
+  }
+
+  async stage(version: string, deadline: number): Promise<void> {
+    await this.refresh(deadline);
+    if (this.host.lastPrepare && this.staged() === version) return;
+    if (this.status?.chosen !== version)
+      throw new Superseded(`the host now chooses ${this.status?.chosen ?? 'no update'}`);
+    await this.disarm(deadline);
+    const { confirmed } = await this.act('prepare', deadline);
+    if (!confirmed) throw new HostRefusal('the host recorded no result for the download');
+    const wrote = this.staged();
+    if (wrote === version) return;
+    await this.refresh(deadline);
+    throw new Superseded(`the host wrote ${wrote ?? 'nothing'} instead of ${version}`);
+  }
+
+  async activate(version: string, deadline: number): Promise<void> {
+    await this.refresh(deadline);
+    if (this.staged() !== version)
+      throw new Superseded(`the spare partition holds ${this.staged() ?? 'no known image'}`);
+    if (!this.status?.available.includes(version)) throw new Superseded(`${version} has been withdrawn`);
+    if (this.facts().armed) return;
+    await this.act('activate', deadline);
+    if (!this.facts().armed) throw new HostRefusal('the host did not activate the update');
+  }
+
+  async disarm(deadline: number): Promise<void> {
+    this.status = await this.host.status(deadline);
+    if (!this.facts().armed) return;
+    await this.act('deactivate', deadline);
+    if (this.facts().armed) throw new HostRefusal('the host did not deactivate the update');
+  }
+
+  /** `stillWanted` is asked last, because waiting for the host's lock can outlast an order. */
+  async reboot(version: string, deadline: number, stillWanted: () => boolean): Promise<void> {
+    this.status = await this.host.status(deadline);
+    if (!this.facts().armed || this.staged() !== version) throw new HostRefusal(`${version} is not activated`);
+    if (!stillWanted()) throw new HostRefusal('the order has expired or was withdrawn');
+    await this.host.reboot();
+  }
+
+  /** After a restart the agent has not seen the prepare, and can only pass on the host's claim. */
+  private staged(): string | undefined {
+    const { lastPrepare } = this.host;
+    return this.status?.staging && (lastPrepare ? lastPrepare.wrote : this.status.staging);
+  }
+
+  private async act(action: Parameters<HostApi['act']>[0], deadline: number): Promise<{ confirmed: boolean }> {
+    const outcome = await this.host.act(action, deadline);
+    this.status = outcome.status;
+    return outcome;
+  }
+
+  /** A failed refresh keeps the old lists, so only a confirmed one counts. */
+  private async refresh(deadline: number): Promise<void> {
+    this.status = await this.host.status(deadline);
+    for (let tries = 0; tries < 3; tries++) if ((await this.act('refresh', deadline)).confirmed) return;
+    throw new HostRefusal('the host recorded no result for the update check');
+  }
+
+  private async applySettings(wanted: HostSettings): Promise<boolean> {
+    try {
+      this.settings = await this.host.settings();
+    } catch (error) {
+      // A host in lockdown hides its settings, and may still update.
+      if (!(error instanceof HostRefusal) || Object.keys(wanted).length > 0) throw error;
+    }
+    if (!this.lacks(wanted)) return false;
+    await this.host.changeSettings(wanted);
+    this.settings = { ...this.settings, ...wanted };
+    return true;
+  }
+
+  private choiceFitsLock(): boolean {
+    const lock = bareVersion(this.settings.versionLock ?? 'latest');
+    const expected = lock === 'latest' ? this.status?.available[0] : lock;
+    return this.status?.chosen === (expected === this.os.version ? undefined : expected);
+  }
+}

@@ -1,0 +1,43 @@
+import { createHash } from 'node:crypto';
+import { RateLimiterMemory, RateLimiterRes } from 'rate-limiter-flexible';
+import { Refusal } from './refusal.js';
+
+export const WINDOW_SECONDS = 10;
+export const REQUESTS_PER_TOKEN = 100;
+export const REJECTIONS_PER_ADDRESS = 50;
+export const MAX_PENDING_REVIEWS = 2000;
+
+const tooMany = (what: string, msBeforeNext = 1000): Refusal =>
+  new Refusal(429, `too many ${what}`, Math.ceil(msBeforeNext / 1000));
+
+/** Refuses a flood before it costs a TokenReview. Limits are per replica. */
+export class Throttle {
+  private readonly requests = new RateLimiterMemory({ points: REQUESTS_PER_TOKEN, duration: WINDOW_SECONDS });
+  private readonly rejections = new RateLimiterMemory({ points: REJECTIONS_PER_ADDRESS, duration: WINDOW_SECONDS });
+  /** Tokens that passed lately, so that a flood from a shared address does not lock out the agents behind it. */
+  private readonly passed = new RateLimiterMemory({ points: 1, duration: 120 });
+  private pendingReviews = 0;
+
+  async guard<T>(address: string, token: string, review: () => Promise<T>): Promise<T> {
+    const key = createHash('sha256').update(token).digest('base64');
+    if (!(await this.passed.get(key))) {
+      const rejected = await this.rejections.get(address);
+      if (rejected?.remainingPoints === 0) throw tooMany('rejected tokens from this address', rejected.msBeforeNext);
+    }
+    if (this.pendingReviews >= MAX_PENDING_REVIEWS) throw tooMany('requests at once');
+    await this.requests.consume(key).catch((error: unknown) => {
+      throw error instanceof RateLimiterRes ? tooMany('requests with this token', error.msBeforeNext) : error;
+    });
+    this.pendingReviews += 1;
+    try {
+      const caller = await review();
+      await this.passed.set(key, 1, 120);
+      return caller;
+    } catch (error) {
+      if (error instanceof Refusal && error.status < 500) await this.rejections.penalty(address);
+      throw error;
+    } finally {
+      this.pendingReviews -= 1;
+    }
+  }
+}

@@ -1,0 +1,175 @@
+/**
+ * The one way to the Kubernetes API. The client library supplies credentials and types. Requests are made here, since
+ * its generated calls have no deadline, open a connection each, and drop the fields that their models lack.
+ */
+import { KubeConfig, type V1Status } from '@kubernetes/client-node';
+import { existsSync } from 'node:fs';
+import type { IncomingMessage } from 'node:http';
+import https from 'node:https';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import type { ApiRefusal } from '../domain/drain/eviction.js';
+import { FIELD_MANAGER } from '../domain/names.js';
+import { oneLine } from '../domain/text.js';
+
+const REQUEST_TIMEOUT_MS = 20_000;
+const CREDENTIALS_TTL_MS = 10_000;
+const MAX_CONNECTIONS = 64;
+const PAGE_SIZE = 500;
+
+export class KubeError extends Error implements ApiRefusal {
+  readonly causes: ApiRefusal['causes'];
+
+  constructor(
+    readonly code: number,
+    body: string,
+    readonly retryAfterMs?: number,
+  ) {
+    let status: V1Status | undefined;
+    try {
+      status = JSON.parse(body) as V1Status;
+    } catch {
+      // Throttling and proxies answer in plain text.
+    }
+    super(oneLine(status?.message ?? body) || `HTTP ${code}`);
+    this.causes = status?.details?.causes ?? [];
+  }
+}
+
+export const hasCode = (error: unknown, code: number): boolean => error instanceof KubeError && error.code === code;
+
+export type Query = Record<string, string | undefined>;
+
+export interface RequestOptions {
+  query?: Query;
+  body?: unknown;
+  contentType?: string;
+  signal?: AbortSignal;
+  timeoutMs?: number;
+}
+
+export interface Page<T> {
+  items: T[];
+  metadata: { resourceVersion: string; continue?: string };
+}
+
+/** Never falls back to an unauthenticated local port, as the library's default does. */
+export function loadKubeConfig(file?: string): KubeConfig {
+  const config = new KubeConfig();
+  const home = join(homedir(), '.kube', 'config');
+  if (file) config.loadFromFile(file);
+  else if (process.env.KUBECONFIG || existsSync(home)) config.loadFromDefault();
+  else if (process.env.KUBERNETES_SERVICE_HOST) config.loadFromCluster();
+  else throw new Error('no Kubernetes cluster is configured: set KUBECONFIG');
+  return config;
+}
+
+export class KubeClient {
+  private readonly pool = new https.Agent({ keepAlive: true, maxSockets: MAX_CONNECTIONS, timeout: 30_000 });
+  private readonly server: string;
+  private credentials?: { options: Promise<https.RequestOptions>; loadedAt: number };
+
+  constructor(readonly config: KubeConfig) {
+    const cluster = config.getCurrentCluster();
+    if (!cluster) throw new Error(`the kubeconfig has no cluster for context "${config.getCurrentContext()}"`);
+    this.server = cluster.server.replace(/\/$/, '');
+  }
+
+  /** Resolves once the headers of a successful reply have arrived. The deadline covers its body too. */
+  async open(method: string, path: string, request: RequestOptions): Promise<IncomingMessage> {
+    const { query = {}, body, contentType, signal, timeoutMs = REQUEST_TIMEOUT_MS } = request;
+    const url = new URL(this.server + path);
+    for (const [key, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(key, value);
+    const options = await this.loadCredentials();
+    const payload = body === undefined ? '' : JSON.stringify(body);
+    const headers = {
+      ...options.headers,
+      accept: 'application/json',
+      'content-type': contentType ?? 'application/json',
+      'content-length': Buffer.byteLength(payload),
+      'user-agent': 'gantry',
+    };
+    const agent = this.config.getCurrentCluster()?.proxyUrl ? options.agent : this.pool;
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      const call = https.request(url, { ...options, method, headers, agent, signal }, resolve).on('error', reject);
+      const timer = setTimeout(() => {
+        const late = new Error(`no answer from ${this.server} in ${timeoutMs / 1000}s`);
+        call.destroy(late);
+        reject(late); // A request that still waits for a connection reports nothing by itself.
+      }, timeoutMs).unref();
+      call.on('close', () => clearTimeout(timer)).end(payload);
+    });
+    const code = response.statusCode ?? 0;
+    if (code < 300) return response;
+    throw new KubeError(code, await text(response), Number(response.headers['retry-after']) * 1000 || undefined);
+  }
+
+  async request<T>(method: string, path: string, options: RequestOptions = {}): Promise<T> {
+    return JSON.parse(await text(await this.open(method, path, options))) as T;
+  }
+
+  /** Undefined if it does not exist. */
+  async find<T>(path: string): Promise<T | undefined> {
+    try {
+      return await this.request<T>('GET', path);
+    } catch (error) {
+      if (hasCode(error, 404)) return undefined;
+      throw error;
+    }
+  }
+
+  /** Each page is mapped and let go before the next is fetched. */
+  async list<Raw, View>(
+    path: string,
+    view: (raw: Raw) => View,
+    query: Query = {},
+  ): Promise<{ items: View[]; resourceVersion: string }> {
+    const items: View[] = [];
+    for (let next: string | undefined; ;) {
+      const page = await this.request<Page<Raw>>('GET', path, {
+        query: { ...query, limit: `${PAGE_SIZE}`, continue: next },
+      });
+      items.push(...page.items.map(view));
+      next = page.metadata.continue;
+      if (!next) return { items, resourceVersion: page.metadata.resourceVersion };
+    }
+  }
+
+  create<T>(path: string, body: unknown): Promise<T> {
+    return this.request('POST', path, { body, query: { fieldManager: FIELD_MANAGER } });
+  }
+
+  /** An array is a JSON Patch; an object is a merge patch. */
+  patch<T>(path: string, body: object): Promise<T> {
+    const contentType = `application/${Array.isArray(body) ? 'json' : 'merge'}-patch+json`;
+    return this.request('PATCH', path, { body, contentType, query: { fieldManager: FIELD_MANAGER } });
+  }
+
+  close(): void {
+    this.pool.destroy();
+  }
+
+  /** Tokens and certificates rotate on disk, but not so fast that every request must read them. */
+  private loadCredentials(): Promise<https.RequestOptions> {
+    if (!this.credentials || Date.now() - this.credentials.loadedAt > CREDENTIALS_TTL_MS) {
+      const options: https.RequestOptions = {};
+      this.credentials = {
+        options: this.config.applyToHTTPSOptions(options).then(() => options),
+        loadedAt: Date.now(),
+      };
+    }
+    return this.credentials.options;
+  }
+}
+
+/** Repeats a read-then-conditional-write until no other writer came between. */
+export async function retryOnConflict<T>(attempt: () => Promise<T>): Promise<T> {
+  for (let conflicts = 1; ; conflicts++) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (!hasCode(error, 409) || conflicts >= 20) throw error;
+    }
+  }
+}

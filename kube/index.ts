@@ -1,0 +1,24 @@
+import type { KubeConfig } from '@kubernetes/client-node';
+import type { Logger } from 'pino';
+import { ClusterCache } from './cache.js';
+import { KubeClient } from './client.js';
+import { Events } from './events.js';
+import { Pods } from './pods.js';
+import { Records } from './records.js';
+
+export interface Kube {
+  /** Gantry's own. */
+  namespace: string;
+  client: KubeClient;
+  cache: ClusterCache;
+  records: Records;
+  pods: Pods;
+  events: Events;
+}
+
+export function connectKube(config: KubeConfig, namespace: string, log?: Logger): Kube {
+  const client = new KubeClient(config);
+  const cache = new ClusterCache(client, namespace, log);
+  const records = new Records(client, namespace, cache);
+  return { namespace, client, cache, records, pods: new Pods(client), events: new Events(client, log) };
+}

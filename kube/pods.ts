@@ -1,0 +1,98 @@
+/** Fresh reads of pods and their owners, and the two ways to remove one. */
+import type {
+  V1Pod,
+  V1ReplicaSet,
+  V1SelfSubjectAccessReview,
+  V1ValidatingAdmissionPolicy,
+  V1ValidatingWebhookConfiguration,
+} from '@kubernetes/client-node';
+import type { PodView } from '../domain/cluster.js';
+import { classifyRefusal, type EvictionResult } from '../domain/drain/eviction.js';
+import { errorMessage } from '../domain/text.js';
+import { hasCode, KubeError, type KubeClient } from './client.js';
+import { paths } from './paths.js';
+import { podView } from './views.js';
+
+export interface EvictionReply {
+  result: EvictionResult;
+  detail: string;
+  retryAfterMs?: number;
+}
+
+export class Pods {
+  constructor(private readonly client: KubeClient) {}
+
+  async on(nodeName: string): Promise<PodView[]> {
+    return (await this.client.list(paths.pods(), podView, { fieldSelector: `spec.nodeName=${nodeName}` })).items;
+  }
+
+  /** Undefined once the pod is gone, or another has taken its name. */
+  async reread({ namespace, name, uid }: PodView): Promise<PodView | undefined> {
+    const raw = await this.client.find<V1Pod>(paths.pods(namespace, name));
+    return raw?.metadata?.uid === uid ? podView(raw) : undefined;
+  }
+
+  async evict({ namespace, name, uid }: PodView, { dryRun = false } = {}): Promise<EvictionReply> {
+    const body = {
+      apiVersion: 'policy/v1',
+      kind: 'Eviction',
+      metadata: { name, namespace },
+      deleteOptions: { preconditions: { uid } },
+    };
+    try {
+      // Only the query parameter tells webhooks that the request is a dry run.
+      await this.client.request('POST', `${paths.pods(namespace, name)}/eviction`, {
+        body,
+        query: { dryRun: dryRun ? 'All' : undefined },
+      });
+      return { result: 'evicted', detail: '' };
+    } catch (error) {
+      if (!(error instanceof KubeError)) return { result: 'error', detail: errorMessage(error) };
+      return { result: classifyRefusal(error), detail: error.message, retryAfterMs: error.retryAfterMs };
+    }
+  }
+
+  /** Bypasses the pod's budget. False if the pod has changed in any way since it was read. */
+  async deleteUnchanged({ namespace, name, uid, resourceVersion }: PodView): Promise<boolean> {
+    try {
+      await this.client.request('DELETE', paths.pods(namespace, name), {
+        body: { preconditions: { uid, resourceVersion } },
+      });
+      return true;
+    } catch (error) {
+      if (hasCode(error, 409) || hasCode(error, 404)) return false;
+      throw error;
+    }
+  }
+
+  /** False only if evictions are allowed everywhere and nothing in admission looks at them. */
+  async evictionsMayBeRefused(): Promise<boolean> {
+    type Configuration = V1ValidatingWebhookConfiguration & V1ValidatingAdmissionPolicy;
+    const coversEviction = ({ webhooks = [], spec }: Configuration): boolean =>
+      [...webhooks.flatMap(({ rules = [] }) => rules), ...(spec?.matchConstraints?.resourceRules ?? [])].some(
+        ({ resources = [] }) => resources.some((resource) => /^(pods|\*)\/(eviction|\*)$/.test(resource)),
+      );
+    const resourceAttributes = { verb: 'create', resource: 'pods', subresource: 'eviction' };
+    try {
+      const answers = await Promise.all([
+        this.client
+          .create<V1SelfSubjectAccessReview>(paths.ownAccessReviews, { spec: { resourceAttributes } })
+          .then(({ status }) => !status?.allowed),
+        ...['validatingwebhookconfigurations', 'mutatingwebhookconfigurations', 'validatingadmissionpolicies'].map(
+          async (plural) => (await this.client.list(paths.admission(plural), coversEviction)).items.includes(true),
+        ),
+      ]);
+      return answers.includes(true);
+    } catch {
+      return true;
+    }
+  }
+
+  /** How many pods a workload wants now, where its kind says. */
+  async wantedReplicas(workload: string): Promise<number | undefined> {
+    const [namespace, kind, name] = workload.split('/');
+    const path = kind === 'ReplicaSet' ? paths.replicaSets : kind === 'StatefulSet' ? paths.statefulSets : undefined;
+    if (!path) return undefined;
+    return (await this.client.find<V1ReplicaSet>(path(namespace, name)))?.spec?.replicas ?? 0;
+  }
+}

@@ -1,0 +1,143 @@
+/** Fresh reads and conditional writes of what Gantry keeps in Kubernetes. */
+import type { V1ConfigMap, V1Node } from '@kubernetes/client-node';
+import type { NodeView } from '../domain/cluster.js';
+import { changedKeys, sameJson } from '../domain/json.js';
+import type { NodeChange } from '../domain/marks.js';
+import { HOLD_ANNOTATION, shadowName, STATE_MAP } from '../domain/names.js';
+import { shadowOf, type Shadow } from '../domain/shadow.js';
+import { parseState, type ControlState } from '../domain/state.js';
+import { STATE_KEY, stateView, type ClusterCache, type StateMap } from './cache.js';
+import { retryOnConflict, type KubeClient } from './client.js';
+import { paths, SHADOW_API } from './paths.js';
+import { nodeView, shadowView, type RawShadow } from './views.js';
+
+type Part = 'spec' | 'status';
+
+export class Records {
+  constructor(
+    private readonly client: KubeClient,
+    private readonly namespace: string,
+    private readonly cache: ClusterCache,
+  ) {}
+
+  async readNode(name: string): Promise<NodeView | undefined> {
+    const raw = await this.client.find<V1Node>(paths.nodes(name));
+    return raw && this.sawNode(raw);
+  }
+
+  /** Fails with 409 if the node has changed since it was read. */
+  async writeNode(node: NodeView, { hold, unschedulable, labels, annotations }: NodeChange): Promise<NodeView> {
+    const metadata = {
+      resourceVersion: node.resourceVersion,
+      labels,
+      annotations: { ...annotations, [HOLD_ANNOTATION]: hold && JSON.stringify(hold) },
+    };
+    return this.sawNode(await this.client.patch(paths.nodes(node.name), { metadata, spec: { unschedulable } }));
+  }
+
+  async readShadow(node: NodeView): Promise<Shadow | undefined> {
+    const raw = await this.client.find<RawShadow>(this.shadowPath(node.name));
+    return shadowOf(node, raw && this.sawShadow(raw));
+  }
+
+  /** Creates the shadow if need be. Fails with 409 while a predecessor's has yet to be collected. */
+  async ensureShadow(node: NodeView): Promise<Shadow> {
+    const existing = await this.readShadow(node);
+    if (existing) return existing;
+    const ownerReferences = [{ apiVersion: 'v1', kind: 'Node', name: node.name, uid: node.uid }];
+    const metadata = { name: shadowName(node.name), ownerReferences };
+    const body = { apiVersion: SHADOW_API, kind: 'BottlerocketShadow', metadata, spec: { state: 'Idle' } };
+    return this.sawShadow(await this.client.create(paths.shadows(this.namespace), body));
+  }
+
+  /**
+   * Replaces the given fields whole, and removes those set to undefined. It fails with 409 if the shadow has changed
+   * since it was read, unless `unconditional`, which is for fields that the caller alone writes.
+   */
+  async writeShadow<P extends Part>(
+    shadow: Shadow,
+    part: P,
+    fields: Shadow[P],
+    unconditional = false,
+  ): Promise<Shadow> {
+    const changed = unconditional
+      ? (Object.keys(fields) as (keyof Shadow[P] & string)[])
+      : changedKeys(shadow[part], fields);
+    if (changed.length === 0) return shadow;
+    const precondition = unconditional
+      ? { op: 'test', path: '/metadata/uid', value: shadow.uid }
+      : { op: 'replace', path: '/metadata/resourceVersion', value: shadow.resourceVersion };
+    // The API server prunes a null, and unlike `remove`, adding one does not mind a field that is already absent.
+    const edits = changed.map((key) => ({ op: 'add', path: `/${part}/${key}`, value: fields[key] ?? null }));
+    const path = this.shadowPath(shadow.nodeName) + (part === 'status' ? '/status' : '');
+    return this.sawShadow(await this.client.patch(path, [precondition, ...edits]));
+  }
+
+  updateShadow<P extends Part>(
+    node: NodeView,
+    part: P,
+    edit: (shadow: Shadow) => Shadow[P] | Promise<Shadow[P]>,
+  ): Promise<Shadow> {
+    return retryOnConflict(async () => {
+      const shadow = await this.ensureShadow(node);
+      return this.writeShadow(shadow, part, await edit(shadow));
+    });
+  }
+
+  async deleteShadow({ nodeName, uid, resourceVersion }: Shadow): Promise<void> {
+    await this.client.request('DELETE', this.shadowPath(nodeName), {
+      body: { preconditions: { uid, resourceVersion } },
+    });
+  }
+
+  async readState(): Promise<ControlState> {
+    return (await this.readStateMap())?.read() ?? parseState(undefined);
+  }
+
+  /** Fails with 409 if the state is no longer `before`. */
+  async writeState(before: StateMap | undefined, state: ControlState): Promise<void> {
+    const data = { [STATE_KEY]: JSON.stringify(state) };
+    const raw = await (before
+      ? this.client.patch<V1ConfigMap>(paths.configMaps(this.namespace, STATE_MAP), {
+          metadata: { resourceVersion: before.resourceVersion },
+          data,
+        })
+      : this.client.create<V1ConfigMap>(paths.configMaps(this.namespace), { metadata: { name: STATE_MAP }, data }));
+    this.cache.mirrors.state.accept(stateView(raw));
+  }
+
+  /** `edit` changes a draft in place, and may run more than once. */
+  updateState<T>(edit: (draft: ControlState) => T): Promise<T> {
+    return retryOnConflict(async () => {
+      const map = await this.readStateMap();
+      const before = map?.read() ?? parseState(undefined);
+      const draft = structuredClone(before);
+      const result = edit(draft);
+      if (!sameJson(before, draft)) await this.writeState(map, draft);
+      return result;
+    });
+  }
+
+  private async readStateMap(): Promise<StateMap | undefined> {
+    const raw = await this.client.find<V1ConfigMap>(paths.configMaps(this.namespace, STATE_MAP));
+    const map = raw && stateView(raw);
+    if (map) this.cache.mirrors.state.accept(map);
+    return map?.resourceVersion === this.cache.stateMap?.resourceVersion ? this.cache.stateMap : map;
+  }
+
+  private shadowPath(nodeName: string): string {
+    return paths.shadows(this.namespace, shadowName(nodeName));
+  }
+
+  private sawNode(raw: V1Node): NodeView {
+    const node = nodeView(raw);
+    this.cache.mirrors.nodes.accept(node);
+    return node;
+  }
+
+  private sawShadow(raw: RawShadow): Shadow {
+    const shadow = shadowView(raw);
+    this.cache.mirrors.shadows.accept(shadow);
+    return shadow;
+  }
+}

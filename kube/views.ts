@@ -1,0 +1,138 @@
+/** Cuts Kubernetes objects down to what decisions read, so that a cache of every pod stays small. */
+import type {
+  V1ContainerStatus,
+  V1ManagedFieldsEntry,
+  V1Node,
+  V1ObjectMeta,
+  V1Pod,
+  V1PodDisruptionBudget,
+} from '@kubernetes/client-node';
+import type { BudgetView, NodeView, PodView, Restarts, Stored } from '../domain/cluster.js';
+import { parseHold } from '../domain/hold.js';
+import {
+  DO_NOT_DISRUPT_ANNOTATION,
+  FIELD_MANAGER,
+  HOLD_ANNOTATION,
+  OPT_IN_LABEL,
+  OPT_IN_VALUE,
+} from '../domain/names.js';
+import type { Shadow, ShadowSpec, ShadowStatus } from '../domain/shadow.js';
+
+/** The lowest priority of the two built-in critical classes. */
+const CRITICAL_PRIORITY = 2_000_000_000;
+
+/** The library types times as Date; on the wire they are text. */
+const time = (value: Date | string | undefined | null): number | undefined =>
+  value ? new Date(value).getTime() : undefined;
+
+export const stored = ({ name = '', uid = '', resourceVersion = '' }: V1ObjectMeta = {}): Stored => ({
+  name,
+  uid,
+  resourceVersion,
+});
+
+function writersOf(metadata: V1ObjectMeta | undefined, specField: string): V1ManagedFieldsEntry[] {
+  const owns = ({ fieldsV1 }: V1ManagedFieldsEntry): boolean =>
+    (fieldsV1 as { 'f:spec'?: Record<string, unknown> } | undefined)?.['f:spec']?.[`f:${specField}`] !== undefined;
+  return metadata?.managedFields?.filter(owns) ?? [];
+}
+
+export function nodeView({ metadata, spec, status }: V1Node): NodeView {
+  const { labels = {}, annotations: { [HOLD_ANNOTATION]: claim, ...annotations } = {} } = metadata ?? {};
+  const hold = parseHold(claim);
+  const ours = hold?.marks && writersOf(metadata, 'unschedulable').every(({ manager }) => manager === FIELD_MANAGER);
+  return {
+    ...stored(metadata),
+    createdAt: time(metadata?.creationTimestamp) ?? 0,
+    labels,
+    annotations,
+    managed: labels[OPT_IN_LABEL] === OPT_IN_VALUE,
+    ready: status?.conditions?.some(({ type, status: holds }) => type === 'Ready' && holds === 'True') ?? false,
+    cordonedBy: spec?.unschedulable ? (ours ? 'gantry' : 'other') : undefined,
+    bootId: status?.nodeInfo?.bootID ?? '',
+    osVersion: /^Bottlerocket OS (\d+\.\d+\.\d+\S*)/.exec(status?.nodeInfo?.osImage ?? '')?.[1],
+    attachedVolumes: status?.volumesAttached?.length ?? 0,
+    hold,
+  };
+}
+
+function restartsOf({ restartCount, state, lastState }: V1ContainerStatus): Restarts {
+  return {
+    count: restartCount,
+    state: state?.waiting?.reason === 'CrashLoopBackOff' ? 'backoff' : state?.terminated ? 'terminated' : 'other',
+    lastExitAt: time(lastState?.terminated?.finishedAt),
+  };
+}
+
+function ignoresCordon({ metadata, spec }: V1Pod): boolean {
+  const tolerates = spec?.tolerations?.some(
+    ({ key, operator, effect, value }) =>
+      (!effect || effect === 'NoSchedule') &&
+      (key ? key === 'node.kubernetes.io/unschedulable' && (operator === 'Exists' || !value) : operator === 'Exists'),
+  );
+  // The scheduler's binding leaves no entry, so one from a controller means that the pod's template names the node.
+  return tolerates || writersOf(metadata, 'nodeName').some(({ manager }) => manager === 'kube-controller-manager');
+}
+
+export function podView(pod: V1Pod): PodView {
+  const { metadata, spec, status } = pod;
+  const { namespace = '', labels = {}, annotations = {} } = metadata ?? {};
+  const owner = metadata?.ownerReferences?.find(({ controller }) => controller);
+  const readiness = status?.conditions?.find(({ type }) => type === 'Ready');
+  const createdAt = time(metadata?.creationTimestamp) ?? 0;
+  const isSidecar = ({ name }: V1ContainerStatus): boolean =>
+    spec?.initContainers?.find((container) => container.name === name)?.restartPolicy === 'Always';
+  const restarted = [
+    ...(status?.containerStatuses ?? []),
+    ...(status?.initContainerStatuses?.filter(isSidecar) ?? []),
+  ].filter(({ restartCount }) => restartCount > 0);
+  const { name, uid, resourceVersion } = stored(metadata);
+  return {
+    name,
+    uid,
+    resourceVersion,
+    namespace,
+    nodeName: spec?.nodeName,
+    labels,
+    createdAt,
+    phase: status?.phase ?? 'Pending',
+    ready: readiness?.status === 'True',
+    readyChangedAt: time(readiness?.lastTransitionTime) ?? createdAt,
+    deletionAt: time(metadata?.deletionTimestamp),
+    workload: owner && `${namespace}/${owner.kind}/${owner.name}`,
+    nodeBound:
+      (owner?.kind === 'DaemonSet' && owner.apiVersion === 'apps/v1') || 'kubernetes.io/config.mirror' in annotations,
+    longRunning: (spec?.restartPolicy ?? 'Always') === 'Always' && owner?.kind !== 'Job',
+    ignoresCordon: ignoresCordon(pod),
+    critical: (spec?.priority ?? 0) >= CRITICAL_PRIORITY,
+    emptyDir: spec?.volumes?.some(({ emptyDir }) => emptyDir) ?? false,
+    volumeClaims: spec?.volumes?.filter((volume) => volume.persistentVolumeClaim ?? volume.ephemeral).length ?? 0,
+    doNotDisrupt: annotations[DO_NOT_DISRUPT_ANNOTATION] === 'true',
+    restarts: restarted.length > 0 ? restarted.map(restartsOf) : undefined,
+  };
+}
+
+export function budgetView({ metadata, spec, status }: V1PodDisruptionBudget): BudgetView {
+  return {
+    ...stored(metadata),
+    namespace: metadata?.namespace ?? '',
+    selector: spec?.selector,
+    allowed: status?.disruptionsAllowed ?? 0,
+    healthy: status?.currentHealthy ?? 0,
+    required: status?.desiredHealthy ?? 0,
+    expected: status?.expectedPods ?? 0,
+    syncError: status?.conditions?.find(({ reason }) => reason === 'SyncFailed')?.message,
+    alwaysAllowUnhealthy: spec?.unhealthyPodEvictionPolicy === 'AlwaysAllow',
+  };
+}
+
+export interface RawShadow {
+  metadata: V1ObjectMeta;
+  spec?: ShadowSpec;
+  status?: ShadowStatus;
+}
+
+export function shadowView({ metadata, spec = {}, status = {} }: RawShadow): Shadow {
+  const nodeUid = metadata.ownerReferences?.find(({ kind }) => kind === 'Node')?.uid ?? '';
+  return { ...stored(metadata), nodeName: metadata.name?.replace(/^brs-/, '') ?? '', nodeUid, spec, status };
+}
