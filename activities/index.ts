@@ -1,0 +1,126 @@
+/** Turns the steps into Temporal activities: heartbeats, input checks, and setbacks that are recorded before they fail. */
+import { Context as Activity } from '@temporalio/activity';
+import { ApplicationFailure } from '@temporalio/common';
+import type { Outcome } from '../domain/hold.js';
+import type { Attempt, FleetReport, NextStep, NodeRef } from '../domain/messages.js';
+import { FLEET_WORKFLOW_ID, isNodeName, nodeWorkflowId } from '../domain/names.js';
+import { errorMessage } from '../domain/text.js';
+import type { Context } from './context.js';
+import { cordon, standBy, uncordon } from './cordon.js';
+import { drain } from './drain.js';
+import { finish, recordSetback } from './finish.js';
+import type { GateKeeper } from './gate.js';
+import { Setback } from './holds.js';
+import { activate, reboot } from './reboot.js';
+import { awaitBoot, awaitDaemons, awaitOverdueBoot } from './return.js';
+import { Steersman } from './steer.js';
+import type { Temporal } from './temporal.js';
+import { allowRetry, nextStep, stage } from './turn.js';
+import { verify } from './verify.js';
+
+const HEARTBEAT_MS = 1000;
+const CANCELLED: Outcome = { reason: 'Aborted', message: 'Its workflow was cancelled.', retry: 'backoff' };
+
+type Step<Result = void> = (attempt: Attempt) => Promise<Result>;
+
+export interface Activities {
+  steer: (knownHeadline: string) => Promise<FleetReport>;
+  nextStep: (node: NodeRef) => Promise<NextStep>;
+  allowRetry: (node: NodeRef) => Promise<void>;
+  stage: (node: NodeRef) => Promise<void>;
+  cordon: Step<number | undefined>;
+  standBy: Step;
+  drain: Step;
+  activate: Step;
+  reboot: Step<number>;
+  awaitBoot: Step<number>;
+  awaitOverdueBoot: Step<number>;
+  awaitDaemons: Step;
+  uncordon: Step;
+  verify: Step;
+  finish: Step;
+}
+
+function execution(): { workflowId: string; runId: string } {
+  return Activity.current().info.workflowExecution ?? { workflowId: '', runId: '' };
+}
+
+/** The same for every retry of one activity. */
+const commandId = (): string => `${execution().runId}-${Activity.current().info.activityId}`;
+
+async function runAs<Result>(
+  base: Context,
+  workflowId: string,
+  node: string | undefined,
+  work: (context: Context) => Promise<Result>,
+): Promise<Result> {
+  const activity = Activity.current();
+  const { activityType, attempt } = activity.info;
+  if (execution().workflowId !== workflowId)
+    throw ApplicationFailure.nonRetryable(`only ${workflowId} may do this`, 'BadInput');
+  let progress: string | undefined;
+  const heartbeat = setInterval(() => activity.heartbeat(progress), HEARTBEAT_MS);
+  const log = base.log.child({ node, workflowId });
+  try {
+    return await work({ ...base, log, signal: activity.cancellationSignal, showProgress: (text) => (progress = text) });
+  } catch (error) {
+    if (error instanceof ApplicationFailure || activity.cancellationSignal.aborted) throw error;
+    if (Number.isInteger(Math.log2(attempt)))
+      log.warn(`${activityType} failed, and will be retried: ${errorMessage(error)}`);
+    throw ApplicationFailure.retryable(errorMessage(error), 'Unavailable');
+  } finally {
+    clearInterval(heartbeat);
+  }
+}
+
+export function createActivities(base: Context, temporal: Temporal, gateKeeper: GateKeeper): Activities {
+  const steersman = new Steersman(
+    { ...base, log: base.log.child({ workflowId: FLEET_WORKFLOW_ID }) },
+    temporal,
+    gateKeeper,
+  );
+
+  const forNode =
+    <Input extends NodeRef, Result>(work: (context: Context, input: Input) => Promise<Result>) =>
+    (input: Input): Promise<Result> => {
+      const nodeName = (input as Input | null)?.nodeName;
+      if (!isNodeName(nodeName)) throw ApplicationFailure.nonRetryable('nodeName is not a node name', 'BadInput');
+      return runAs(base, nodeWorkflowId(nodeName), nodeName, (context) => work(context, input));
+    };
+
+  const step = <Result>(work: (context: Context, attempt: Attempt) => Promise<Result>): Step<Result> =>
+    forNode(async (context, { nodeName, id }: Attempt) => {
+      const attempt = { nodeName, id: String(id) };
+      const stopTimer = base.metrics?.stepSeconds.startTimer({ step: Activity.current().info.activityType });
+      try {
+        const result = await work(context, attempt);
+        stopTimer?.();
+        return result;
+      } catch (error) {
+        if (!(error instanceof Setback)) throw error;
+        await recordSetback(context, attempt, error.outcome);
+        throw ApplicationFailure.nonRetryable(error.message, error.outcome.reason);
+      }
+    });
+
+  const wasTerminated = async (runId: string): Promise<boolean> =>
+    (await temporal.statusOf(execution().workflowId, runId)) === 'TERMINATED';
+
+  return {
+    steer: (known) => runAs(base, FLEET_WORKFLOW_ID, undefined, ({ signal }) => steersman.steer(known, signal)),
+    nextStep: forNode(nextStep),
+    allowRetry: forNode((context, node) => allowRetry(context, node, commandId())),
+    stage: forNode((context, node) => stage(context, node, commandId())),
+    cordon: step((context, attempt) => cordon(context, attempt, { runId: execution().runId, wasTerminated })),
+    standBy: step(standBy),
+    drain: step(drain),
+    activate: step(activate),
+    reboot: step(reboot),
+    awaitBoot: step(awaitBoot),
+    awaitOverdueBoot: step(awaitOverdueBoot),
+    awaitDaemons: step(awaitDaemons),
+    uncordon: step(uncordon),
+    verify: step((context, attempt) => verify(context, attempt, gateKeeper)),
+    finish: step((context, attempt) => finish(context, attempt, CANCELLED)),
+  };
+}

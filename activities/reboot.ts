@@ -1,0 +1,104 @@
+/** The two steps that make a drained node boot its new version. Neither trusts that the steps before it have run. */
+import { mustLeave } from '../domain/drain/pods.js';
+import { awaitsReboot, type Outcome } from '../domain/hold.js';
+import type { Attempt } from '../domain/messages.js';
+import { interrupted } from '../domain/permission.js';
+import { answer } from '../domain/shadow.js';
+import { iso } from '../domain/time.js';
+import { orderExpiry } from '../domain/verdict.js';
+import { answerTimeoutMs, awaitAnswer, post } from './commands.js';
+import type { Context } from './context.js';
+import { emptyNode } from './drain.js';
+import {
+  announce,
+  editHold,
+  expectPermission,
+  expectStillPermitted,
+  peekHold,
+  readHold,
+  Setback,
+  type Held,
+} from './holds.js';
+
+async function expectPermissionNow(context: Context, { node, hold }: Held): Promise<void> {
+  expectPermission(context, await context.kube.records.readState(), node, hold.id, hold.from);
+}
+
+export async function activate(context: Context, attempt: Attempt): Promise<void> {
+  const patienceMs = answerTimeoutMs(context.config.current);
+  await emptyNode(context, attempt);
+  // The step is on record before the command exists, so whoever gives the node back knows to disarm it.
+  const { node, hold, changed } = await editHold(context, attempt, async (held) => {
+    if (held.hold.step !== 'Draining') return undefined;
+    await expectPermissionNow(context, held);
+    return {
+      hold: { ...held.hold, step: 'Activating', blockedBy: undefined, deadline: iso(Date.now() + 2 * patienceMs) },
+    };
+  });
+  if (hold.orderedAt) return;
+  const { id, version, bootId } = hold;
+  if (changed) announce(context, node, id, 'UpdateDrained', 'drained');
+
+  const command = {
+    id: `${id}-activate`,
+    action: 'activate',
+    version,
+    bootId,
+    expiresAt: Date.parse(hold.deadline),
+  } as const;
+  const posted = await post(context, node, command, async () => {
+    const current = (await readHold(context, attempt)).hold;
+    return current.step === 'Activating' && !current.outcome;
+  });
+  const stillPermitted = async (): Promise<void> => expectStillPermitted(context, await peekHold(context, attempt));
+  const { state, error } = posted
+    ? await awaitAnswer(context, node, command.id, stillPermitted)
+    : { state: 'void', error: '' };
+  if (state === 'done') return announce(context, node, id, 'UpdateActivated', `activated ${version}`);
+  const failed: Outcome = {
+    reason: 'ActivateFailed',
+    message: `${version} could not be activated: ${error}`,
+    retry: 'backoff',
+  };
+  throw new Setback(state === 'void' ? interrupted('The node changed during the activation.') : failed);
+}
+
+/** Returns the time by which the node must be back. */
+export async function reboot(context: Context, attempt: Attempt): Promise<number> {
+  const { records, pods } = context.kube;
+  await emptyNode(context, attempt);
+  // This write and a release are both conditional on the Node, so only one of them can win.
+  const { node, hold, changed } = await editHold(context, attempt, async (held) => {
+    if (held.hold.orderedAt) return undefined;
+    const [shadow] = await Promise.all([records.readShadow(held.node), expectPermissionNow(context, held)]);
+    const activated = shadow?.spec.command?.id === `${attempt.id}-activate` && answer(shadow)?.state === 'done';
+    if (!activated || !held.node.ready) throw new Setback(interrupted('The node is not ready for its reboot.'));
+    const now = Date.now();
+    return {
+      hold: {
+        ...held.hold,
+        step: 'Rebooting',
+        orderedAt: iso(now),
+        deadline: iso(now + context.config.current.reboot.nodeTimeout),
+      },
+    };
+  });
+  const { id, version, bootId } = hold;
+
+  const command = { id: `${id}-reboot`, action: 'reboot', version, bootId, expiresAt: orderExpiry(hold) } as const;
+  const stillSafe = async (): Promise<boolean> => {
+    const [now, present] = await Promise.all([readHold(context, attempt), pods.on(node.name)]);
+    const drained = !present.some((pod) => mustLeave(pod, now.hold.evictOnce));
+    return drained && awaitsReboot(now.hold) && now.node.cordonedBy === 'gantry' && now.node.bootId === bootId;
+  };
+  // Only ever on top of its activation: once withdrawn, an order is not posted again.
+  const posted = await post(
+    context,
+    node,
+    command,
+    async (current) => current?.id === `${id}-activate` && (await stillSafe()),
+  );
+  if (posted) announce(context, node, id, 'UpdateRebooting', `ordered the reboot into ${version}`);
+  else if (changed) context.log.warn('the node changed at the last moment, so the reboot order was not sent');
+  return Date.parse(hold.deadline);
+}

@@ -1,0 +1,48 @@
+import type { Hold } from '../domain/hold.js';
+import type { Attempt } from '../domain/messages.js';
+import { interrupted } from '../domain/permission.js';
+import { shortList } from '../domain/text.js';
+import { SECOND } from '../domain/time.js';
+import { awaitsAgent, verdict } from '../domain/verdict.js';
+import { shortfalls } from '../domain/workloads.js';
+import { topics } from '../kube/changes.js';
+import type { Context } from './context.js';
+import type { GateKeeper } from './gate.js';
+import { editHold, peekShadow, readHold, Setback, watchHold } from './holds.js';
+
+/** The displaced workloads that are still short. One that was scaled down or replaced meanwhile is not waited for. */
+async function stillShort({ kube }: Context, hold: Hold): Promise<string[]> {
+  const short = await Promise.all(
+    shortfalls(kube.cache.cluster, hold).map(async ({ key, ready, fewerPods }) => {
+      const wanted = fewerPods ? await kube.pods.wantedReplicas(key) : undefined;
+      return wanted !== undefined && ready >= wanted ? [] : [key];
+    }),
+  );
+  return short.flat();
+}
+
+/** Holds the slot until the agent, the workloads and the operator's gate are back, and records the verdict. */
+export async function verify(context: Context, attempt: Attempt, gateKeeper: GateKeeper): Promise<void> {
+  const { workloads } = (await readHold(context, attempt)).hold;
+  const workloadTopics = workloads.map(({ key }) => topics.workload(key));
+  const outcome = await watchHold(
+    context,
+    attempt,
+    async ({ node, hold }) => {
+      if (hold.outcome) return hold.outcome;
+      if (hold.step !== 'Verifying') throw new Setback(interrupted('The node has not returned.'));
+      const overdue = Date.now() > Date.parse(hold.deadline);
+      const short = await stillShort(context, hold);
+      const shadow = peekShadow(context, node);
+      const awaited = [...short, ...(awaitsAgent(node, shadow) ? ['the agent'] : [])];
+      context.showProgress?.(`Waiting for ${shortList(awaited) || 'rollout.gate'}.`);
+      if (awaited.length > 0 && !overdue) return undefined;
+      const gate = await gateKeeper.read(SECOND);
+      if (gate.state !== 'open' && !overdue) return undefined;
+      if (short.length > 0) context.log.warn(`verify.timeout passed while waiting for ${shortList(short)}`);
+      return verdict(node, hold, shadow, gate);
+    },
+    workloadTopics,
+  );
+  await editHold(context, attempt, ({ hold }) => (hold.outcome ? undefined : { hold: { ...hold, outcome } }));
+}

@@ -1,0 +1,29 @@
+import {
+  ApplicationFailure,
+  continueAsNew,
+  defineQuery,
+  setCurrentDetails,
+  setHandler,
+  workflowInfo,
+} from '@temporalio/workflow';
+import { STATUS_QUERY, type FleetReport } from '../domain/messages.js';
+import { FLEET_WORKFLOW_ID } from '../domain/names.js';
+import { markdownCode } from '../domain/text.js';
+import { clock } from '../domain/time.js';
+import { step } from './steps.js';
+
+/** Keeps exactly one planner running. The cluster snapshot stays inside the activity; only decisions come back. */
+export async function steerFleet(): Promise<never> {
+  if (workflowInfo().workflowId !== FLEET_WORKFLOW_ID) {
+    throw ApplicationFailure.nonRetryable(`the workflow id must be ${FLEET_WORKFLOW_ID}`, 'BadInput');
+  }
+  let report: FleetReport = { headline: 'Starting', admitted: [], phases: {} };
+  setHandler(defineQuery<FleetReport>(STATUS_QUERY), () => report, { description: 'The last decision.' });
+
+  while (!workflowInfo().continueAsNewSuggested) {
+    report = await step('Watch the cluster, plan, and grant slots').steer(report.headline);
+    const phases = Object.entries(report.phases).map(([phase, count]) => `- ${markdownCode(`${phase}: ${count}`)}`);
+    setCurrentDetails([`${markdownCode(report.headline)} (as of ${clock(Date.now())})`, '', ...phases].join('\n'));
+  }
+  return continueAsNew<typeof steerFleet>();
+}

@@ -1,0 +1,2 @@
+export { steerFleet } from './fleet.js';
+export { updateNode } from './node-update.js';

@@ -1,0 +1,102 @@
+import { ApplicationFailure, CancellationScope, makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
+import { readShown, type Attempt, type NextStep, type NodeRef, type Shown } from '../domain/messages.js';
+import { isNodeName, nodeWorkflowId } from '../domain/names.js';
+import { Inbox } from './inbox.js';
+import { deadline, finishesBefore, isSetback, step } from './steps.js';
+
+type Input = NodeRef & { shown?: Shown };
+
+/** Stays open until its node needs nothing more, through any number of attempts. */
+export async function updateNode(input: Input | undefined): Promise<Shown> {
+  const nodeName = input?.nodeName;
+  if (!isNodeName(nodeName) || workflowInfo().workflowId !== nodeWorkflowId(nodeName)) {
+    throw ApplicationFailure.nonRetryable('the workflow id must be node-update-<nodeName>', 'BadInput');
+  }
+  const inbox = new Inbox(nodeName);
+  const carriedOver = readShown(input?.shown);
+  if (carriedOver) inbox.show(carriedOver);
+
+  for (;;) {
+    const next = await awaitTurn(inbox);
+    if (next.step === 'done') {
+      inbox.show(next.shown);
+      return next.shown;
+    }
+    if (next.step === 'stage') await step(`Download ${next.version} while the node serves`).stage({ nodeName });
+    else await runAttempt(next.attempt, next.version, inbox);
+  }
+}
+
+/** The runbook. Each step skips what Kubernetes shows as done, so a new workflow resumes by starting from the top. */
+async function runAttempt(attempt: Attempt, version: string, inbox: Inbox): Promise<void> {
+  try {
+    inbox.enter('Draining', 'Cordoning and evicting pods.', version);
+    const drainFrom = await step('Check that the drain can finish, and cordon').cordon(attempt);
+    if (drainFrom !== undefined) await leaveLoadBalancers(attempt, drainFrom);
+    await drain(attempt, inbox);
+
+    // Only now, because any reboot installs an activated image.
+    inbox.enter('Activating', 'Drained; activating the update.', version);
+    await step(`Activate ${version}`).activate(attempt);
+
+    // A reboot cannot be recalled, so from here the node is always seen through to a verdict.
+    await CancellationScope.nonCancellable(async () => {
+      const backBy = await step('Order the reboot').reboot(attempt);
+      inbox.enter('Rebooting', 'Waiting for the node to return.', version);
+      const healthyBy = await awaitReturn(attempt, backBy);
+
+      inbox.enter('Verifying', 'Rebooted; returning the node to service.', version);
+      await finishesBefore(deadline(healthyBy, 'reboot.agentTimeout'), () =>
+        step('Await the agent and DaemonSet pods').awaitDaemons(attempt),
+      );
+      await step('Uncordon').uncordon(attempt);
+      await step('Await the displaced workloads, and judge').verify(attempt);
+    });
+  } catch (error) {
+    // The step has recorded its setback, and the workflow stays open for the next try.
+    if (!isSetback(error)) throw error;
+  } finally {
+    inbox.take(); // A retry sent before the attempt ended is not a retry of its outcome.
+    await CancellationScope.nonCancellable(() => step('Undo all marks and free the slot').finish(attempt));
+  }
+}
+
+/** Waits on signals, at no cost in history, until there is something to do. */
+async function awaitTurn(inbox: Inbox): Promise<Exclude<NextStep, { step: 'wait' }>> {
+  const { nodeName } = inbox;
+  for (;;) {
+    if (inbox.take()) await step('Clear the backoff').allowRetry({ nodeName });
+    if (workflowInfo().continueAsNewSuggested && !inbox.hasNews) {
+      await makeContinueAsNewFunc<typeof updateNode>({})({ nodeName, shown: inbox.shown });
+    }
+    const next = await step('See what is next').nextStep({ nodeName });
+    if (next.step === 'wait') await inbox.news();
+    else if (next.step !== 'done' || !inbox.hasNews) return next;
+  }
+}
+
+async function leaveLoadBalancers(attempt: Attempt, until: number): Promise<void> {
+  await finishesBefore(deadline(until, 'drain.loadBalancerWait'), () =>
+    step('Watch for a reason to stop').standBy(attempt),
+  );
+}
+
+/** A retry starts the drain afresh, which tries every refused eviction at once. */
+async function drain(attempt: Attempt, inbox: Inbox): Promise<void> {
+  for (let drained = false; !drained;) {
+    drained = await finishesBefore(
+      () => inbox.retry(),
+      () => step('Evict pods').drain(attempt),
+    );
+  }
+}
+
+/** Resolves with the agent's deadline once the node is on a new boot, however long that takes. */
+async function awaitReturn(attempt: Attempt, backBy: number): Promise<number> {
+  let healthyBy: number | undefined;
+  await finishesBefore(deadline(backBy, 'reboot.nodeTimeout'), async () => {
+    healthyBy = await step('Await a new boot').awaitBoot(attempt);
+  });
+  // Timers run on through an outage, so this looks again before it judges.
+  return healthyBy ?? step('Overdue: is the node lost, or did it never reboot?').awaitOverdueBoot(attempt);
+}

@@ -1,0 +1,49 @@
+/** How the workflows call activities and keep time. */
+import {
+  ActivityFailure,
+  ApplicationFailure,
+  CancellationScope,
+  isCancellation,
+  proxyActivities,
+  sleep,
+} from '@temporalio/workflow';
+import type { Activities } from '../activities/index.js';
+
+/**
+ * Activities with a label for the web UI. Each is idempotent and retried without limit, and ends an attempt by failing
+ * for good. All of them heartbeat, so the heartbeat timeout is what notices a dead worker.
+ */
+export const step = (summary: string): Activities =>
+  proxyActivities<Activities>({
+    summary,
+    startToCloseTimeout: '30d',
+    heartbeatTimeout: '8s',
+    retry: { initialInterval: '500ms', maximumInterval: '4s' },
+  });
+
+export const isSetback = (error: unknown): boolean =>
+  error instanceof ActivityFailure && error.cause instanceof ApplicationFailure;
+
+/** Runs `work` until `interruption` resolves, and says whether it finished. The loser is cancelled. */
+export async function finishesBefore(
+  interruption: () => Promise<unknown>,
+  work: () => Promise<unknown>,
+): Promise<boolean> {
+  const scope = new CancellationScope();
+  const quietly = (error: unknown): void => {
+    if (!isCancellation(error) && !isSetback(error)) throw error;
+  };
+  try {
+    return await scope.run(() => {
+      const rivals = [work().then(() => true), interruption().then(() => false)];
+      for (const rival of rivals) rival.catch(quietly);
+      return Promise.race(rivals);
+    });
+  } finally {
+    scope.cancel();
+  }
+}
+
+/** A durable timer. Deadlines are kept in Kubernetes, so a workflow that takes over from a lost one keeps them. */
+export const deadline = (at: number, summary: string) => (): Promise<void> =>
+  sleep(Math.max(1, at - Date.now()), { summary });
