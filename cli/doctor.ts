@@ -1,0 +1,179 @@
+/** Looks for what keeps a fleet from updating. A check that cannot be made says so, and the others still run. */
+import type { V1ConfigMap, V1PersistentVolumeClaim, V1Secret, V1SubjectAccessReview } from '@kubernetes/client-node';
+import { X509Certificate } from 'node:crypto';
+import { snapshot } from '../activities/context.js';
+import { impossibleBudgets } from '../domain/drain/forecast.js';
+import { CA_MAP, LABEL_COMMAND, OPT_IN_LABEL, OPT_IN_VALUE } from '../domain/names.js';
+import { overview } from '../domain/overview.js';
+import { brupopObstacle } from '../domain/plan/admission.js';
+import { errorMessage, lines, plainLines, plural, shortList } from '../domain/text.js';
+import { clock, DAY } from '../domain/time.js';
+import { paths } from '../kube/paths.js';
+import { EXIT, indent, paint, type Result } from './output.js';
+import type { Session } from './session.js';
+import { ownPods, temporalProblem } from './temporal-link.js';
+
+interface Finding {
+  level: 'ok' | 'warn' | 'fail';
+  message: string;
+}
+
+type Check = (session: Session) => Finding | Promise<Finding>;
+
+const ok = (message: string): Finding => ({ level: 'ok', message });
+const warn = (message: string): Finding => ({ level: 'warn', message });
+const fail = (message: string): Finding => ({ level: 'fail', message });
+
+const config: Check = ({ configProblem, config: { current } }) =>
+  configProblem ? fail(configProblem) : current.warnings.length > 0 ? warn(lines(...current.warnings)) : ok('valid');
+
+const labels: Check = ({ kube }) => {
+  const nodes = kube.cache.cluster.nodes.all();
+  const managed = nodes.filter((node) => node.managed);
+  const mislabelled = nodes.filter((node) => !node.managed && OPT_IN_LABEL in node.labels).map(({ name }) => name);
+  const foreign = managed.filter(({ osVersion }) => !osVersion).map(({ name }) => name);
+  if (mislabelled.length > 0)
+    return fail(`${OPT_IN_LABEL} must be exactly ${OPT_IN_VALUE}, and is not on ${shortList(mislabelled)}`);
+  if (managed.length === 0) return fail(`no node is labelled\nNext: ${LABEL_COMMAND}`);
+  if (foreign.length > 0) return warn(`labelled, but not running Bottlerocket: ${shortList(foreign)}`);
+  return ok(`${managed.length} of ${plural(nodes.length, 'node')} labelled`);
+};
+
+const agents: Check = (session) => {
+  const quiet = overview(snapshot(session)).nodes.filter(({ reason }) =>
+    ['AgentMissing', 'AgentSilent', 'AgentLost'].includes(reason ?? ''),
+  );
+  if (quiet.length === 0) return ok('none is missing');
+  return fail(
+    `no word from ${shortList(quiet.map(({ name }) => name))}\nNext: kubectl -n ${session.kube.namespace} describe daemonset gantry-agent`,
+  );
+};
+
+const updateChecks: Check = ({ kube }) => {
+  const failing = kube.cache.cluster.shadows.all().filter(({ status }) => status.host?.check?.ok === false);
+  if (failing.length === 0) return ok('none is failing');
+  return fail(
+    `failing on ${shortList(failing.map(({ nodeName }) => nodeName))}: ${failing[0]?.status.host?.check?.error}\nNext: check their egress`,
+  );
+};
+
+const rbac: Check = async ({ kube: { client, namespace }, config: { current } }) => {
+  const shadows = { group: 'brupop.bottlerocket.aws', resource: 'bottlerocketshadows', namespace };
+  const { enabled, namespaces } = current.drain.crashLoopOverride;
+  const needs: [string, Record<string, string | undefined>][] = [
+    ['worker', { verb: 'patch', resource: 'nodes' }],
+    ['worker', { verb: 'watch', resource: 'nodes' }],
+    ['worker', { verb: 'watch', resource: 'pods' }],
+    ['worker', { verb: 'create', resource: 'pods', subresource: 'eviction' }],
+    ['worker', { verb: 'watch', group: 'policy', resource: 'poddisruptionbudgets' }],
+    ['worker', { verb: 'patch', resource: 'configmaps', name: 'gantry-state', namespace }],
+    ['worker', { verb: 'patch', ...shadows }],
+    ['apiserver', { verb: 'create', group: 'authentication.k8s.io', resource: 'tokenreviews' }],
+    ['apiserver', { verb: 'patch', ...shadows, subresource: 'status' }],
+  ];
+  if (enabled) needs.push(['worker', { verb: 'delete', resource: 'pods', namespace: namespaces[0] }]);
+  const missing = await Promise.all(
+    needs.map(async ([account, resourceAttributes]) => {
+      const spec = { user: `system:serviceaccount:${namespace}:gantry-${account}`, resourceAttributes };
+      const { status } = await client.create<V1SubjectAccessReview>(paths.accessReviews, { spec });
+      const { verb, resource, subresource } = resourceAttributes;
+      return status?.allowed
+        ? []
+        : [`the ${account} may not ${verb} ${resource}${subresource ? `/${subresource}` : ''}`];
+    }),
+  );
+  return missing.flat().length === 0
+    ? ok('sufficient')
+    : fail(lines(...missing.flat(), "Next: restore the chart's RBAC with helm upgrade"));
+};
+
+const temporal: Check = async (session) => {
+  const { client, namespace } = session.kube;
+  const problem = await temporalProblem(session);
+  if (!problem) return ok('reachable, and the fleet workflow runs');
+  const claim = await client.find<V1PersistentVolumeClaim>(paths.claims(namespace, 'gantry-temporal'));
+  return claim?.status?.phase === 'Pending'
+    ? fail(
+        'its volume claim is Pending\nNext: set temporal.persistence.storageClass, or temporal.persistence.enabled=false',
+      )
+    : fail(`${problem}\nNext: kubectl -n ${namespace} get pods`);
+};
+
+const pods: Check = async (session) => {
+  const own = [...(await ownPods(session, 'worker')), ...(await ownPods(session, 'apiserver'))];
+  const unready = own.filter(({ ready }) => !ready).map(({ name }) => name);
+  if (own.length === 0) return warn('no worker or apiserver runs in the cluster');
+  return unready.length === 0
+    ? ok(`${own.length} Ready`)
+    : fail(`not Ready: ${shortList(unready)}\nNext: kubectl -n ${session.kube.namespace} logs ${unready[0]}`);
+};
+
+const certificate: Check = async ({ kube: { client, namespace }, config: { current } }) => {
+  const { secretName } = current.tls;
+  const pem = secretName
+    ? Buffer.from(
+        (await client.find<V1Secret>(paths.secrets(namespace, secretName)))?.data?.['tls.crt'] ?? '',
+        'base64',
+      ).toString()
+    : (await client.find<V1ConfigMap>(paths.configMaps(namespace, CA_MAP)))?.data?.['ca.crt'];
+  const bundle = pem?.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
+  const newest = secretName ? bundle[0] : bundle.at(-1);
+  if (!newest)
+    return fail(secretName ? `the Secret ${secretName} has no tls.crt` : 'the apiserver has not issued one yet');
+  const parsed = new X509Certificate(newest);
+  const name = `gantry-apiserver.${namespace}.svc`;
+  const expiresAt = parsed.validToDate.getTime();
+  if (!parsed.checkHost(name)) return fail(`it is not valid for ${name}`);
+  if (expiresAt < Date.now()) return fail(`expired at ${clock(expiresAt)}`);
+  return (secretName && expiresAt < Date.now() + 14 * DAY ? warn : ok)(`valid until ${clock(expiresAt)}`);
+};
+
+const budgets: Check = ({ kube }) => {
+  const impossible = impossibleBudgets(kube.cache.cluster.budgets.all());
+  return impossible.length === 0
+    ? ok('each can be met')
+    : warn(`these never allow an eviction, even with every pod healthy: ${shortList(impossible, 10)}`);
+};
+
+const capacity: Check = ({ kube }) => {
+  const usable = kube.cache.cluster.nodes
+    .all()
+    .filter(({ ready, cordonedBy }) => ready && cordonedBy !== 'other').length;
+  return usable >= 2
+    ? ok(`${usable} usable nodes`)
+    : warn(`too few nodes (${usable} usable): evicted pods have nowhere to go until the reboot is over`);
+};
+
+const brupop: Check = (session) => {
+  const obstacle = brupopObstacle(snapshot(session));
+  return obstacle ? fail(obstacle.message) : ok('not running');
+};
+
+const CHECKS = { config, labels, pods, agents, updateChecks, rbac, temporal, certificate, budgets, capacity, brupop };
+const COLOURS = { ok: 'green', warn: 'yellow', fail: 'red' } as const;
+
+export async function doctor(session: Session): Promise<Result> {
+  const checks = await Promise.all(
+    Object.entries(CHECKS).map(async ([name, check]) => {
+      try {
+        return { name, ...(await check(session)) };
+      } catch (error) {
+        return { name, ...warn(`could not be checked: ${errorMessage(error)}`) };
+      }
+    }),
+  );
+  const failed = checks.filter(({ level }) => level === 'fail').length;
+  const rows = checks.map(({ name, level, message }) => {
+    const [first, ...more] = plainLines(message).split('\n');
+    return lines(
+      `${paint(COLOURS[level], level.padEnd(4))}  ${name}: ${first}`,
+      ...more.map((line) => indent(`    ${line}`)),
+    );
+  });
+  const verdict = failed > 0 ? `${plural(failed, 'problem')} found.` : 'No problem found.';
+  return {
+    data: { verdict, checks },
+    text: lines(verdict, ...rows),
+    exitCode: failed > 0 ? EXIT.needsAttention : EXIT.ok,
+  };
+}

@@ -1,0 +1,201 @@
+/** retry, abort and release. Only retry needs Temporal. */
+import { snapshot } from '../activities/context.js';
+import { finish, recordSetback } from '../activities/finish.js';
+import { editHold } from '../activities/holds.js';
+import { seeRebootThrough } from '../activities/watchdog.js';
+import type { NodeView } from '../domain/cluster.js';
+import type { Outcome } from '../domain/hold.js';
+import { RETRY_SIGNAL } from '../domain/messages.js';
+import { overview, type NodeRow } from '../domain/overview.js';
+import { plan } from '../domain/plan/index.js';
+import { tallyFor, withOutcome } from '../domain/shadow.js';
+import { heldNodes } from '../domain/snapshot.js';
+import { errorMessage, lines } from '../domain/text.js';
+import { clock, iso, MINUTE } from '../domain/time.js';
+import { hasRebooted, orderExpiry } from '../domain/verdict.js';
+import { EXIT, indent, UsageError, type Result } from './output.js';
+import { awaitEffect, findNode, whoAmI, type Session } from './session.js';
+import { connectTemporal } from './temporal-link.js';
+
+interface NodeResult {
+  name: string;
+  ok: boolean;
+  message: string;
+}
+
+async function forEach(names: string[], nothingToDo: string, act: (name: string) => Promise<string>): Promise<Result> {
+  const nodes = await Promise.all(
+    names.map((name) =>
+      act(name).then(
+        (message): NodeResult => ({ name, ok: true, message }),
+        (error: unknown): NodeResult => ({ name, ok: false, message: errorMessage(error) }),
+      ),
+    ),
+  );
+  const text = nodes.map(({ name, message }) => `${name}: ${message}`).join('\n') || nothingToDo;
+  return { data: { nodes }, text, exitCode: nodes.every(({ ok }) => ok) ? EXIT.ok : EXIT.failed };
+}
+
+function chosen(
+  session: Session,
+  name: string | undefined,
+  all: boolean | undefined,
+  everyOne: () => string[],
+): string[] {
+  if (Boolean(name) === Boolean(all)) throw new UsageError('name one node, or pass --all');
+  return name ? [findNode(session, name).name] : everyOne();
+}
+
+export async function retry(
+  session: Session,
+  nodeName: string | undefined,
+  { all }: { all?: boolean },
+): Promise<Result> {
+  const rows = (): NodeRow[] => overview(snapshot(session)).nodes;
+  const names = chosen(session, nodeName, all, () =>
+    rows()
+      .filter((row) => row.needsAttention && row.reason !== 'AgentMissing')
+      .map(({ name }) => name),
+  );
+  const temporal = await connectTemporal(session);
+  const { nodes, shadows } = session.kube.cache.cluster;
+  const describe = (name: string): string => {
+    const { status } = plan(snapshot(session)).nodes.find(({ node }) => node.name === name) ?? {};
+    return status
+      ? lines(`${status.phase}${status.reason ? ` (${status.reason})` : ''}`, status.reason && indent(status.message))
+      : 'not labelled for Gantry';
+  };
+  return forEach(names, 'No node needs a retry.', async (name) => {
+    const before = shadows.get(name)?.status.retriedAt;
+    const signalled = await temporal.signal(name, RETRY_SIGNAL).catch((error: unknown) => {
+      throw new Error(`Temporal did not take the signal: ${errorMessage(error)}`);
+    });
+    if (!signalled) return `nothing to retry; it is ${describe(name)}`;
+    await awaitEffect(
+      session,
+      'no worker took the retry',
+      () => nodes.get(name)?.hold !== undefined || shadows.get(name)?.status.retriedAt !== before || undefined,
+    );
+    return `retried; now ${describe(name)}`;
+  });
+}
+
+/** Ends the node's attempt with `outcome`, by the workflow's own steps. */
+async function giveBack(session: Session, { name }: NodeView, outcome: Outcome, force: boolean): Promise<string> {
+  const node = await session.kube.records.readNode(name);
+  if (!node?.hold) return 'Gantry does not hold it, so there is nothing to give back';
+  const attempt = { nodeName: name, id: node.hold.id };
+  if (!node.ready && !force)
+    throw new Error('it is down, and keeps its slot; --force gives up the slot and the cordon');
+  await recordSetback(session, attempt, outcome);
+  const { hold } = await editHold(session, attempt, ({ node: fresh, hold }) => {
+    if (hold.outcome) return undefined;
+    if (hasRebooted(fresh, hold))
+      return {
+        hold: {
+          ...hold,
+          returnedAt: hold.returnedAt ?? iso(Date.now()),
+          outcome: returnedOutcome(fresh, hold.version),
+        },
+      };
+    if (Date.now() < orderExpiry(hold))
+      throw new Error(`its reboot has been ordered, and may start until ${clock(orderExpiry(hold))}`);
+    if (!force) throw new Error('it may be shutting down; --force gives it back all the same');
+    return { hold: { ...hold, outcome } };
+  }).catch(async (error: unknown) => {
+    // The workflow has seen the setback, and was quicker.
+    if ((await session.kube.records.readNode(name))?.hold?.id === attempt.id) throw error;
+    return { hold: undefined };
+  });
+  if (hold) await finish(session, attempt, outcome, { evenIfDown: force && !node.ready });
+  const after = await session.kube.records.readNode(name);
+  return after?.cordonedBy ? 'released; it stays cordoned, at the wish of someone else' : 'back in service';
+}
+
+function returnedOutcome({ osVersion }: NodeView, version: string): Outcome {
+  return osVersion === version
+    ? { message: `Updated to ${version}, and released by hand.`, retry: 'now' }
+    : {
+        reason: 'BootFallback',
+        message: `The node rebooted into ${osVersion} instead of ${version}.`,
+        retry: 'backoff',
+      };
+}
+
+export async function release(
+  session: Session,
+  nodeName: string | undefined,
+  { all, force = false }: { all?: boolean; force?: boolean },
+): Promise<Result> {
+  const names = chosen(session, nodeName, all, () => heldNodes(session.kube.cache.cluster).map(({ name }) => name));
+  const outcome: Outcome = {
+    reason: 'Aborted',
+    message: `${await whoAmI(session)} released the node.`,
+    retry: 'backoff',
+  };
+  return forEach(names, 'Gantry holds no node.', (name) => giveBack(session, findNode(session, name), outcome, force));
+}
+
+/** Like release, but the node then waits for a retry, and it also works before the cordon. */
+export async function abort(session: Session, nodeName: string): Promise<Result> {
+  const { records } = session.kube;
+  const node = findNode(session, nodeName);
+  const outcome: Outcome = {
+    reason: 'Aborted',
+    message: `${await whoAmI(session)} aborted the update.`,
+    retry: 'manual',
+  };
+  return forEach([node.name], '', async (name) => {
+    const target = plan(snapshot(session)).nodes.find((planned) => planned.node.name === name)?.target;
+    if (!target) return 'no update is due, so there is nothing to abort';
+    if (node.hold?.orderedAt && !node.hold.outcome)
+      throw new Error('its reboot has been ordered, and cannot be recalled');
+    await records.updateShadow(node, 'status', (shadow) =>
+      node.hold
+        ? {}
+        : { tally: withOutcome(tallyFor(shadow, target), outcome, false, session.config.current, Date.now()) },
+    );
+    // Read after that write: a slot that the fleet granted just before it is given up too.
+    const grant = (await records.readState()).grants[node.uid];
+    if (grant) await recordSetback(session, { nodeName: name, id: grant.id }, outcome);
+    await giveBack(session, node, outcome, false);
+    return `aborted and in service; it stays on its version until gantry retry ${name}`;
+  });
+}
+
+/** The chart's pre-delete hook. A reboot that has been ordered is waited for, up to its deadline. */
+export async function prepareUninstall(session: Session): Promise<Result> {
+  const { records, cache } = session.kube;
+  const pause = { by: 'helm', why: 'Gantry is being uninstalled', at: iso(Date.now()), leaving: true };
+  const grants = await records.updateState((state) => Object.assign(state, { pause }).grants);
+  const outcome: Outcome = { reason: 'Paused', message: pause.why, retry: 'now' };
+  await Promise.all(
+    Object.values(grants).map(({ node, id }) => recordSetback(session, { nodeName: node, id }, outcome)),
+  );
+  await cache.load(['nodes']);
+
+  const result = await forEach(
+    heldNodes(cache.cluster).map(({ name }) => name),
+    'Gantry holds no node.',
+    async (name) => {
+      const node = findNode(session, name);
+      if (node.hold?.orderedAt) {
+        const signal = AbortSignal.timeout(Math.max(0, Date.parse(node.hold.deadline) - Date.now()) + 1000);
+        await seeRebootThrough({ ...session, signal }, { nodeName: name, id: node.hold.id }).catch((error: unknown) => {
+          if (!signal.aborted) throw error;
+        });
+      }
+      return giveBack(session, node, outcome, true);
+    },
+  );
+
+  const borrowers = (): string[] =>
+    cache.cluster.shadows
+      .all()
+      .filter(({ spec }) => spec.settings)
+      .map(({ nodeName }) => nodeName);
+  const giveUpAt = Date.now() + MINUTE / 2;
+  await cache.changes.until(['any'], () => borrowers().length === 0 || Date.now() > giveUpAt || undefined);
+  const left = borrowers().map((name) => `${name}: its version-lock or ignore-waves could not be put back`);
+  return { ...result, text: lines(result.text, ...left) };
+}

@@ -1,0 +1,176 @@
+import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
+import { readFileSync } from 'node:fs';
+import { errorMessage } from '../domain/text.js';
+import { MINUTE, parseDuration } from '../domain/time.js';
+import { ALL_KINDS, type Kind } from '../kube/cache.js';
+import { checkConfig } from './check-config.js';
+import { demo } from './demo.js';
+import { doctor } from './doctor.js';
+import { pause, resume, rollback } from './fleet-commands.js';
+import { abort, prepareUninstall, release, retry } from './node-commands.js';
+import { EXIT, render, UsageError, type Result } from './output.js';
+import { openSession, type GlobalOptions, type Session } from './session.js';
+import { explain, preview, status, type StatusOptions } from './status.js';
+import { ui } from './ui.js';
+
+/** Listing every pod is slow in a large cluster, so only the commands that plan do it. */
+const WITHOUT_PODS: Kind[] = ['nodes', 'shadows', 'state'];
+
+function duration(text: string): number {
+  const ms = parseDuration(text);
+  if (!ms || ms >= 2 ** 31) throw new InvalidArgumentError('Allowed: a duration such as 30s or 5m.');
+  return ms;
+}
+
+function port(text: string): number {
+  if (!/^\d+$/.test(text) || Number(text) > 65535) throw new InvalidArgumentError('Allowed: a port number.');
+  return Number(text);
+}
+
+function buildProgram(done: (result: Result | number) => void): Command {
+  const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
+    version: string;
+  };
+  const program = new Command('gantry')
+    .description('See and steer the updates of Bottlerocket nodes.')
+    .version(version)
+    .option('-n, --namespace <name>', "Gantry's namespace (default: GANTRY_NAMESPACE, or wherever it is installed)")
+    .addOption(new Option('-o, --output <format>', 'output format').choices(['text', 'json']).default('text'))
+    .addOption(
+      new Option('--timeout <duration>', 'how long to wait for a request to take effect')
+        .argParser(duration)
+        .default(3 * MINUTE, '3m'),
+    )
+    .option('--kubeconfig <file>', 'as in kubectl')
+    .option('--context <name>', 'as in kubectl')
+    .option('--cluster <name>', 'as in kubectl')
+    .option('--user <name>', 'as in kubectl')
+    .option('-s, --server <url>', 'as in kubectl')
+    .option('--token <token>', 'as in kubectl')
+    .configureHelp({ showGlobalOptions: true })
+    .addHelpText(
+      'after',
+      '\nExamples:\n  gantry status\n  gantry explain NODE\n\nExit codes: 0 done, 1 failed, 2 wrong usage, 3 something needs attention.',
+    )
+    .exitOverride();
+
+  const command = (usage: string, description: string, ...examples: string[]): Command =>
+    program
+      .command(usage)
+      .description(description)
+      .addHelpText('after', `\nExamples:\n${examples.map((line) => `  gantry ${line}`).join('\n')}`);
+  const look = (kinds: Kind[]): Promise<Session> => openSession(program.opts<GlobalOptions>(), kinds);
+  const follow = (kinds: Kind[]): Promise<Session> =>
+    openSession(program.opts<GlobalOptions>(), kinds, { watch: true });
+
+  command(
+    'status',
+    'Show the fleet, with the nodes that need a person on top.',
+    'status --watch',
+    "status -o json | jq '.nodes[]'",
+  )
+    .option('-w, --watch', 'keep showing it')
+    .option('--all', 'list every node')
+    .option('--exit-code', 'exit with 3 if a node needs attention or a release is halted')
+    .action(async (options: StatusOptions) =>
+      done(await status(await (options.watch ? follow : look)(WITHOUT_PODS), options)),
+    );
+  command(
+    'explain <node>',
+    "Show a node's timeline, why it is not moving, and what to run next.",
+    'explain ip-10-0-1-7',
+  ).action(async (node: string) => done(explain(await look(WITHOUT_PODS), node)));
+  command('plan', 'Show what would happen, in which order, and what would block. Changes nothing.', 'plan').action(
+    async () => done(preview(await look(ALL_KINDS))),
+  );
+  command('doctor', 'Check the installation and the cluster. Exits with 3 if it finds a problem.', 'doctor').action(
+    async () => done(await doctor(await look(ALL_KINDS))),
+  );
+  command('ui', 'Serve the bundled Temporal web UI on loopback.', 'ui', 'ui --port 8233')
+    .addOption(new Option('--port <number>', 'local port').argParser(port).default(0, 'a free one'))
+    .action(async (options: { port: number }) => done(await ui(await look([]), options)));
+
+  command('retry [node]', 'Try a waiting or failed update again now.', 'retry ip-10-0-1-7', 'retry --all')
+    .option('--all', 'every node that needs attention')
+    .action(async (node: string | undefined, options: object) =>
+      done(await retry(await follow(ALL_KINDS), node, options)),
+    );
+  command('abort <node>', "Stop a node's update and keep it on its version until a retry.", 'abort ip-10-0-1-7').action(
+    async (node: string) => done(await abort(await follow(ALL_KINDS), node)),
+  );
+  command(
+    'release [node]',
+    'Give a cordoned node back now. Needs neither Temporal nor a worker.',
+    'release ip-10-0-1-7',
+    'release --all',
+  )
+    .option('--all', 'every node that Gantry holds')
+    .option('--force', 'also a node that is down, or whose reboot order has expired')
+    .action(async (node: string | undefined, options: object) =>
+      done(await release(await follow(WITHOUT_PODS), node, options)),
+    );
+  command(
+    'pause',
+    'Start no more updates, and give back the nodes that are not yet activated.',
+    'pause --reason "incident 4711"',
+  )
+    .option('--reason <text>', 'why, for whoever finds it paused')
+    .action(async (options: object) => done(await pause(await follow(WITHOUT_PODS), options)));
+  command(
+    'resume',
+    'End the pause or, if there is none, lift the halt of a release.',
+    'resume',
+    'resume --allow 1.26.0',
+  )
+    .option('--allow <version>', 'allow a version that was rolled back')
+    .action(async (options: object) => done(await resume(await follow(WITHOUT_PODS), options)));
+  command(
+    'rollback',
+    'Deny a bad release, and take its nodes back through the normal drain and reboot.',
+    'rollback',
+    'rollback --to 1.25.0',
+  )
+    .option('--to <version>', 'the version to go back to (default: the one the nodes came from)')
+    .option('--from <version>', 'the bad version (default: the halted one, or else the last one installed)')
+    .action(async (options: object) => done(await rollback(await follow(WITHOUT_PODS), options)));
+
+  command(
+    'check-config <file>',
+    'Check a values file, and show its next windows. Needs no cluster.',
+    'check-config values.yaml',
+  ).action((file: string) => done(checkConfig(file)));
+  command(
+    'demo',
+    'Update a simulated fleet on a real control plane and a real Temporal, on this machine.',
+    'demo',
+    'demo --scenario blocked-drain --keep',
+  )
+    .addOption(
+      new Option('--scenario <name>', 'what to show')
+        .choices(['rollout', 'blocked-drain', 'lost-agent', 'override', 'bad-release'])
+        .default('rollout'),
+    )
+    .option('--keep', 'keep the lab running, to explore it')
+    .action(async (options: { scenario: string }) => done(await demo(options)));
+  program
+    .command('prepare-uninstall', { hidden: true })
+    .action(async () => done(await prepareUninstall(await follow(ALL_KINDS))));
+  return program;
+}
+
+/** Returns the exit code. */
+export async function runCommandLine(): Promise<number> {
+  let exitCode = EXIT.ok;
+  const program = buildProgram((result) => {
+    if (typeof result !== 'number') process.stdout.write(render(result, program.opts<GlobalOptions>().output));
+    exitCode = typeof result === 'number' ? result : (result.exitCode ?? EXIT.ok);
+  });
+  try {
+    await program.parseAsync();
+    return exitCode;
+  } catch (error) {
+    if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.ok : EXIT.usage;
+    process.stderr.write(`gantry: ${errorMessage(error)}\n`);
+    return error instanceof UsageError ? EXIT.usage : EXIT.failed;
+  }
+}

@@ -1,0 +1,115 @@
+/** What a command needs of the cluster, found the way kubectl finds it. */
+import type { KubeConfig, V1ConfigMap, V1SelfSubjectReview } from '@kubernetes/client-node';
+import { distance } from 'fastest-levenshtein';
+import { userInfo } from 'node:os';
+import pino from 'pino';
+import type { Context } from '../activities/context.js';
+import type { NodeView } from '../domain/cluster.js';
+import { parseConfig, type Config } from '../domain/config/index.js';
+import { CONFIG_KEY, CONFIG_MAP, DEFAULT_NAMESPACE } from '../domain/names.js';
+import { errorMessage, oneLine } from '../domain/text.js';
+import type { Kind } from '../kube/cache.js';
+import { hasCode, KubeClient, loadKubeConfig } from '../kube/client.js';
+import { connectKube } from '../kube/index.js';
+import { paths } from '../kube/paths.js';
+import { UsageError } from './output.js';
+
+export interface GlobalOptions {
+  kubeconfig?: string;
+  context?: string;
+  cluster?: string;
+  user?: string;
+  server?: string;
+  token?: string;
+  namespace?: string;
+  output: 'text' | 'json';
+  timeout: number;
+}
+
+export interface Session extends Context {
+  options: GlobalOptions;
+  /** The cluster's config is refused, so the defaults stand in for it here. */
+  configProblem?: string;
+}
+
+function kubeConfigFor({ kubeconfig, context, cluster, user, server, token }: GlobalOptions): KubeConfig {
+  const config = loadKubeConfig(kubeconfig);
+  if (context) config.setCurrentContext(context);
+  const current = config.getContextObject(config.getCurrentContext());
+  if (!current) throw new UsageError(`the kubeconfig has no context "${config.getCurrentContext()}"`);
+  Object.assign(current, cluster && { cluster }, user && { user });
+  Object.assign(config.getCurrentCluster() ?? {}, server && { server });
+  if (token) config.users = [{ name: current.user, token }];
+  return config;
+}
+
+async function findNamespace(config: KubeConfig): Promise<string> {
+  const own = config.getContextObject(config.getCurrentContext())?.namespace;
+  const client = new KubeClient(config);
+  try {
+    const query = { fieldSelector: `metadata.name=${CONFIG_MAP}` };
+    const { items } = await client.list(paths.configMaps(), ({ metadata }: V1ConfigMap) => metadata?.namespace, query);
+    return items.find((namespace) => namespace === own) ?? items[0] ?? DEFAULT_NAMESPACE;
+  } catch (error) {
+    if (hasCode(error, 403)) return own ?? DEFAULT_NAMESPACE;
+    throw error;
+  }
+}
+
+export async function reloadConfig(session: Session): Promise<void> {
+  const { client, namespace } = session.kube;
+  const map = await client.find<V1ConfigMap>(paths.configMaps(namespace, CONFIG_MAP));
+  if (!map) throw new Error(`Gantry is not installed in the namespace ${namespace}; name another with -n`);
+  try {
+    session.config.current = parseConfig(map.data?.[CONFIG_KEY] ?? '');
+    session.configProblem = undefined;
+  } catch (error) {
+    session.configProblem = errorMessage(error);
+  }
+}
+
+export async function openSession(options: GlobalOptions, kinds: Kind[], { watch = false } = {}): Promise<Session> {
+  const kubeConfig = kubeConfigFor(options);
+  const namespace = options.namespace ?? process.env.GANTRY_NAMESPACE ?? (await findNamespace(kubeConfig));
+  const config: { current: Config } = { current: parseConfig('') };
+  const kube = connectKube(kubeConfig, namespace);
+  const session = { kube, config, options, log: pino({ enabled: false }), signal: new AbortController().signal };
+  await reloadConfig(session);
+  // A plain listing first, so that missing rights are an error and not an endless retry.
+  await kube.cache.load(kinds);
+  if (watch) {
+    kube.cache.watch(kinds, session.signal);
+    await kube.cache.whenLive(AbortSignal.timeout(options.timeout));
+  }
+  return session;
+}
+
+export function findNode({ kube }: Session, name: string): NodeView {
+  const { nodes } = kube.cache.cluster;
+  const node = nodes.get(name) ?? nodes.get(name.replace(/^(brs|node-update)-/, ''));
+  if (node) return node;
+  const closeness = (known: string): number => (known.includes(name) ? 0 : distance(name, known));
+  const nearest = nodes
+    .all()
+    .map((one) => one.name)
+    .sort((a, b) => closeness(a) - closeness(b))
+    .slice(0, 3);
+  throw new UsageError(
+    `there is no node "${oneLine(name, 80)}"${nearest.length > 0 ? `; the nearest names are ${nearest.join(', ')}` : ''}`,
+  );
+}
+
+export async function whoAmI({ kube }: Session): Promise<string> {
+  const review = await kube.client.create<V1SelfSubjectReview>(paths.whoAmI, {}).catch(() => undefined);
+  return oneLine(review?.status?.userInfo?.username ?? userInfo().username, 100);
+}
+
+/** Waits, up to `--timeout`, for a request to show its effect. */
+export async function awaitEffect<T>({ kube, options }: Session, what: string, check: () => T | undefined): Promise<T> {
+  const signal = AbortSignal.timeout(options.timeout);
+  try {
+    return await kube.cache.changes.until(['any'], check, { signal, pollMs: 250 });
+  } catch (error) {
+    throw signal.aborted ? new Error(`the request stands, but ${what} within --timeout; try gantry doctor`) : error;
+  }
+}

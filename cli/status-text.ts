@@ -1,0 +1,73 @@
+import { LABEL_COMMAND } from '../domain/names.js';
+import type { NodeRow, Overview } from '../domain/overview.js';
+import { isActive } from '../domain/status.js';
+import { lines, oneLine, shortList } from '../domain/text.js';
+import { clock, formatDuration } from '../domain/time.js';
+import { indent, paint, sections, table } from './output.js';
+
+const MAX_ROWS = 25;
+const MAX_EXPLAINED = 5;
+
+export const ago = (time: string | null, now: number): string =>
+  time ? formatDuration(Math.max(1000, now - Date.parse(time))) : '';
+
+function nodeTable(nodes: NodeRow[], now: number, all: boolean): string {
+  const shown = all ? nodes : nodes.slice(0, MAX_ROWS);
+  const rows = shown.map(({ name, version, targetVersion, phase, reason, since }) => [
+    name,
+    version ?? '?',
+    targetVersion === version ? '' : (targetVersion ?? ''),
+    phase,
+    reason ?? '',
+    ago(since, now),
+  ]);
+  const hidden = [...Map.groupBy(nodes.slice(shown.length), ({ phase, reason }) => reason ?? phase)];
+  return lines(
+    table(['NODE', 'VERSION', 'TARGET', 'PHASE', 'REASON', 'FOR'], rows),
+    hidden.length > 0 &&
+      `... and ${hidden.map(([what, group]) => `${group.length} ${what}`).join(', ')} (--all lists them)`,
+  );
+}
+
+/** One explanation per reason, from its first node. */
+function explanations(nodes: NodeRow[]): string[] {
+  const explained = nodes.filter(
+    ({ phase, reason }) => reason && (reason !== 'Queued' || isActive(phase)) && !['Halted', 'Paused'].includes(reason),
+  );
+  return [...Map.groupBy(explained, ({ reason }) => reason)].slice(0, MAX_EXPLAINED).map(([reason, group]) => {
+    const [first] = group as [NodeRow];
+    const alike = group.every(({ message }) => message === first.message);
+    const heading = `${reason}: ${shortList(group.map(({ name }) => name))}${alike ? '' : ` (shown for ${first.name})`}`;
+    return `${paint(first.needsAttention ? 'red' : 'bold', heading)}\n${indent(first.message)}`;
+  });
+}
+
+export function statusText(fleet: Overview, warnings: string[], now: number, all = false): string {
+  const { verdict, counts, estimatedFinish, nextWindows, pause, halts, nodes } = fleet;
+  const colour =
+    counts.needAttention + halts.length > 0 ? 'red' : counts.upToDate === counts.total ? 'green' : 'yellow';
+  const tallies = [
+    `${counts.upToDate} of ${counts.total} up to date`,
+    counts.updating > 0 && `${counts.updating} updating`,
+    counts.waiting > 0 && `${counts.waiting} waiting`,
+    estimatedFinish && `done in about ${formatDuration(Math.max(1000, Date.parse(estimatedFinish) - now))}`,
+  ];
+  const [stuck] = nodes.filter(({ needsAttention }) => needsAttention);
+  return sections(
+    lines(
+      paint(colour, verdict),
+      counts.total === 0 ? `Next: ${LABEL_COMMAND}` : `Progress: ${tallies.filter(Boolean).join(', ')}`,
+      `Windows:  ${nextWindows.join('\n          ') || 'none, the schedule never opens again'}`,
+      pause !== null &&
+        `Paused:   ${oneLine(`by ${pause?.by} at ${clock(pause?.at ?? now)}: ${pause?.why}`)} (to go on: gantry resume)`,
+      ...halts.map(
+        ({ version, variant, at, evidence }) => `Halted:   ${version} (${variant}) at ${clock(at)}: ${evidence}`,
+      ),
+      halts.length > 0 && 'Next:     gantry rollback to undo it, or gantry resume to carry on',
+      ...warnings.map((warning) => paint('yellow', `Warning:  ${oneLine(warning)}`)),
+    ),
+    nodes.length > 0 && nodeTable(nodes, now, all),
+    ...explanations(nodes),
+    stuck && `More: gantry explain ${stuck.name}`,
+  );
+}

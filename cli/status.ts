@@ -1,0 +1,135 @@
+/** The commands that only look: status, explain and plan. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import { snapshot } from '../activities/context.js';
+import { nodeWorkflowId, OPT_IN_LABEL, OPT_IN_VALUE } from '../domain/names.js';
+import { overview } from '../domain/overview.js';
+import { plan } from '../domain/plan/index.js';
+import { shadowOf } from '../domain/shadow.js';
+import { isActive } from '../domain/status.js';
+import { lines, oneLine, plainLines, plural } from '../domain/text.js';
+import { clock, SECOND } from '../domain/time.js';
+import { EXIT, indent, paint, render, sections, table, type Result } from './output.js';
+import { findNode, reloadConfig, type Session } from './session.js';
+import { ago, statusText } from './status-text.js';
+import { temporalProblem } from './temporal-link.js';
+
+export interface StatusOptions {
+  all?: boolean;
+  watch?: boolean;
+  exitCode?: boolean;
+}
+
+async function warningsOf(session: Session): Promise<string[]> {
+  const temporal = await temporalProblem(session);
+  return [
+    ...(temporal
+      ? [`Temporal is not available (${temporal}). Nothing new starts, and reasons may be out of date.`]
+      : []),
+    ...(session.configProblem ? [`The config is refused: ${session.configProblem}`] : []),
+    ...session.config.current.warnings,
+  ];
+}
+
+function statusResult(session: Session, warnings: string[], { all, exitCode }: StatusOptions): Result {
+  const fleet = overview(snapshot(session));
+  const troubled = exitCode && fleet.counts.needAttention + fleet.halts.length > 0;
+  return {
+    data: { ...fleet, warnings },
+    text: statusText(fleet, warnings, Date.now(), all),
+    exitCode: troubled ? EXIT.needsAttention : EXIT.ok,
+  };
+}
+
+export async function status(session: Session, options: StatusOptions): Promise<Result> {
+  let warnings = await warningsOf(session);
+  if (!options.watch) return statusResult(session, warnings, options);
+
+  const refresh = async (): Promise<void> => {
+    await reloadConfig(session).catch(() => undefined);
+    warnings = await warningsOf(session);
+    setTimeout(() => void refresh(), 5 * SECOND);
+  };
+  setTimeout(() => void refresh(), 5 * SECOND);
+  const redraws = process.stdout.isTTY && session.options.output === 'text';
+  for (let shown = ''; ; await sleep(SECOND)) {
+    const current = session.kube.cache.live
+      ? warnings
+      : [...warnings, 'Kubernetes is not reachable; this is the last known state.'];
+    const result = statusResult(session, current, options);
+    const facts = JSON.stringify({ ...result.data, estimatedFinish: undefined });
+    if (redraws) process.stdout.write(`\x1b[H\x1b[2J${render(result, 'text')}`);
+    else if (facts !== shown) process.stdout.write(`${render(result, session.options.output)}\n`);
+    shown = facts;
+  }
+}
+
+export function explain(session: Session, nodeName: string): Result {
+  const cluster = snapshot(session);
+  const node = findNode(session, nodeName);
+  const row = overview(cluster).nodes.find(({ name }) => name === node.name);
+  if (!row) {
+    const text = `${node.name} is not labelled for Gantry.\nNext: kubectl label node ${node.name} ${OPT_IN_LABEL}=${OPT_IN_VALUE}`;
+    return { data: { name: node.name, managed: false }, text };
+  }
+  const { timeline = [], tally, reportedAt, host } = shadowOf(node, cluster.shadows.get(node.name))?.status ?? {};
+  const heading = `${node.name} is ${row.phase}${row.reason ? ` (${row.reason})` : ''}`;
+  const due = row.targetVersion && row.targetVersion !== row.version ? `, due for ${row.targetVersion}` : '';
+  const text = sections(
+    lines(
+      paint(
+        row.needsAttention ? 'red' : 'bold',
+        row.since ? `${heading} since ${clock(row.since)}, for ${ago(row.since, cluster.now)}.` : `${heading}.`,
+      ),
+      indent(row.message),
+    ),
+    lines(
+      `Version:  ${oneLine(`${row.version ?? 'unknown'}${host ? ` (${host.variant})` : ''}${due}`)}`,
+      `Service:  ${node.ready ? 'Ready' : 'not Ready'}, ${node.cordonedBy ? `cordoned by ${node.cordonedBy === 'gantry' ? 'Gantry' : 'someone else'}` : 'schedulable'}`,
+      `Agent:    ${reportedAt ? `last reported ${ago(reportedAt, cluster.now)} ago` : 'has never reported'}`,
+      tally &&
+        tally.setbacks > 0 &&
+        `Tried:    ${plural(tally.setbacks, 'setback')} and ${plural(tally.reboots, 'reboot')} for ${tally.version}`,
+      `Workflow: ${nodeWorkflowId(node.name)} (gantry ui)`,
+      row.reason !== null && `Manual:   docs/troubleshooting.md#${row.reason.toLowerCase()}`,
+    ),
+    timeline.length > 0 &&
+      table(
+        ['WHEN', 'PHASE', 'REASON'],
+        timeline.map(({ at, phase, reason }) => [clock(at), phase, reason ?? '']),
+      ),
+  );
+  return { data: { ...row, managed: true, workflowId: nodeWorkflowId(node.name), reportedAt, tally, timeline }, text };
+}
+
+/** Runs the worker's own planner on a fresh listing, and writes nothing. */
+export function preview(session: Session): Result {
+  if (session.configProblem) throw new Error(`the config is refused: ${session.configProblem}`);
+  const { nodes, admitted, queue } = plan(snapshot(session));
+  const order = [...admitted, ...queue];
+  const rows = nodes.map(({ node, version, target, status: { phase, reason, message } }) => ({
+    name: node.name,
+    version: version ?? null,
+    targetVersion: target ?? null,
+    position: order.indexOf(node.name) + 1 || null,
+    phase,
+    reason: reason ?? null,
+    message: plainLines(message),
+  }));
+  const inLine = rows.filter(({ position }) => position).sort((a, b) => Number(a.position) - Number(b.position));
+  const updating = rows.filter(({ position, phase }) => !position && isActive(phase));
+  const heldBack = rows.filter(({ position, phase, reason }) => !position && !isActive(phase) && reason);
+  const when = ({ name, phase, reason }: (typeof rows)[number]): string =>
+    admitted.includes(name) ? 'now' : (reason ?? phase);
+  const text = sections(
+    `${plural(inLine.length, 'node')} would be updated, ${updating.length} in progress, ${heldBack.length} held back. Nothing was changed.`,
+    inLine.length > 0 &&
+      table(
+        ['#', 'NODE', 'FROM', 'TO', 'WAITS FOR'],
+        inLine.map((row) => [`${row.position}`, row.name, row.version ?? '?', row.targetVersion ?? '', when(row)]),
+      ),
+    ...heldBack.map(({ name, reason, message }) => `${paint('bold', `${name}: ${reason}`)}\n${indent(message)}`),
+    session.config.current.rollout.gate.url !== '' &&
+      'rollout.gate is asked only by the worker, just before a node starts.',
+  );
+  return { data: { order, nodes: rows }, text };
+}

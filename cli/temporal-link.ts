@@ -1,0 +1,69 @@
+/** Reaches Temporal: at TEMPORAL_ADDRESS, at the configured external address, or through a port-forward to the bundled one. */
+import { PortForward } from '@kubernetes/client-node';
+import { Client, Connection } from '@temporalio/client';
+import { once } from 'node:events';
+import { createServer, type AddressInfo } from 'node:net';
+import { Temporal, temporalConnection } from '../activities/temporal.js';
+import type { PodView } from '../domain/cluster.js';
+import { APP_LABEL, COMPONENT_LABEL, FLEET_WORKFLOW_ID } from '../domain/names.js';
+import { errorMessage } from '../domain/text.js';
+import { paths } from '../kube/paths.js';
+import { podView } from '../kube/views.js';
+import type { Session } from './session.js';
+
+export async function ownPods({ kube }: Session, component: string): Promise<PodView[]> {
+  const labelSelector = `${APP_LABEL}=gantry,${COMPONENT_LABEL}=${component}`;
+  return (await kube.client.list(paths.pods(kube.namespace), podView, { labelSelector })).items;
+}
+
+/** Listens on loopback, and returns the address. Each connection finds the pod anew, since pods move during a rollout. */
+export async function forwardPort(
+  session: Session,
+  component: string,
+  podPort: number,
+  localPort = 0,
+): Promise<string> {
+  const { client, namespace } = session.kube;
+  const readyPod = async (): Promise<string> => {
+    const pod = (await ownPods(session, component)).find(({ ready, deletionAt }) => ready && !deletionAt);
+    if (!pod) throw new Error(`no ${component} pod in ${namespace} is Ready`);
+    return pod.name;
+  };
+  await readyPod();
+  const server = createServer((socket) => {
+    socket.on('error', () => socket.destroy());
+    readyPod()
+      .then((pod) => new PortForward(client.config).portForward(namespace, pod, [podPort], socket, null, socket))
+      .then((tunnel) => (typeof tunnel === 'function' ? tunnel() : tunnel)?.on('close', () => socket.end()))
+      .catch((error: unknown) => {
+        process.stderr.write(`gantry: cannot forward to the ${component} pod: ${errorMessage(error)}\n`);
+        socket.destroy();
+      });
+  });
+  await once(server.listen(localPort, '127.0.0.1'), 'listening');
+  return `127.0.0.1:${(server.address() as AddressInfo).port}`;
+}
+
+const links = new WeakMap<Session, Temporal>();
+
+export async function connectTemporal(session: Session): Promise<Temporal> {
+  const { enabled, address: external, namespace } = session.config.current.temporal;
+  let temporal = links.get(session);
+  if (!temporal) {
+    const address = process.env.TEMPORAL_ADDRESS || (enabled ? await forwardPort(session, 'temporal', 7233) : external);
+    const connection = Connection.lazy({ ...temporalConnection(address), interceptors: [] });
+    temporal = new Temporal(new Client({ connection, namespace: process.env.TEMPORAL_NAMESPACE || namespace }));
+    links.set(session, temporal);
+  }
+  return temporal;
+}
+
+/** Undefined if Temporal answers and runs the fleet workflow. */
+export async function temporalProblem(session: Session): Promise<string | undefined> {
+  try {
+    const running = await (await connectTemporal(session)).isRunning(FLEET_WORKFLOW_ID);
+    return running ? undefined : 'the fleet workflow is not running, so no worker has connected';
+  } catch (error) {
+    return errorMessage(error);
+  }
+}

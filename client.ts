@@ -1,0 +1,21 @@
+#!/usr/bin/env node
+// Imports are dynamic, because on an old Node the Kubernetes client crashes as it loads.
+const NEEDED_NODE = 24;
+
+async function run(): Promise<number> {
+  if (parseInt(process.versions.node) >= NEEDED_NODE) return (await import('./cli/program.js')).runCommandLine();
+  if (process.argv[2] === 'demo') return (await import('./cli/demo.js')).rerunOnToolchain();
+  throw new Error(`this command needs Node ${NEEDED_NODE} or later, and this is Node ${process.versions.node}`);
+}
+
+// A reader such as `head` may stop early.
+process.stdout.on('error', () => process.exit(0));
+
+const exitCode = await run().catch((error: unknown) => {
+  process.stderr.write(`gantry: ${(error as Error).message}\n`);
+  return 1;
+});
+// Watches and port-forwards would keep the process alive.
+process.stdout.write('', () => process.exit(exitCode));
+
+export {};

@@ -1,0 +1,56 @@
+groups:
+  - name: gantry
+    rules:
+      - alert: GantryNodeNeedsAttention
+        expr: max by (node, reason) (gantry_node_needs_attention{reason!~"NodeLost|Cordoned|Aborted"}) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.node }} is not being updated: {{ $labels.reason }}"
+          description: "Run: gantry explain {{ $labels.node }}"
+          runbook_url: "DOCS_URL/troubleshooting.md#{{ $labels.reason | toLower }}"
+      - alert: GantryNodeLost
+        expr: max by (node) (gantry_node_needs_attention{reason="NodeLost"}) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.node }} did not come back from its update"
+          description: "Run: gantry explain {{ $labels.node }}"
+          runbook_url: "DOCS_URL/troubleshooting.md#nodelost"
+      - alert: GantryNodeCordonedTooLong
+        expr: max by (node) (gantry_node_cordoned_seconds) > 3600
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.node }} has been cordoned by Gantry for over an hour"
+          description: "Run: gantry explain {{ $labels.node }}"
+          runbook_url: "DOCS_URL/troubleshooting.md#a-node-stays-cordoned"
+      - alert: GantryReleaseHalted
+        expr: max by (variant, version) (gantry_release_halted) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "The rollout of {{ $labels.version }} has halted"
+          description: "Run: gantry status"
+          runbook_url: "DOCS_URL/troubleshooting.md#halted"
+      - alert: GantryGateUnreachable
+        expr: max(gantry_nodes_by_reason{reason="GateUnreachable"}) > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "The rollout waits, because its Prometheus gate does not answer"
+          description: "Run: gantry status"
+          runbook_url: "DOCS_URL/troubleshooting.md#gateunreachable"
+      - alert: GantryDown
+        expr: max(gantry_temporal_up * gantry_kubernetes_up) == 0 or absent(gantry_temporal_up)
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "No Gantry worker reaches both Temporal and Kubernetes, so no node is updated"
+          description: "Run: gantry doctor"
+          runbook_url: "DOCS_URL/troubleshooting.md#temporal-is-down"
+      - alert: GantryConfigRefused
+        expr: max(gantry_config_refused) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Gantry refused its changed config, and will not start with it"
+          description: "Run: gantry doctor"
+          runbook_url: "DOCS_URL/troubleshooting.md#the-config-is-refused"

@@ -1,0 +1,70 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "gantry.metadata" (list . "gantry-apiserver" "apiserver") | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas.apiserver }}
+  selector:
+    matchLabels:
+      {{- include "gantry.selector" (list . "apiserver") | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "gantry.podLabels" (list . "apiserver") | nindent 8 }}
+    spec:
+      serviceAccountName: gantry-apiserver
+      {{- include "gantry.pod" (list . .Values.placement.apiserver "apiserver") | nindent 6 }}
+      containers:
+        - name: apiserver
+          image: {{ quote .Values.image }}
+          command: [node, --max-semi-space-size=4, dist/apiserver/main.js]
+          env:
+            - { name: GANTRY_CONFIG, value: /etc/gantry/config/config.yaml }
+            - { name: GANTRY_NAMESPACE, value: {{ include "gantry.namespace" . | quote }} }
+            - { name: GANTRY_LISTEN, value: ":{{ .Values.apiserver_internal_port }}" }
+            {{- if .Values.tls.secretName }}
+            - { name: GANTRY_TLS_CERT_FILE, value: /etc/gantry/tls/tls.crt }
+            - { name: GANTRY_TLS_KEY_FILE, value: /etc/gantry/tls/tls.key }
+            {{- end }}
+          ports:
+            - { name: https, containerPort: {{ .Values.apiserver_internal_port }} }
+          readinessProbe: { httpGet: { path: /readyz, port: https, scheme: HTTPS }, periodSeconds: 5, timeoutSeconds: 5 }
+          livenessProbe: { httpGet: { path: /healthz, port: https, scheme: HTTPS }, periodSeconds: 20, timeoutSeconds: 10, failureThreshold: 6 }
+          {{- include "gantry.resources" .Values.resources.apiserver | nindent 10 }}
+          securityContext:
+            {{- include "gantry.confined" 1000 | nindent 12 }}
+          volumeMounts:
+            - { name: config, mountPath: /etc/gantry/config, readOnly: true }
+            {{- if .Values.tls.secretName }}
+            - { name: tls, mountPath: /etc/gantry/tls, readOnly: true }
+            {{- end }}
+      volumes:
+        - { name: config, configMap: { name: gantry-config } }
+        {{- with .Values.tls.secretName }}
+        - { name: tls, secret: { secretName: {{ quote . }} } }
+        {{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "gantry.metadata" (list . "gantry-apiserver" "apiserver") | nindent 2 }}
+spec:
+  selector:
+    {{- include "gantry.selector" (list . "apiserver") | nindent 4 }}
+  ports:
+    - { name: https, port: {{ .Values.apiserver_service_port }}, targetPort: https }
+---
+{{ include "gantry.budget" (list . "gantry-apiserver" "apiserver") }}
+{{- if not .Values.tls.secretName }}
+---
+# The apiserver fills these two and rotates their contents, so the chart renders nothing random.
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "gantry.metadata" (list . "gantry-apiserver-tls" "apiserver") | nindent 2 }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "gantry.metadata" (list . "gantry-ca" "apiserver") | nindent 2 }}
+{{- end }}

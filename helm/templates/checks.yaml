@@ -1,0 +1,30 @@
+{{- /* What values.schema.json cannot say. This file renders nothing. */ -}}
+{{- if not .Values.image }}
+{{- fail "image is required: build it with `make image`, push it, and pass --set image=REGISTRY/gantry:TAG" }}
+{{- end }}
+{{- if contains "bottlerocket-update-operator" .Values.image }}
+{{- fail (printf "image is %q, which is Brupop's image. Gantry has its own: build it with `make image`, and set image to that" .Values.image) }}
+{{- end }}
+
+{{- $cron := .Values.scheduler_cron_expression | default "" | trim }}
+{{- $fields := regexSplit "\\s+" $cron -1 | len }}
+{{- if and $cron (not (hasPrefix "@" $cron)) (not (has $fields (list 6 7))) }}
+{{- fail (printf "scheduler_cron_expression is %q; it needs six or seven fields, seconds first and Sunday as 1. For Sundays at 08:00 UTC write \"0 0 8 * * Sun\"" $cron) }}
+{{- end }}
+
+{{- with .Values.temporal }}
+{{- if and (not .enabled) (not .address) }}
+{{- fail "temporal.address is required when temporal.enabled is false" }}
+{{- end }}
+{{- if and .enabled (or .address .tls .tlsSecret .apiKeySecret) }}
+{{- fail "temporal.address, tls, tlsSecret and apiKeySecret are for an external Temporal: set temporal.enabled to false" }}
+{{- end }}
+{{- if and .externalDatabase.host (not .externalDatabase.passwordSecret) }}
+{{- fail "temporal.externalDatabase.passwordSecret is required with temporal.externalDatabase.host" }}
+{{- end }}
+{{- end }}
+
+{{- $crd := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "bottlerocketshadows.brupop.bottlerocket.aws" }}
+{{- if and $crd (ne (dig "metadata" "labels" "app.kubernetes.io/name" "" $crd) "gantry") }}
+{{- fail "Brupop is still installed, and Gantry does not run beside it. Uninstall its operator chart, then its CRD chart (or kubectl delete crd bottlerocketshadows.brupop.bottlerocket.aws). docs/migrating-from-brupop.md has the steps" }}
+{{- end }}

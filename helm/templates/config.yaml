@@ -1,0 +1,34 @@
+{{- $namespace := include "gantry.namespace" . }}
+{{- if and (ne $namespace .Release.Namespace) (not (lookup "v1" "Namespace" "" $namespace)) }}
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: {{ $namespace }}
+  labels:
+    pod-security.kubernetes.io/enforce: privileged # The agent mounts the host's socket.
+  annotations:
+    helm.sh/resource-policy: keep
+---
+{{- end }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "gantry.metadata" (list . "gantry-config" "config") | nindent 2 }}
+data:
+  config.yaml: |
+    {{- $policy := pick .Values "updates" "schedule" "rollout" "drain" "reboot" "verify" "tls" "logging" "max_concurrent_updates" "exclude_from_lb_wait_time_in_sec" "scheduler_cron_expression" "update_window_start" "update_window_stop" }}
+    {{- set $policy "temporal" (pick .Values.temporal "enabled" "address" "namespace") | toYaml | nindent 4 }}
+---
+# The worker fills this. It has no data here, so upgrades and GitOps tools leave the contents alone.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "gantry.metadata" (list . "gantry-state" "worker") | nindent 2 }}
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: gantry
+value: 1000000
+preemptionPolicy: Never
+description: Gantry's worker, apiserver and Temporal.

@@ -1,0 +1,28 @@
+{{- $prometheus := .Values.prometheus }}
+{{- if $prometheus.controller.serviceMonitor.enabled }}
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- include "gantry.metadata" (list . "gantry-worker" "worker") | nindent 2 }}
+    {{- range $key, $value := $prometheus.labels }}
+    {{ $key }}: {{ quote $value }}
+    {{- end }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "gantry.selector" (list . "worker") | nindent 6 }}
+  endpoints:
+    - { port: main, path: /metrics }
+{{- end }}
+{{- if $prometheus.rules.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "gantry.metadata" (list . "gantry" "worker") | nindent 2 }}
+    {{- range $key, $value := $prometheus.labels }}
+    {{ $key }}: {{ quote $value }}
+    {{- end }}
+spec:
+  {{- .Files.Get "alerts.yaml" | replace "DOCS_URL" (trimSuffix "/" $prometheus.rules.docsUrl) | nindent 2 }}
+{{- end }}

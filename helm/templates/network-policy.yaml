@@ -1,0 +1,31 @@
+{{- if and .Values.temporal.enabled .Values.networkPolicy.enabled }}
+# Temporal has no authentication. People reach it through port-forward or exec, which RBAC governs.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "gantry.metadata" (list . "gantry-temporal" "temporal") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "gantry.selector" (list . "temporal") | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{ port: 7233 }]
+      from:
+        {{- range list "worker" "ui" }}
+        - podSelector: { matchLabels: {{ include "gantry.selector" (list .) | fromYaml | toJson }} }
+        {{- end }}
+    # The server's roles talk to each other through the pod's own address.
+    - from:
+        - podSelector: { matchLabels: {{ include "gantry.selector" (list "temporal") | fromYaml | toJson }} }
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "gantry.metadata" (list . "gantry-ui" "ui") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "gantry.selector" (list . "ui") | nindent 6 }}
+  policyTypes: [Ingress]
+{{- end }}

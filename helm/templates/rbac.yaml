@@ -1,0 +1,97 @@
+{{- range list "worker" "apiserver" "agent" }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "gantry.metadata" (list $ (print "gantry-" .) .) | nindent 2 }}
+---
+{{- end }}
+# The agent has no rights at all: its token only proves to the apiserver which node it is on.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gantry-worker
+rules:
+  - { apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch] }
+  - { apiGroups: [""], resources: [pods], verbs: [get, list, watch] }
+  - { apiGroups: [""], resources: [pods/eviction, events], verbs: [create] }
+  - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch] }
+  # Whether a displaced workload was scaled down meanwhile.
+  - { apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [get] }
+  # Whether a node that never rebooted is alive.
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get] }
+  # Whether anything in admission could refuse an eviction.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations, validatingadmissionpolicies]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "gantry.metadata" (list . "gantry-worker" "worker") | nindent 2 }}
+rules:
+  - apiGroups: [brupop.bottlerocket.aws]
+    resources: [bottlerocketshadows]
+    verbs: [get, list, watch, create, patch, delete]
+  - { apiGroups: [brupop.bottlerocket.aws], resources: [bottlerocketshadows/status], verbs: [patch] }
+  - { apiGroups: [""], resources: [configmaps], resourceNames: [gantry-state], verbs: [get, list, watch, patch] }
+  - { apiGroups: [""], resources: [configmaps], resourceNames: [gantry-config], verbs: [get] }
+  # To make gantry-state again if it is deleted. RBAC cannot limit a create by name.
+  - { apiGroups: [""], resources: [configmaps], verbs: [create] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gantry-apiserver
+rules:
+  - { apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create] }
+  - { apiGroups: [""], resources: [nodes], verbs: [get, list, watch] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "gantry.metadata" (list . "gantry-apiserver" "apiserver") | nindent 2 }}
+rules:
+  - { apiGroups: [brupop.bottlerocket.aws], resources: [bottlerocketshadows], verbs: [get, list, watch, create] }
+  - { apiGroups: [brupop.bottlerocket.aws], resources: [bottlerocketshadows/status], verbs: [patch] }
+  {{- if not .Values.tls.secretName }}
+  - { apiGroups: [""], resources: [secrets], resourceNames: [gantry-apiserver-tls], verbs: [get, patch] }
+  - { apiGroups: [""], resources: [configmaps], resourceNames: [gantry-ca], verbs: [get, patch] }
+  {{- end }}
+{{- range list "worker" "apiserver" }}
+{{- $name := print "gantry-" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+{{ include "gantry.bindTo" (list $ "ClusterRole" $name $name) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "gantry.metadata" (list $ $name .) | nindent 2 }}
+{{ include "gantry.bindTo" (list $ "Role" $name $name) }}
+{{- end }}
+
+{{- $override := .Values.drain.crashLoopOverride }}
+{{- if eq (toString $override.enabled | lower) "true" }}
+---
+# The right to delete workload pods exists only while the override is on, and only where it applies.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gantry-crashloop-override
+rules:
+  - { apiGroups: [""], resources: [pods], verbs: [delete] }
+{{- range $override.namespaces | default (list "") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $override.namespaces | empty | ternary "ClusterRoleBinding" "RoleBinding" }}
+metadata:
+  name: gantry-crashloop-override
+  {{- with . }}
+  namespace: {{ quote . }}
+  {{- end }}
+{{ include "gantry.bindTo" (list $ "ClusterRole" "gantry-crashloop-override" "gantry-worker") }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,45 @@
+{{- if .Values.temporal.enabled }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "gantry.metadata" (list . "gantry-ui" "ui") | nindent 2 }}
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      {{- include "gantry.selector" (list . "ui") | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "gantry.podLabels" (list . "ui") | nindent 8 }}
+      annotations:
+        kubectl.kubernetes.io/default-container: cli
+    spec:
+      automountServiceAccountToken: false
+      {{- include "gantry.pod" (list . .Values.placement.temporal "ui") | nindent 6 }}
+      containers:
+        - name: ui
+          image: {{ quote .Values.temporal.images.ui }}
+          env:
+            - { name: TEMPORAL_ADDRESS, value: {{ include "gantry.temporalAddress" . | quote }} }
+            - { name: TEMPORAL_DEFAULT_NAMESPACE, value: {{ quote .Values.temporal.namespace }} }
+            - { name: TEMPORAL_NOTIFY_ON_NEW_VERSION, value: "false" }
+            # It is reached over plain HTTP, through a port-forward.
+            - { name: TEMPORAL_CSRF_COOKIE_INSECURE, value: "true" }
+          ports:
+            - { name: http, containerPort: 8080 }
+          readinessProbe: { httpGet: { path: /healthz, port: http } }
+          {{- include "gantry.resources" .Values.resources.ui | nindent 10 }}
+          securityContext:
+            {{- include "gantry.confined" 1000 | nindent 12 }}
+        # For: kubectl exec deploy/gantry-ui -- temporal workflow list
+        - name: cli
+          image: {{ quote .Values.temporal.images.adminTools }}
+          command: [sh, -c, "trap exit TERM; sleep infinity & wait"]
+          env:
+            - { name: TEMPORAL_ADDRESS, value: {{ include "gantry.temporalAddress" . | quote }} }
+            - { name: TEMPORAL_NAMESPACE, value: {{ quote .Values.temporal.namespace }} }
+          {{- include "gantry.resources" .Values.resources.ui | nindent 10 }}
+          securityContext:
+            {{- include "gantry.confined" 1000 | nindent 12 }}
+{{- end }}

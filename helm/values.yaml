@@ -1,0 +1,269 @@
+# Written by `make generate` from domain/config/. Brupop's keys are accepted too: see docs/configuration.md.
+
+# Required. Gantry's image, as one string.
+image: ""
+
+updates:
+  # Follow each host's own choice, or pin a version.
+  version: "latest"
+  # How often each host looks for a release.
+  checkInterval: "10m"
+  # Versions that are never installed.
+  deny: []
+  # How long after the fleet first sees a release it may be installed.
+  minReleaseAge: "0s"
+  # Offer a release to every host at once, instead of in Bottlerocket's waves.
+  ignoreWaves: false
+  # How long a download may take.
+  stageTimeout: "15m"
+
+schedule:
+  # The zone of windows and freezes.
+  timeZone: "UTC"
+  # When nodes may be cordoned; none means always. Example: {days: [Sat, Sun], start: "22:00", duration: 6h}
+  windows: []
+  # When they may not, both days included. Example: {from: 2027-12-20, until: 2028-01-03}
+  freezes: []
+
+rollout:
+  # Nodes out of service at once, 500 at most. A percentage rounds down, to at least 1.
+  maxConcurrent: 1
+  # Start nothing while more nodes are down for other causes. A percentage rounds up.
+  maxUnhealthy: "25%"
+  # Never have nodes of two zones out at once.
+  oneZoneAtATime: false
+  # Leave younger nodes alone.
+  minNodeAge: "0s"
+  canary:
+    # Nodes that try a release before the rest. 0 turns every canary rule off.
+    nodes: 1
+    # How long they must run workloads before the rest follow.
+    soak: "10m"
+  # Failed nodes that halt a version. A percentage is of the nodes tried, and at least 2.
+  maxFailures: "5%"
+  # Reboots per node and version. A retry grants another.
+  maxAttempts: 3
+  # The wait after a setback. It doubles each time, up to a day.
+  retryBackoff: "5m"
+  gate:
+    # The base URL of a Prometheus server.
+    url: ""
+    # A query that must be empty before a node starts and after it returns.
+    query: ""
+
+drain:
+  # After this, an unfinished drain gives the node back.
+  timeout: "30m"
+  # Take the node out of external load balancers this long before draining.
+  loadBalancerWait: "0s"
+  # Wait up to this long for the evicted pods' volumes to detach.
+  volumeDetachTimeout: "0s"
+  # What to do about pods that nothing will re-create.
+  podsWithoutController: "evict"
+  # What to do about pods whose emptyDir data would be lost.
+  podsWithEmptyDir: "evict"
+  # Pods that hold back their node, like those annotated karpenter.sh/do-not-disrupt.
+  doNotDisturbSelector: ""
+  crashLoopOverride:
+    # Delete crashlooping pods that their PodDisruptionBudget will not release.
+    enabled: false
+    # Restarts before a pod counts as crashlooping.
+    minRestarts: 5
+    # Where the override applies; none means everywhere.
+    namespaces: []
+
+reboot:
+  # From the reboot order until the node is Ready on a new boot.
+  nodeTimeout: "15m"
+  # From then until the agent reports that boot. Also how long an agent has to answer a command.
+  agentTimeout: "2m"
+
+verify:
+  # From the uncordon until the agent and the displaced workloads are back.
+  timeout: "10m"
+
+tls:
+  # A Secret with tls.crt, tls.key and ca.crt for the apiserver; without one it issues its own.
+  secretName: ""
+  # How long a self-issued certificate is valid.
+  lifetime: "365d"
+  # More DNS names for a self-issued certificate.
+  extraNames: []
+
+logging:
+  # The least severe level that is logged.
+  level: "info"
+# Pull secrets for every pod. Example: {name: registry}
+imagePullSecrets: []
+# Install here instead of in the release's namespace.
+namespace: ""
+# Labels for every pod.
+podLabels: {}
+# Have the bundled Temporal listen on IPv6. Gantry's own servers need no setting.
+ipv6: false
+
+agent:
+  # Run the agent on the host network, so that it needs no pod IP.
+  hostNetwork: false
+  # The SELinux type that may use the host's API socket.
+  seLinuxType: "super_t"
+
+replicas:
+  # Worker pods.
+  worker: 2
+  # Apiserver pods.
+  apiserver: 2
+
+placement:
+  agent:
+    # None means that every taint is tolerated.
+    tolerations: []
+    # Empty means system-node-critical.
+    priorityClassName: ""
+  controller:
+    # Tolerations besides the one for a cordon.
+    tolerations: []
+    # Node labels that the pods require.
+    nodeSelector: {}
+    # Pod affinity.
+    podAffinity: {}
+    # Replaces the default, which spreads the pods over nodes.
+    podAntiAffinity: {}
+    # Topology spread constraints.
+    topologySpreadConstraints: []
+    # Empty means the class that the chart creates. These settings place the worker.
+    priorityClassName: ""
+  apiserver:
+    # Tolerations besides the one for a cordon.
+    tolerations: []
+    # Node labels that the pods require.
+    nodeSelector: {}
+    # Pod affinity.
+    podAffinity: {}
+    # Replaces the default, which spreads the pods over nodes.
+    podAntiAffinity: {}
+    # Topology spread constraints.
+    topologySpreadConstraints: []
+    # Empty means the class that the chart creates.
+    priorityClassName: ""
+  temporal:
+    # Tolerations besides the one for a cordon.
+    tolerations: []
+    # Node labels that the pods require.
+    nodeSelector: {}
+    # Pod affinity.
+    podAffinity: {}
+    # Replaces the default, which spreads the pods over nodes.
+    podAntiAffinity: {}
+    # Topology spread constraints.
+    topologySpreadConstraints: []
+    # Empty means the class that the chart creates.
+    priorityClassName: ""
+
+resources:
+  agent:
+    # Resource requests.
+    requests: {"cpu":"5m","memory":"64Mi"}
+    # Resource limits.
+    limits: {"memory":"128Mi"}
+  apiserver:
+    # Resource requests.
+    requests: {"cpu":"50m","memory":"192Mi"}
+    # Resource limits.
+    limits: {"memory":"512Mi"}
+  controller:
+    # Resource requests.
+    requests: {"cpu":"100m","memory":"384Mi"}
+    # Resource limits.
+    limits: {"memory":"1Gi"}
+  temporal:
+    # Resource requests.
+    requests: {"cpu":"100m","memory":"256Mi"}
+    # Resource limits.
+    limits: {"memory":"1Gi"}
+  database:
+    # Resource requests.
+    requests: {"cpu":"50m","memory":"128Mi"}
+    # Resource limits.
+    limits: {"memory":"512Mi"}
+  ui:
+    # Resource requests.
+    requests: {"cpu":"10m","memory":"32Mi"}
+    # Resource limits.
+    limits: {"memory":"256Mi"}
+
+temporal:
+  # Bundle Temporal. With false, use the one at `address`.
+  enabled: true
+  # host:port of an external Temporal.
+  address: ""
+  # The Temporal namespace.
+  namespace: "default"
+  # Use TLS for an external Temporal. Either Secret below implies it.
+  tls: false
+  # A Secret with tls.crt, tls.key and optionally ca.crt, for mTLS.
+  tlsSecret: ""
+  # A Secret whose key apiKey holds a Temporal Cloud API key.
+  apiKeySecret: ""
+  images:
+    # The Temporal server.
+    server: "temporalio/server:1.31.2"
+    # The schema tool and the temporal CLI.
+    adminTools: "temporalio/admin-tools:1.31.2"
+    # The web UI.
+    ui: "temporalio/ui:2.52.0"
+    # The bundled database.
+    postgres: "postgres:16.10-bookworm"
+  persistence:
+    # Keep the bundled database on a volume. With false, history is lost when its pod moves.
+    enabled: true
+    # Empty means the cluster's default class.
+    storageClass: ""
+    # The volume's size.
+    size: "8Gi"
+  externalDatabase:
+    # Use this PostgreSQL server instead of the bundled one.
+    host: ""
+    # Its port.
+    port: 5432
+    # The owner of both databases.
+    user: "temporal"
+    # A Secret whose key password holds the password, without quotes or backslashes.
+    passwordSecret: ""
+    # The main database.
+    database: "temporal"
+    # The database for search.
+    visibilityDatabase: "temporal_visibility"
+    # Create them if they are missing, which needs the CREATEDB right.
+    createDatabases: true
+    # Encrypt the connection.
+    tls: true
+    # A Secret whose ca.crt verifies the server. Without one the server's identity is not checked.
+    caSecret: ""
+
+networkPolicy:
+  # Let only Gantry's worker reach the bundled Temporal.
+  enabled: true
+
+notifications:
+  # A Secret whose key url holds a webhook URL.
+  secretName: ""
+  # The shape of the request body.
+  format: "json"
+
+prometheus:
+  controller:
+    serviceMonitor:
+      # Create a ServiceMonitor for the workers.
+      enabled: false
+  rules:
+    # Create a PrometheusRule with the alerts.
+    enabled: false
+    # Where your copy of docs/ is served, for the links in alerts.
+    docsUrl: "docs"
+  # Labels by which your Prometheus selects both.
+  labels: {}
+# The apiserver's port in its pod.
+apiserver_internal_port: 8443
+# The port of its Service.
+apiserver_service_port: 443
