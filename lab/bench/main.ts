@@ -1,0 +1,34 @@
+import { Argument, Command } from 'commander';
+import { cpus } from 'node:os';
+import { table } from '../../cli/output.js';
+import type { Figure } from './measure.js';
+import { scale } from './scale.js';
+import { footprint, planning } from './small.js';
+import { speed } from './speed.js';
+
+const PARTS = ['plan', 'footprint', 'speed', 'scale'] as const;
+
+const program = new Command('make bench')
+  .addArgument(new Argument('[parts...]').choices(PARTS).default(PARTS))
+  .option('--runs <count>', 'runs of each speed case', '3')
+  .option('--nodes <count>', 'size of the large fleet', '1000')
+  .parse();
+const { runs, nodes } = program.opts<{ runs: string; nodes: string }>();
+const benchmarks = { plan: planning, footprint, speed: () => speed(Number(runs)), scale: () => scale(Number(nodes)) };
+
+const figures: Figure[] = [];
+for (const part of program.processedArgs[0] as (typeof PARTS)[number][]) {
+  for await (const figure of benchmarks[part]()) {
+    console.error(`${figure.name}: ${figure.measured}`);
+    figures.push(figure);
+  }
+}
+const rows = figures.map(({ name, measured, target = '', met }) => [
+  name,
+  measured,
+  target,
+  met === undefined ? '' : met ? 'met' : 'MISSED',
+]);
+console.log(
+  `\n${cpus().length} x ${cpus()[0]?.model}, Node ${process.versions.node}\n${table(['FIGURE', 'MEASURED', 'TARGET', ''], rows)}`,
+);

@@ -1,0 +1,49 @@
+import { readFileSync } from 'node:fs';
+import type { Lab } from '../lab.js';
+import type { Machine } from '../machine.js';
+import { eventually } from '../wait.js';
+
+/** One line of the benchmark's table. */
+export interface Figure {
+  name: string;
+  measured: string;
+  target?: string;
+  met?: boolean;
+}
+
+export function atMost(name: string, value: number, limit: number, unit = '', digits = 2): Figure {
+  return {
+    name,
+    measured: `${value.toFixed(digits)}${unit}`,
+    target: `at most ${+limit.toFixed(2)}${unit}`,
+    met: value <= limit,
+  };
+}
+
+export const median = (values: number[]): number =>
+  Number(values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)]);
+
+export function cpuSeconds(pid: number | undefined): number {
+  const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1]?.split(' ').slice(11, 13) ?? [];
+  return (Number(user) + Number(system)) / 100;
+}
+
+/** `VmRSS` is now, and `VmHWM` the peak. */
+export function residentMiB(pid: number | undefined, field: 'VmRSS' | 'VmHWM'): number {
+  return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]) / 1024;
+}
+
+export const PATIENCE_MS = 3_600_000;
+
+/** Lets a paused fleet go, and waits until it is updated with every promise kept. */
+export async function rollOut(lab: Lab, machines: Machine[]): Promise<void> {
+  await lab.setPaused(false);
+  const done = (machine: Machine): boolean =>
+    machine.host.version === '1.10.0' && lab.status(machine).phase === 'UpToDate';
+  await eventually('the rollout', () => machines.every(done), PATIENCE_MS, 500);
+  const problems = [
+    ...(await lab.observer.verdict()),
+    ...machines.filter(({ reboots }) => reboots !== 1).map(({ name }) => `${name} did not reboot once`),
+  ];
+  if (problems.length > 0) throw new Error(problems.join('; '));
+}

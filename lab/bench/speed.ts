@@ -1,0 +1,118 @@
+/** Gantry beside a script of `kubectl drain`, reboot and `kubectl uncordon`. */
+import { HostApi } from '../../agent/host-api.js';
+import { Lab } from '../lab.js';
+import type { Machine } from '../machine.js';
+import { eventually } from '../wait.js';
+import { budget, deployment } from '../workloads.js';
+import { isReady, ownerKind } from '../world.js';
+import { atMost, median, rollOut, type Figure } from './measure.js';
+
+const TIMINGS = { podStartMs: 500, podStopMs: 500, stageMs: 3000, rebootMs: 3000, leaseSeconds: 10 };
+
+interface Run {
+  seconds: number;
+  evictionsPerPod: number;
+  /** From a node's first eviction until its last pod is gone, summed. */
+  drainSeconds: number;
+}
+
+async function runScript(lab: Lab, machines: Machine[], concurrency: number): Promise<void> {
+  const apiOf = (machine: Machine): HostApi => new HostApi(machine.files.socketPath, lab.signal);
+  for (const action of ['refresh', 'prepare', 'activate'] as const) {
+    await Promise.all(machines.map((machine) => apiOf(machine).act(action, Infinity)));
+  }
+  const waiting = [...machines];
+  const loop = async (): Promise<void> => {
+    for (let machine = waiting.shift(); machine; machine = waiting.shift()) {
+      const { name } = machine;
+      const bootId = lab.node(name)?.status?.nodeInfo?.bootID;
+      await lab.kubectl('drain', name, '--ignore-daemonsets', '--delete-emptydir-data');
+      await apiOf(machine).reboot();
+      await eventually(
+        'the reboot',
+        () => lab.node(name)?.status?.nodeInfo?.bootID !== bootId && isReady(lab.node(name) ?? {}),
+      );
+      await lab.kubectl('uncordon', name);
+    }
+  };
+  await Promise.all(Array.from({ length: concurrency }, loop));
+  await eventually('the last uncordon to be seen', () => lab.observer.cordons.every(({ until }) => until));
+}
+
+async function measure(lab: Lab, who: 'gantry' | 'script', nodes: number, concurrency: number): Promise<Run> {
+  await lab.reset();
+  await lab.gantry.configure({ updates: { checkInterval: '10m' }, rollout: { maxConcurrent: concurrency } });
+  await lab.setPaused(true);
+  lab.repository.publish('1.10.0');
+  const machines = await lab.addMachines(Array.from({ length: nodes }, () => ({ labelled: who === 'gantry' })));
+  await lab.deploy(...machines.flatMap((_, index) => [deployment(`app-${index}`, 5), budget(`app-${index}`)]));
+
+  const gone = new Map<string, { node: string; at: number }>();
+  const onPod: Parameters<typeof lab.world.pods.on<'change'>>[1] = (pod, exists) => {
+    if (!exists && ownerKind(pod) === 'ReplicaSet')
+      gone.set(pod.name, { node: String(pod.spec?.nodeName), at: Date.now() });
+  };
+  lab.world.pods.on('change', onPod);
+  await (who === 'gantry' ? rollOut(lab, machines) : runScript(lab, machines, concurrency));
+  lab.world.pods.off('change', onPod);
+
+  const evictions = lab.observer.audit().filter(({ objectRef }) => objectRef?.subresource === 'eviction');
+  const drains = [...Map.groupBy(evictions, ({ objectRef }) => gone.get(objectRef?.name ?? '')?.node).values()].map(
+    (requests) => {
+      const last = Math.max(...requests.map(({ objectRef }) => gone.get(objectRef?.name ?? '')?.at ?? 0));
+      return last - Math.min(...requests.map(({ requestReceivedTimestamp }) => Date.parse(requestReceivedTimestamp)));
+    },
+  );
+  const { cordons } = lab.observer;
+  return {
+    seconds:
+      (Math.max(...cordons.map(({ until }) => until ?? NaN)) - Math.min(...cordons.map(({ from }) => from))) / 1000,
+    evictionsPerPod: evictions.length / gone.size,
+    drainSeconds: drains.reduce((sum, ms) => sum + ms, 0) / 1000,
+  };
+}
+
+export async function* speed(runs: number): AsyncGenerator<Figure> {
+  const lab = await Lab.start(TIMINGS);
+  try {
+    for (const [nodes, concurrency, limit] of [
+      [12, 1, 1.1],
+      [24, 4, 0.85],
+    ] as const) {
+      const results = { script: [] as Run[], gantry: [] as Run[] };
+      for (let run = 0; run < runs; run++) {
+        for (const who of ['script', 'gantry'] as const) results[who].push(await measure(lab, who, nodes, concurrency));
+      }
+      const mid = (who: keyof typeof results, field: keyof Run): number =>
+        median(results[who].map((run) => run[field]));
+      const floor = (Math.ceil(nodes / concurrency) * (TIMINGS.podStopMs + TIMINGS.rebootMs)) / 1000;
+      const label = `${nodes} nodes, ${concurrency} at a time`;
+      for (const who of ['script', 'gantry'] as const) {
+        yield {
+          name: `${label}: ${who}`,
+          measured: `${mid(who, 'seconds').toFixed(1)} s, ${(mid(who, 'seconds') / floor).toFixed(2)} x the floor`,
+        };
+      }
+      yield atMost(
+        `${label}: Gantry against the script`,
+        mid('gantry', 'seconds') / mid('script', 'seconds'),
+        limit,
+        ' x',
+      );
+      if (concurrency > 1)
+        yield atMost(
+          `${label}: evictions per pod, against the script's`,
+          mid('gantry', 'evictionsPerPod'),
+          mid('script', 'evictionsPerPod'),
+        );
+      else {
+        const own = results.gantry.map(
+          (run) => (run.seconds - run.drainSeconds) / nodes - (TIMINGS.rebootMs + TIMINGS.podStartMs) / 1000,
+        );
+        yield atMost("Gantry's own time per node", median(own), 1, ' s');
+      }
+    }
+  } finally {
+    await lab.stop();
+  }
+}

@@ -1,0 +1,59 @@
+import { Argument, Command } from 'commander';
+import { errorMessage } from '../../domain/text.js';
+import { Lab } from '../lab.js';
+import { KILLS } from './faults.js';
+import { CHAOS_OPTIONS, faultSchedule, PHASES, runKill, runSeed } from './runs.js';
+import { runSabotage, SABOTAGES } from './sabotage.js';
+
+const PARTS = ['kills', 'seeds', 'sabotage'];
+
+const program = new Command('make chaos')
+  .addArgument(new Argument('[parts...]').choices(PARTS).default(PARTS))
+  .option('--seeds <range>', 'one seed, or first-last', '1-100')
+  .parse();
+const parts = program.processedArgs[0] as string[];
+const [first = 1, last = first] = program.opts<{ seeds: string }>().seeds.split('-').map(Number);
+
+const tally = { passed: 0, failed: 0 };
+let lab: Lab | undefined;
+
+async function record(name: string, run: () => Promise<string[]>): Promise<void> {
+  const startedAt = Date.now();
+  const problems = await run().catch((error: unknown) => [errorMessage(error)]);
+  tally[problems.length === 0 ? 'passed' : 'failed'] += 1;
+  console.log(`${problems.length === 0 ? 'ok  ' : 'FAIL'} ${Math.round((Date.now() - startedAt) / 1000)}s ${name}`);
+  for (const problem of problems) console.log(`       ${problem}`);
+  if (problems.length === 0 || !lab) return;
+  console.log(lab.describe());
+  // Whatever state the failure has left must not spoil the next run.
+  await lab.stop();
+  lab = undefined;
+}
+
+const inLab = (name: string, run: (lab: Lab) => Promise<string[]>): Promise<void> =>
+  record(name, async () => run((lab ??= await Lab.start(CHAOS_OPTIONS))));
+
+for (const process of parts.includes('kills') ? (Object.keys(KILLS) as (keyof typeof KILLS)[]) : []) {
+  for (const phase of PHASES)
+    await inLab(`SIGKILL ${process} while ${phase}`, (running) => runKill(running, process, phase));
+}
+for (let seed = first; parts.includes('seeds') && seed <= last; seed++) {
+  await inLab(
+    `seed ${seed}: ${faultSchedule(seed)
+      .map(({ name }) => name)
+      .join('; ')}`,
+    (running) => runSeed(running, seed),
+  );
+}
+await lab?.stop();
+lab = undefined;
+for (const sabotage of parts.includes('sabotage') ? SABOTAGES : []) {
+  await record(`the observer reports promise ${sabotage.promise} when ${sabotage.what}`, async () => {
+    const reported = await runSabotage(sabotage);
+    return reported.some((line) => line.startsWith(`promise ${sabotage.promise}`))
+      ? []
+      : [`it reported: ${reported.join('; ') || 'nothing'}`];
+  });
+}
+console.log(`${tally.passed} passed, ${tally.failed} failed`);
+process.exit(tally.failed === 0 ? 0 : 1);

@@ -1,0 +1,134 @@
+/** Rollouts under faults. Each returns the promises that were broken. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Lab } from '../lab.js';
+import type { Machine } from '../machine.js';
+import type { LabOptions } from '../site.js';
+import { eventually } from '../wait.js';
+import { budget, deployment } from '../workloads.js';
+import { FAULTS, KILLS } from './faults.js';
+
+export const CHAOS_OPTIONS: Partial<LabOptions> = { workers: 2, temporalStorage: 'file', faultyApi: true };
+export const PHASES = ['staging', 'draining', 'activating', 'rebooting', 'verifying'] as const;
+
+const CONVERGE_MS = 150_000;
+const SEEDED_VALUES = {
+  rollout: { maxConcurrent: 2, retryBackoff: '1s', maxAttempts: 20, maxFailures: 100 },
+  drain: { timeout: '8s' },
+  reboot: { nodeTimeout: '5s', agentTimeout: '2s' },
+  verify: { timeout: '3s' },
+};
+
+/** Mulberry32. */
+function seededRandom(seed: number): () => number {
+  let state = seed * 0x9e3779b9;
+  return () => {
+    state = (state + 0x6d2b79f5) | 0;
+    let mixed = Math.imul(state ^ (state >>> 15), 1 | state);
+    mixed = (mixed + Math.imul(mixed ^ (mixed >>> 7), 61 | mixed)) ^ mixed;
+    return ((mixed ^ (mixed >>> 14)) >>> 0) / 2 ** 32;
+  };
+}
+
+export interface ScheduledFault {
+  name: string;
+  atMs: number;
+  forMs: number;
+  /** Picks the machine. */
+  dice: number;
+}
+
+/** A seed always gives the same schedule. The rollout that it meets has its own timing. */
+export function faultSchedule(seed: number): ScheduledFault[] {
+  const random = seededRandom(seed);
+  const names = Object.keys(FAULTS);
+  return Array.from({ length: 5 }, () => ({
+    name: String(names.splice(Math.floor(random() * names.length), 1)),
+    atMs: Math.round(random() * 4500),
+    forMs: Math.round(300 + random() * 5000),
+    dice: random(),
+  })).sort((a, b) => a.atMs - b.atMs);
+}
+
+async function prepareFleet(lab: Lab, nodes: number, values: object): Promise<Machine[]> {
+  await lab.reset();
+  await lab.gantry.configure({ ...values });
+  const machines = await lab.addMachines(nodes);
+  await lab.deploy(deployment('web', nodes + 1), budget('web'));
+  await eventually('the agents', () => machines.every((machine) => lab.status(machine).phase === 'UpToDate'));
+  return machines;
+}
+
+export async function runSeed(lab: Lab, seed: number): Promise<string[]> {
+  await prepareFleet(lab, 4, SEEDED_VALUES);
+  lab.repository.publish('1.10.0');
+  await eventually('the rollout to begin', () =>
+    [...lab.machines.values()].some((machine) => lab.status(machine).phase === 'Staging'),
+  );
+  const random = seededRandom(seed);
+  const excusing = setInterval(() => lab.observer.excuse(), 250);
+  await Promise.all(
+    faultSchedule(seed).map(async ({ name, atMs, forMs, dice }) => {
+      await sleep(atMs);
+      const machines = [...lab.machines.values()];
+      const busy = machines.filter((machine) => lab.node(machine.name)?.spec?.unschedulable);
+      const choices = busy.length > 0 && dice < 0.7 ? busy : machines;
+      const machine = choices[Math.floor(dice * 1000) % choices.length] as Machine;
+      const heal = await FAULTS[name]?.({ lab, machine, random });
+      await sleep(heal ? forMs : 0);
+      await heal?.();
+    }),
+  ).finally(() => clearInterval(excusing));
+
+  // What an operator stopped stays stopped until an operator says otherwise.
+  await lab.gantry.whenReady();
+  await lab.setPaused(false);
+  const converged = lab.observer
+    .expectConvergence(() => [...lab.machines.values()], '1.10.0', CONVERGE_MS)
+    .then(() => true);
+  while (!(await Promise.race([converged, sleep(500, false)]))) {
+    const statuses = [...lab.machines.values()].map((machine) => ({ ...lab.status(machine), name: machine.name }));
+    for (const { name, reason, tally } of statuses) {
+      if (reason === 'Aborted' && !tally?.setback?.retryAt) await lab.cli('retry', name, '--timeout=10s');
+      if (reason === 'Halted') await lab.cli('resume', '--timeout=10s');
+    }
+  }
+  return lab.observer.verdict();
+}
+
+/** Holds the first node in `phase` until the process is dead, so that the kill lands there on any machine. */
+export async function runKill(
+  lab: Lab,
+  process: keyof typeof KILLS,
+  phase: (typeof PHASES)[number],
+): Promise<string[]> {
+  const machines = await prepareFleet(lab, 2, { rollout: { retryBackoff: '1s' } });
+  const { promise: killed, resolve: letGo } = Promise.withResolvers<undefined>();
+  const { promise: reached, resolve: reach } = Promise.withResolvers<Machine>();
+  const held = {
+    staging: 'prepare',
+    draining: 'stopPod',
+    activating: 'activate',
+    rebooting: 'boot',
+    verifying: 'startPod',
+  }[phase];
+  for (const machine of machines) {
+    const before = (step: string): Promise<void> | undefined => {
+      if (step !== held || (step === 'startPod' && machine.reboots === 0)) return undefined;
+      reach(machine);
+      return killed;
+    };
+    machine.host.faults.before = machine.faults.before = before;
+  }
+  lab.repository.publish('1.10.0');
+  const heal = await KILLS[process]({ lab, machine: await reached, random: Math.random });
+  letGo(undefined);
+  await heal();
+  await lab.observer.expectConvergence(() => machines, '1.10.0', CONVERGE_MS);
+  await eventually('the verdicts', () => machines.every((machine) => lab.status(machine).phase === 'UpToDate')).catch(
+    () => undefined,
+  );
+  const miscounted = machines
+    .filter(({ reboots }) => reboots !== 1)
+    .map(({ name, reboots }) => `${name} rebooted ${reboots} times`);
+  return [...(await lab.observer.verdict()), ...miscounted];
+}

@@ -1,0 +1,140 @@
+/** Real etcd, kube-apiserver, kube-controller-manager and kube-scheduler, on loopback. */
+import { generateKeyPairSync, randomUUID } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
+import { issueCertificate } from '../apiserver/issue.js';
+import type { Certificate } from '../domain/certificates.js';
+import { DAY } from '../domain/time.js';
+import { KubeClient, loadKubeConfig } from '../kube/client.js';
+import { freePort, type Daemon, type Supervisor } from './processes.js';
+import { toolPath } from './tools.js';
+import { eventually } from './wait.js';
+
+const flags = (values: Record<string, string | number | boolean>): string[] =>
+  Object.entries(values).map(([name, value]) => `--${name}=${value}`);
+
+/** What Gantry's accounts ask, and every eviction. The observer and the benchmark read it. */
+const auditPolicy = (namespace: string): object => ({
+  apiVersion: 'audit.k8s.io/v1',
+  kind: 'Policy',
+  omitStages: ['RequestReceived', 'ResponseStarted'],
+  rules: [
+    { level: 'Metadata', userGroups: [`system:serviceaccounts:${namespace}`] },
+    { level: 'Metadata', resources: [{ group: '', resources: ['pods/eviction'] }] },
+  ],
+});
+
+export class ControlPlane {
+  readonly kubeconfig: string;
+  readonly admin: KubeClient;
+  readonly apiserver: Daemon;
+
+  private constructor(
+    private readonly supervisor: Supervisor,
+    readonly port: number,
+    /** Valid for 127.0.0.1, so the lab's other TLS servers use it too. */
+    readonly certificate: Certificate,
+    etcdUrl: string,
+    namespace: string,
+  ) {
+    const file = (name: string, text: string): string => {
+      writeFileSync(supervisor.path(name), text, { mode: 0o600 });
+      return supervisor.path(name);
+    };
+    const token = randomUUID();
+    const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+    const signingKey = file('accounts.key', privateKey.export({ type: 'sec1', format: 'pem' }).toString());
+    this.kubeconfig = file('kubeconfig', this.kubeconfigFor(token));
+    this.admin = new KubeClient(loadKubeConfig(this.kubeconfig));
+    const args = flags({
+      'etcd-servers': etcdUrl,
+      'bind-address': '127.0.0.1',
+      'advertise-address': '127.0.0.1',
+      'endpoint-reconciler-type': 'none',
+      'secure-port': port,
+      'tls-cert-file': file('serving.crt', certificate.cert),
+      'tls-private-key-file': file('serving.key', certificate.key),
+      'token-auth-file': file('tokens.csv', `${token},lab-admin,lab-admin,system:masters\n`),
+      'authorization-mode': 'RBAC',
+      'service-account-issuer': 'https://kubernetes.default.svc',
+      'service-account-key-file': signingKey,
+      'service-account-signing-key-file': signingKey,
+      'service-cluster-ip-range': '10.96.0.0/24',
+      'kubelet-preferred-address-types': 'InternalIP',
+      'audit-policy-file': file('audit-policy.json', JSON.stringify(auditPolicy(namespace))),
+      'audit-log-path': supervisor.logPath('audit'),
+      'audit-log-maxsize': 4096,
+    });
+    this.apiserver = supervisor.daemon('kube-apiserver', {
+      command: toolPath('kube-apiserver'),
+      args,
+      env: { GOGC: '300' },
+    });
+  }
+
+  static async start(supervisor: Supervisor, namespace: string): Promise<ControlPlane> {
+    const [clientUrl, peerUrl] = [`http://127.0.0.1:${await freePort()}`, `http://127.0.0.1:${await freePort()}`];
+    const args = flags({
+      'data-dir': supervisor.path('etcd'),
+      'listen-client-urls': clientUrl,
+      'advertise-client-urls': clientUrl,
+      'listen-peer-urls': peerUrl,
+      'initial-advertise-peer-urls': peerUrl,
+      'initial-cluster': `default=${peerUrl}`,
+      'unsafe-no-fsync': true,
+    });
+    supervisor
+      .daemon('etcd', {
+        command: toolPath('etcd'),
+        args,
+        env: process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {},
+      })
+      .start();
+    const certificate = await issueCertificate(['127.0.0.1'], 30 * DAY);
+    const plane = new ControlPlane(supervisor, await freePort(), certificate, clientUrl, namespace);
+    await plane.startApiserver();
+    return plane;
+  }
+
+  async startApiserver(): Promise<void> {
+    this.apiserver.start();
+    await eventually('kube-apiserver', async () => (await this.admin.open('GET', '/readyz', {})).resume(), 90_000, 200);
+  }
+
+  startControllers(nodeGraceSeconds: number): void {
+    const shared = {
+      kubeconfig: this.kubeconfig,
+      'leader-elect': false,
+      'secure-port': 0,
+      'kube-api-qps': 500,
+      'kube-api-burst': 1000,
+    };
+    const controllers =
+      'deployment,replicaset,daemonset,statefulset,job,disruption,garbagecollector,namespace,serviceaccount,nodelifecycle,taint-eviction-controller,podgc,persistentvolume-binder,pvc-protection,pv-protection';
+    const own = {
+      controllers,
+      'node-monitor-grace-period': `${nodeGraceSeconds}s`,
+      'flex-volume-plugin-dir': this.supervisor.path('flex'),
+    };
+    for (const [name, args] of [
+      ['kube-controller-manager', { ...shared, ...own }],
+      ['kube-scheduler', shared],
+    ] as const) {
+      this.supervisor.daemon(name, { command: toolPath(name), args: flags(args), env: { GOGC: '300' } }).start();
+    }
+  }
+
+  kubeconfigFor(token: string, port = this.port): string {
+    const cluster = {
+      server: `https://127.0.0.1:${port}`,
+      'certificate-authority-data': Buffer.from(this.certificate.cert).toString('base64'),
+    };
+    return JSON.stringify({
+      apiVersion: 'v1',
+      kind: 'Config',
+      'current-context': 'lab',
+      clusters: [{ name: 'lab', cluster }],
+      users: [{ name: 'lab', user: { token } }],
+      contexts: [{ name: 'lab', context: { cluster: 'lab', user: 'lab' } }],
+    });
+  }
+}

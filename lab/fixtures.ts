@@ -1,0 +1,133 @@
+/** Made-up snapshots, for the planner's table tests and its benchmark. */
+import type { BudgetView, NodeView, PodView } from '../domain/cluster.js';
+import { configFrom } from '../domain/config/index.js';
+import type { Hold } from '../domain/hold.js';
+import type { HostFacts } from '../domain/protocol.js';
+import type { ShadowSpec, ShadowStatus } from '../domain/shadow.js';
+import { emptyCluster, type Snapshot } from '../domain/snapshot.js';
+import { parseState, type ControlState } from '../domain/state.js';
+import { DAY, HOUR, iso } from '../domain/time.js';
+import { VARIANT } from './host.js';
+import { merged, type Values } from './installation.js';
+
+/** A Wednesday noon. */
+export const NOW = Date.parse('2027-01-06T12:00:00Z');
+
+export const aHost = (facts: Partial<HostFacts> = {}): HostFacts => ({
+  bootId: 'boot-1',
+  version: '1.9.0',
+  variant: VARIANT,
+  arch: 'x86_64',
+  versionLock: 'latest',
+  ignoreWaves: false,
+  check: { ok: true },
+  available: ['1.10.0', '1.9.0'],
+  chosen: '1.10.0',
+  staged: '1.10.0',
+  armed: false,
+  ...facts,
+});
+
+export const aPod = (name: string, fields: Partial<PodView> = {}): PodView => ({
+  name,
+  uid: `uid-${name}`,
+  resourceVersion: '1',
+  namespace: 'shop',
+  labels: { app: 'web' },
+  createdAt: NOW - DAY,
+  phase: 'Running',
+  ready: true,
+  readyChangedAt: NOW - DAY,
+  workload: 'shop/ReplicaSet/web',
+  nodeBound: false,
+  longRunning: true,
+  ignoresCordon: false,
+  critical: false,
+  emptyDir: false,
+  volumeClaims: 0,
+  doNotDisrupt: false,
+  ...fields,
+});
+
+export const aBudget = (name: string, fields: Partial<BudgetView> = {}): BudgetView => ({
+  name,
+  uid: `uid-${name}`,
+  resourceVersion: '1',
+  namespace: 'shop',
+  selector: { matchLabels: { app: name } },
+  allowed: 1,
+  healthy: 5,
+  required: 4,
+  expected: 5,
+  alwaysAllowUnhealthy: false,
+  ...fields,
+});
+
+export const aHold = (fields: Partial<Hold> = {}): Hold => ({
+  format: 1,
+  id: 'grant-1',
+  runId: 'run-1',
+  version: '1.10.0',
+  from: '1.9.0',
+  bootId: 'boot-1',
+  since: iso(NOW),
+  drainFrom: iso(NOW),
+  step: 'Draining',
+  deadline: iso(NOW + HOUR),
+  marks: { labels: [], annotations: [] },
+  workloads: [],
+  evictOnce: {},
+  ...fields,
+});
+
+/** By default a healthy node on 1.9.0 that has 1.10.0 staged. */
+export interface NodeFixture extends Partial<NodeView> {
+  name: string;
+  /** Null: no agent has ever reported. */
+  host?: Partial<HostFacts> | null;
+  spec?: ShadowSpec;
+  status?: ShadowStatus;
+}
+
+export interface SnapshotFixture {
+  nodes: NodeFixture[];
+  pods?: PodView[];
+  budgets?: BudgetView[];
+  /** The canary is off unless these turn it on. */
+  values?: Values;
+  state?: Partial<ControlState>;
+  now?: number;
+}
+
+export function aSnapshot({
+  nodes,
+  pods = [],
+  budgets = [],
+  values = {},
+  state,
+  now = NOW,
+}: SnapshotFixture): Snapshot {
+  const cluster = emptyCluster();
+  for (const { host: facts, spec = {}, status, ...fields } of nodes) {
+    const host = aHost(facts ?? {});
+    const identity = { name: fields.name, uid: `uid-${fields.name}`, resourceVersion: '1' };
+    const healthy = { managed: true, ready: true, bootId: host.bootId, osVersion: host.version, attachedVolumes: 0 };
+    const node = { ...identity, createdAt: NOW - 30 * DAY, labels: {}, annotations: {}, ...healthy, ...fields };
+    cluster.nodes.put(node);
+    if (facts === null) continue;
+    const tally = host.staged
+      ? { version: host.staged, reboots: 0, extraReboots: 0, setbacks: 0, stagedInBoot: host.bootId }
+      : undefined;
+    cluster.shadows.put({
+      ...identity,
+      nodeName: node.name,
+      nodeUid: node.uid,
+      spec,
+      status: { host, reportedAt: iso(now), tally, ...status },
+    });
+  }
+  for (const pod of pods) cluster.pods.put(pod);
+  for (const budget of budgets) cluster.budgets.put(budget);
+  const config = configFrom(merged({ rollout: { canary: { nodes: 0 } } }, values));
+  return { ...cluster, now, namespace: 'gantry', config, state: parseState(JSON.stringify({ format: 1, ...state })) };
+}

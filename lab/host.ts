@@ -1,0 +1,248 @@
+/** A simulated Bottlerocket host API: the update lock, asynchronous commands, two partitions and settings. */
+import { once } from 'node:events';
+import { rmSync } from 'node:fs';
+import { createServer, type IncomingMessage, type Server } from 'node:http';
+import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Repository } from './repository.js';
+
+export const VARIANT = 'aws-k8s-1.34';
+const COMMAND_MS = 15;
+const SETTINGS_APPLY_MS = 150;
+
+type HostCommand = 'refresh' | 'prepare' | 'activate' | 'deactivate';
+type State = 'Idle' | 'Available' | 'Staged' | 'Ready';
+type Settings = { 'version-lock': string; 'ignore-waves': boolean };
+type Reply = [status: number, body?: unknown];
+
+const ALLOWED_IN: Record<HostCommand, State[]> = {
+  refresh: ['Idle', 'Available', 'Staged', 'Ready'],
+  prepare: ['Available', 'Staged'],
+  activate: ['Staged'],
+  deactivate: ['Ready'],
+};
+
+export interface HostFaults {
+  noEgress?: boolean;
+  /** Commands that are accepted and then record a failure. */
+  failing?: HostCommand[];
+  /** Another client holds the update lock. */
+  locked?: boolean;
+  reboot?: 'ignored' | 'refused' | 'noReply';
+  /** Runs as a command begins its work, and may hold it up. */
+  before?: (command: HostCommand) => void | Promise<void>;
+}
+
+export interface HostOptions {
+  name: string;
+  socketPath: string;
+  version: string;
+  repository: Repository;
+  stageMs: number;
+  /** The API has been asked to reboot. `obeys` is false under a fault that makes it do nothing. */
+  onReboot: (obeys: boolean) => Promise<void>;
+}
+
+interface Status {
+  state: State;
+  available: string[];
+  chosen?: string;
+  staging?: string;
+  last?: object;
+}
+
+export class Host {
+  faults: HostFaults = {};
+  version: string;
+  settings: Settings = { 'version-lock': 'latest', 'ignore-waves': false };
+  readonly transactions = new Map<string, Partial<Settings>>();
+  /** Every action that was accepted, and every version that was really activated. */
+  readonly commands: string[] = [];
+  readonly activated: string[] = [];
+  lockedReplies = 0;
+  /** What the updater reads, which trails the committed settings. */
+  private applied = this.settings;
+  private spare?: { version: string; nextToBoot: boolean };
+  private status?: Status;
+  private running?: object;
+  private server?: Server;
+
+  constructor(private readonly options: HostOptions) {
+    this.version = options.version;
+  }
+
+  get armed(): boolean {
+    return this.spare?.nextToBoot ?? false;
+  }
+
+  /** As the host's owner would. */
+  setLock(lock: string): void {
+    this.applied = this.settings = { ...this.settings, 'version-lock': lock };
+  }
+
+  /** The bootloader's part: returns the version that was tried, if a new one was. */
+  boot(): string | undefined {
+    const tried = this.armed ? this.spare?.version : undefined;
+    if (tried && this.options.repository.defectOf(tried) !== 'fallsBack') this.version = tried;
+    if (tried) this.spare = undefined;
+    this.status = this.running = undefined;
+    this.transactions.clear();
+    return tried;
+  }
+
+  async listen(): Promise<void> {
+    rmSync(this.options.socketPath, { force: true });
+    this.server = createServer((request, response) => {
+      this.handle(request).then(
+        ([status, body]) => {
+          if (typeof body === 'object') response.setHeader('content-type', 'application/json');
+          response.writeHead(status).end(typeof body === 'object' ? JSON.stringify(body) : body);
+        },
+        () => response.destroy(),
+      );
+    });
+    await once(this.server.listen(this.options.socketPath), 'listening');
+  }
+
+  close(): void {
+    this.running = undefined;
+    this.server?.close().closeAllConnections();
+    this.server = undefined;
+  }
+
+  private async handle(request: IncomingMessage): Promise<Reply> {
+    const url = new URL(request.url ?? '', 'http://host');
+    const route = `${request.method} ${url.pathname}`;
+    const action = /^POST \/actions\/(?:(refresh)-updates|(prepare|activate|deactivate)-update)$/.exec(route);
+    if (action) return this.accept((action[1] ?? action[2]) as HostCommand);
+    if (route === 'GET /os')
+      return [
+        200,
+        { pretty_name: this.osImage, variant_id: VARIANT, version_id: this.version, build_id: '0', arch: 'x86_64' },
+      ];
+    if (route === 'GET /updates/status') return this.readStatus();
+    if (route === 'POST /actions/reboot') return this.reboot();
+    return this.handleSettings(route, url.searchParams.get('tx') ?? 'default', await text(request));
+  }
+
+  get osImage(): string {
+    return `Bottlerocket OS ${this.version} (${VARIANT})`;
+  }
+
+  private handleSettings(route: string, tx: string, body: string): Reply {
+    const pending = this.transactions.get(tx);
+    if (route === 'GET /settings') return [200, { updates: { ...this.settings, seed: 1234 } }];
+    if (route === 'DELETE /tx') return [200, this.transactions.delete(tx) ? Object.keys(pending ?? {}) : []];
+    if (route === 'PATCH /settings') {
+      const { updates } = JSON.parse(body) as { updates: Partial<Settings> };
+      if (!/^(latest|v?\d+\.\d+\.\d+\S*)$/.test(updates['version-lock'] ?? 'latest'))
+        return [400, 'Json deserialize error: bad version'];
+      this.transactions.set(tx, { ...pending, ...updates });
+      return [204];
+    }
+    if (route !== 'POST /tx/commit_and_apply') return [404];
+    if (!pending) return [422, 'Tried to commit with no pending changes'];
+    this.transactions.delete(tx);
+    this.settings = { ...this.settings, ...pending };
+    setTimeout(() => (this.applied = this.settings), SETTINGS_APPLY_MS);
+    return [200, Object.keys(pending).map((key) => `settings.updates.${key}`)];
+  }
+
+  private isLocked(): boolean {
+    const locked = this.running !== undefined || this.faults.locked === true;
+    this.lockedReplies += Number(locked);
+    return locked;
+  }
+
+  private readStatus(): Reply {
+    if (this.isLocked())
+      return [
+        423,
+        'Unable to obtain shared lock for reading update status: Resource temporarily unavailable (os error 11)',
+      ];
+    if (!this.status) return [404, 'Update status is uninitialized, refresh-updates to initialize it'];
+    const { state, available, chosen, staging, last } = this.status;
+    const image = (version: string): object => ({ arch: 'x86_64', version, variant: VARIANT });
+    return [
+      200,
+      {
+        update_state: state,
+        available_updates: available,
+        chosen_update: chosen ? image(chosen) : null,
+        active_partition: { image: image(this.version), next_to_boot: state !== 'Ready' },
+        staging_partition: staging ? { image: image(staging), next_to_boot: state === 'Ready' } : null,
+        most_recent_command: last ?? null,
+      },
+    ];
+  }
+
+  private accept(command: HostCommand): Reply {
+    if (this.isLocked()) return [423, 'Update lock held'];
+    const status = (this.status ??= { state: 'Idle', available: [] });
+    if (!ALLOWED_IN[command].includes(status.state))
+      return [409, 'Update action not allowed according to update state'];
+    if (command === 'prepare' && !status.chosen) return [404, 'Previously chosen Update no longer exists'];
+    this.commands.push(command);
+    void this.work(command, status);
+    return [204];
+  }
+
+  private async work(command: HostCommand, status: Status): Promise<void> {
+    const job = (this.running = {});
+    await this.faults.before?.(command);
+    await sleep(command === 'prepare' ? this.options.stageMs : COMMAND_MS);
+    if (this.running !== job) return;
+    let result: { cmd_status: string; exit_status: number; stderr: string };
+    try {
+      result = { cmd_status: 'Success', exit_status: 0, stderr: this.perform(command, status) };
+    } catch (error) {
+      result = { cmd_status: 'Failed', exit_status: 1, stderr: `${(error as Error).message}\n` };
+      if (command === 'refresh' && status.state === 'Available') status.state = 'Idle';
+    }
+    const nanoseconds = `${process.hrtime.bigint() % 1_000_000n}`.padStart(6, '0');
+    status.last = { cmd_type: command, timestamp: new Date().toISOString().replace('Z', `${nanoseconds}Z`), ...result };
+    this.running = undefined;
+  }
+
+  /** Returns the command's stderr. */
+  private perform(command: HostCommand, status: Status): string {
+    const { repository, name } = this.options;
+    if (this.faults.noEgress)
+      throw new Error('Metadata error: Failed to fetch https://updates.bottlerocket.aws/timestamp.json: timed out');
+    if (this.faults.failing?.includes(command)) {
+      if (command === 'prepare') this.spare = undefined;
+      throw new Error(`Failed to ${command} the update: No space left on device (os error 28)`);
+    }
+    const listed = repository.listedFor(name, this.applied['ignore-waves']);
+    const choice = repository.choose(listed, this.version, this.applied['version-lock']);
+    if (command === 'refresh') {
+      Object.assign(status, { available: listed, chosen: choice });
+      if (status.state === 'Idle' || status.state === 'Available') status.state = choice ? 'Available' : 'Idle';
+      return '';
+    }
+    if (command === 'prepare') {
+      // It writes what it would choose now, and reports what it chose at the last refresh.
+      Object.assign(status, { state: 'Staged', staging: status.chosen });
+      if (choice) this.spare = { version: choice, nextToBoot: false };
+      return choice ? `Starting update to ${choice}\n` : 'No update required\n';
+    }
+    if (!this.spare)
+      throw new Error(
+        'Could not mark inactive partition for boot: Inactive partition has not been marked valid for upgrade',
+      );
+    this.spare.nextToBoot = command === 'activate';
+    status.state = command === 'activate' ? 'Ready' : 'Staged';
+    if (command === 'activate') this.activated.push(this.spare.version);
+    return '';
+  }
+
+  private async reboot(): Promise<Reply> {
+    const fault = this.faults.reboot;
+    this.commands.push('reboot');
+    await this.options.onReboot(fault === undefined || fault === 'noReply');
+    if (fault === 'noReply') throw new Error('the host went down before it answered');
+    return fault === 'refused'
+      ? [500, 'Failed to reboot, exit code: 1, stderr: Operation inhibited by "backup"']
+      : [204];
+  }
+}

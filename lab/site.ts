@@ -1,0 +1,48 @@
+import type { ControlPlane } from './control-plane.js';
+import type { Supervisor } from './processes.js';
+import type { GantryProcess } from './programs.js';
+import type { Repository } from './repository.js';
+import type { TemporalServer } from './temporal-server.js';
+import { ROOT } from './tools.js';
+import type { World } from './world.js';
+
+export const IMAGE = 'gantry:lab';
+
+export const DEFAULT_OPTIONS = {
+  namespace: 'gantry',
+  podStartMs: 100,
+  podStopMs: 100,
+  stageMs: 200,
+  rebootMs: 400,
+  leaseSeconds: 1,
+  nodeGraceSeconds: 50,
+  /** `outside`: the workers, the apiservers and Temporal run beside the cluster. `pods`: on its nodes. */
+  gantry: 'outside' as 'outside' | 'pods',
+  /** `shared`: all agents run in the lab's own process. */
+  agents: 'processes' as 'processes' | 'shared',
+  workers: 1,
+  apiservers: 1,
+  temporalStorage: 'memory' as 'memory' | 'file',
+  /** Gantry reaches Kubernetes through a proxy that can delay, fail and cut its calls. */
+  faultyApi: false,
+  /** The directory that stands for the image's working directory. */
+  imageRoot: ROOT,
+};
+
+export type LabOptions = typeof DEFAULT_OPTIONS;
+
+/** What the simulated machines share. */
+export interface Site {
+  options: LabOptions;
+  namespace: string;
+  signal: AbortSignal;
+  supervisor: Supervisor;
+  plane: ControlPlane;
+  temporal: TemporalServer;
+  world: World;
+  repository: Repository;
+  programs: Set<GantryProcess>;
+  kubeletPort: number;
+  productApiPort: number;
+  serviceAddress(service: string): string;
+}

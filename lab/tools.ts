@@ -1,0 +1,25 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+function findRoot(directory: string): string {
+  return existsSync(join(directory, 'helm', 'Chart.yaml')) ? directory : findRoot(dirname(directory));
+}
+
+/** The checkout or the installed package. This file runs from `lab/` in tests and from `dist/lab/` otherwise. */
+export const ROOT = findRoot(dirname(fileURLToPath(import.meta.url)));
+
+const binDirectories = new Map<string, string>();
+
+/** Installs the tool set on first use. */
+export function toolPath(name: string, set: 'lab' | 'checks' = 'lab'): string {
+  if (!binDirectories.has(set)) {
+    const script = join(ROOT, 'scripts', 'toolchain.sh');
+    binDirectories.set(
+      set,
+      execFileSync('bash', [script, set], { encoding: 'utf8', stdio: ['ignore', 'pipe', 'inherit'] }).trim(),
+    );
+  }
+  return join(String(binDirectories.get(set)), name);
+}
