@@ -46,6 +46,10 @@ export default tseslint.config(
   mayImport('workflows', [domain, '@temporalio/(workflow|common)$'], ['\\.\\./activities/']),
   mayImport('activities', [...server, '@temporalio/(activity|client|common)$', 'prom-client$'], kubernetesTypes),
   mayImport('kube', [domain, 'node:', '@kubernetes/client-node$'], ['pino$']),
-  mayImport('apiserver', [...server, '(express|rate-limiter-flexible|@peculiar/x509|reflect-metadata)$'], kubernetesTypes),
+  mayImport(
+    'apiserver',
+    [...server, '(express|rate-limiter-flexible|@peculiar/x509|reflect-metadata)$'],
+    kubernetesTypes,
+  ),
   mayImport('agent', ['\\.\\./domain/(protocol|text|backoff)\\.js$', 'node:', 'pino$']),
 );

@@ -33,7 +33,7 @@ export interface WorkflowRun {
 async function takeHold(context: Context, { nodeName, id }: Attempt, run: WorkflowRun): Promise<Hold> {
   const { records, cache } = context.kube;
   const { drain } = context.config.current;
-  await cache.whenLive(context.signal);
+  if (!cache.live) throw new Error('the worker has lost its watch on Kubernetes');
   // In this order: a release closes the attempt before it clears the node, so one of the two reads must show it.
   const node = await records.readNode(nodeName);
   if (!node) throw new Setback(interrupted('The node was deleted.'));

@@ -66,8 +66,11 @@ function blockerReporter(context: Context, attempt: Attempt): (held: Held, block
   };
 }
 
-/** Returns once a fresh listing shows no pod that must leave, or the reboot is ordered. Anything else is a setback. */
-export async function emptyNode(context: Context, attempt: Attempt): Promise<void> {
+/**
+ * Returns once no pod must leave, or the reboot is ordered. Anything else is a setback. With `confirm`, only a fresh
+ * listing counts as empty; that is costly in a large cluster, so it is asked for once, just before the reboot.
+ */
+export async function emptyNode(context: Context, attempt: Attempt, { confirm = false } = {}): Promise<void> {
   const { cache, pods: podApi, namespace } = context.kube;
   const { nodeName } = attempt;
   const namespaces = new Set(podsOn(cache.cluster, nodeName).map((pod) => pod.namespace));
@@ -89,7 +92,7 @@ export async function emptyNode(context: Context, attempt: Attempt): Promise<voi
 
       const leaving = (pods: PodView[]): PodView[] => pods.filter((pod) => mustLeave(pod, hold.evictOnce));
       let pods = leaving(podsOn(cache.cluster, nodeName));
-      if (pods.length === 0) pods = leaving(await podApi.on(nodeName));
+      if (pods.length === 0 && confirm) pods = leaving(await podApi.on(nodeName));
       if (pods.length === 0) return;
 
       const blockers = pods.flatMap((pod) => evictor.blocker(pod) ?? []);

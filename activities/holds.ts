@@ -49,19 +49,24 @@ export async function watchHold<T>(
   return watchNode(context, attempt.nodeName, async () => check(await peekHold(context, attempt)), moreTopics);
 }
 
-/** `edit` returns undefined to change nothing. */
-export function editHold(
+/**
+ * `edit` returns undefined to change nothing. It is tried on the cached Node first, since the conditional write proves
+ * that copy current; if it comes to no write, it runs again on a fresh read.
+ */
+export async function editHold(
   context: Context,
   attempt: Attempt,
   edit: (held: Held) => NodeChange | undefined | Promise<NodeChange | undefined>,
 ): Promise<Held & { changed: boolean }> {
-  return retryOnConflict(async () => {
-    const before = await readHold(context, attempt);
+  const apply = async (read: typeof readHold): Promise<Held & { changed: boolean }> => {
+    const before = await read(context, attempt);
     const change = await edit(before);
     if (!change) return { ...before, changed: false };
     const node = await context.kube.records.writeNode(before.node, change);
     return { node, hold: change.hold ?? before.hold, changed: true };
-  });
+  };
+  const hopeful = await apply(peekHold).catch(() => undefined);
+  return hopeful?.changed ? hopeful : retryOnConflict(() => apply(readHold));
 }
 
 export function expectPermission(

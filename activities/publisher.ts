@@ -55,7 +55,8 @@ export class Publisher {
 
   private needsWrite(planned: NodePlan, now: number): boolean {
     const { shadow, node } = planned;
-    if (!shadow) return false;
+    // A shadow is created a moment before the first report lands in it, and that is no missing agent.
+    if (!shadow || (!shadow.status.host && !node.hold)) return false;
     const changed = [
       ...changedKeys(shadow.spec, displayedSpec(planned, now)),
       ...changedKeys(shadow.status, displayedStatus(planned, now)),

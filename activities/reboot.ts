@@ -4,6 +4,7 @@ import { awaitsReboot, type Outcome } from '../domain/hold.js';
 import type { Attempt } from '../domain/messages.js';
 import { interrupted } from '../domain/permission.js';
 import { answer } from '../domain/shadow.js';
+import { podsOn } from '../domain/snapshot.js';
 import { iso } from '../domain/time.js';
 import { orderExpiry } from '../domain/verdict.js';
 import { answerTimeoutMs, awaitAnswer, post } from './commands.js';
@@ -65,8 +66,8 @@ export async function activate(context: Context, attempt: Attempt): Promise<void
 
 /** Returns the time by which the node must be back. */
 export async function reboot(context: Context, attempt: Attempt): Promise<number> {
-  const { records, pods } = context.kube;
-  await emptyNode(context, attempt);
+  const { records, pods, cache } = context.kube;
+  await emptyNode(context, attempt, { confirm: true });
   // This write and a release are both conditional on the Node, so only one of them can win.
   const { node, hold, changed } = await editHold(context, attempt, async (held) => {
     if (held.hold.orderedAt) return undefined;
@@ -87,7 +88,9 @@ export async function reboot(context: Context, attempt: Attempt): Promise<number
 
   const command = { id: `${id}-reboot`, action: 'reboot', version, bootId, expiresAt: orderExpiry(hold) } as const;
   const stillSafe = async (): Promise<boolean> => {
-    const [now, present] = await Promise.all([readHold(context, attempt), pods.on(node.name)]);
+    // The listing above is a moment old, unless this is a retry of an order that was recorded earlier.
+    const present = changed ? podsOn(cache.cluster, node.name) : await pods.on(node.name);
+    const now = await readHold(context, attempt);
     const drained = !present.some((pod) => mustLeave(pod, now.hold.evictOnce));
     return drained && awaitsReboot(now.hold) && now.node.cordonedBy === 'gantry' && now.node.bootId === bootId;
   };

@@ -8,12 +8,12 @@ import { shortfalls } from '../domain/workloads.js';
 import { topics } from '../kube/changes.js';
 import type { Context } from './context.js';
 import type { GateKeeper } from './gate.js';
-import { editHold, peekShadow, readHold, Setback, watchHold } from './holds.js';
+import { editHold, peekHold, peekShadow, Setback, watchHold } from './holds.js';
 
 /** The displaced workloads that are still short. One that was scaled down or replaced meanwhile is not waited for. */
-async function stillShort({ kube }: Context, hold: Hold): Promise<string[]> {
+async function stillShort({ kube }: Context, hold: Hold, awaited: string[]): Promise<string[]> {
   const short = await Promise.all(
-    shortfalls(kube.cache.cluster, hold).map(async ({ key, ready, fewerPods }) => {
+    shortfalls(kube.cache.cluster, hold).filter(({ key }) => awaited.includes(key)).map(async ({ key, ready, fewerPods }) => {
       const wanted = fewerPods ? await kube.pods.wantedReplicas(key) : undefined;
       return wanted !== undefined && ready >= wanted ? [] : [key];
     }),
@@ -23,8 +23,10 @@ async function stillShort({ kube }: Context, hold: Hold): Promise<string[]> {
 
 /** Holds the slot until the agent, the workloads and the operator's gate are back, and records the verdict. */
 export async function verify(context: Context, attempt: Attempt, gateKeeper: GateKeeper): Promise<void> {
-  const { workloads } = (await readHold(context, attempt)).hold;
+  const { workloads } = (await peekHold(context, attempt)).hold;
   const workloadTopics = workloads.map(({ key }) => topics.workload(key));
+  // Once back, a workload is not waited for again when another node's drain displaces it.
+  let short = workloads.map(({ key }) => key);
   const outcome = await watchHold(
     context,
     attempt,
@@ -32,7 +34,7 @@ export async function verify(context: Context, attempt: Attempt, gateKeeper: Gat
       if (hold.outcome) return hold.outcome;
       if (hold.step !== 'Verifying') throw new Setback(interrupted('The node has not returned.'));
       const overdue = Date.now() > Date.parse(hold.deadline);
-      const short = await stillShort(context, hold);
+      short = await stillShort(context, hold, short);
       const shadow = peekShadow(context, node);
       const awaited = [...short, ...(awaitsAgent(node, shadow) ? ['the agent'] : [])];
       context.showProgress?.(`Waiting for ${shortList(awaited) || 'rollout.gate'}.`);

@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import type { Activities } from '../activities/index.js';
 import { temporalConnection, temporalNamespace, type Temporal } from '../activities/temporal.js';
 import { FLEET_WORKFLOW_ID, TASK_QUEUE } from '../domain/names.js';
-import { oneLine } from '../domain/text.js';
+import { errorMessage, oneLine } from '../domain/text.js';
 import { repeat, type Service } from './process.js';
 
 const BUNDLE = fileURLToPath(new URL('../workflow-bundle.js', import.meta.url));
@@ -25,9 +25,10 @@ export class TemporalWorker {
     // Activities log their own failures, and an outage is reported once below, not once per poll.
     const logger = new DefaultLogger('WARN', ({ message, meta }) => {
       const broken = message.startsWith('Workflow failed') || message.includes('Failing workflow task');
+      const cause = errorMessage(meta?.error ?? meta?.failure ?? '');
       service.log[broken ? 'warn' : 'debug'](
         { workflowId: meta?.workflowId as unknown },
-        `temporal: ${oneLine(message, 200)}`,
+        oneLine(`temporal: ${message} ${cause}`, 300),
       );
     });
     const filter = makeTelemetryFilterString({ core: 'WARN', other: 'ERROR' });

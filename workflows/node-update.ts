@@ -2,7 +2,7 @@ import { ApplicationFailure, CancellationScope, makeContinueAsNewFunc, workflowI
 import { readShown, type Attempt, type NextStep, type NodeRef, type Shown } from '../domain/messages.js';
 import { isNodeName, nodeWorkflowId } from '../domain/names.js';
 import { Inbox } from './inbox.js';
-import { deadline, finishesBefore, isSetback, step } from './steps.js';
+import { deadline, finishesBefore, isSetback, quickStep, step } from './steps.js';
 
 type Input = NodeRef & { shown?: Shown };
 
@@ -31,7 +31,7 @@ export async function updateNode(input: Input | undefined): Promise<Shown> {
 async function runAttempt(attempt: Attempt, version: string, inbox: Inbox): Promise<void> {
   try {
     inbox.enter('Draining', 'Cordoning and evicting pods.', version);
-    const drainFrom = await step('Check that the drain can finish, and cordon').cordon(attempt);
+    const drainFrom = await quickStep('Check that the drain can finish, and cordon').cordon(attempt);
     if (drainFrom !== undefined) await leaveLoadBalancers(attempt, drainFrom);
     await drain(attempt, inbox);
 
@@ -49,7 +49,7 @@ async function runAttempt(attempt: Attempt, version: string, inbox: Inbox): Prom
       await finishesBefore(deadline(healthyBy, 'reboot.agentTimeout'), () =>
         step('Await the agent and DaemonSet pods').awaitDaemons(attempt),
       );
-      await step('Uncordon').uncordon(attempt);
+      await quickStep('Uncordon').uncordon(attempt);
       await step('Await the displaced workloads, and judge').verify(attempt);
     });
   } catch (error) {
@@ -69,7 +69,7 @@ async function awaitTurn(inbox: Inbox): Promise<Exclude<NextStep, { step: 'wait'
     if (workflowInfo().continueAsNewSuggested && !inbox.hasNews) {
       await makeContinueAsNewFunc<typeof updateNode>({})({ nodeName, shown: inbox.shown });
     }
-    const next = await step('See what is next').nextStep({ nodeName });
+    const next = await quickStep('See what is next').nextStep({ nodeName });
     if (next.step === 'wait') await inbox.news();
     else if (next.step !== 'done' || !inbox.hasNews) return next;
   }

@@ -4,8 +4,7 @@ import {
   ApplicationFailure,
   CancellationScope,
   isCancellation,
-  proxyActivities,
-  sleep,
+  proxyActivities, proxyLocalActivities, sleep,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.js';
 
@@ -19,6 +18,16 @@ export const step = (summary: string): Activities =>
     startToCloseTimeout: '30d',
     heartbeatTimeout: '8s',
     retry: { initialInterval: '500ms', maximumInterval: '4s' },
+  });
+
+/** For steps that never wait. They run inside the workflow task, which saves a round trip while a slot is held. */
+export const quickStep = (summary: string): Pick<Activities, 'nextStep' | 'cordon' | 'uncordon'> =>
+  proxyLocalActivities<Activities>({
+    summary,
+    startToCloseTimeout: '1m',
+    retry: { initialInterval: '500ms', maximumInterval: '10s' },
+    // Later retries wait on a timer, so that an outage of Kubernetes does not keep the workflow from answering.
+    localRetryThreshold: '1s',
   });
 
 export const isSetback = (error: unknown): boolean =>

@@ -14,6 +14,9 @@ import { slotLimit, stagingLimit, unhealthyLimit } from './limits.js';
 import { holdsSlot, type AssessedMember } from './members.js';
 import { comparePriority, hostsTemporal, type Candidate } from './queue.js';
 
+/** How many equals are compared for each slot. */
+const LOOK_AHEAD = 24;
+
 export interface Admission {
   admitted: Candidate[];
   /** Those that may download now. */
@@ -115,7 +118,10 @@ function isSlowToStage({ shadow }: Candidate, now: number): boolean {
 /** Among equals, prefers a node whose drain would not wait for a budget that others are spending. */
 function pickNext(eligible: Candidate[], spent: Map<BudgetView, number>, now: number): Candidate | undefined {
   const first = eligible.find((candidate) => candidate.staged || !isSlowToStage(candidate, now));
-  const equals = eligible.filter((candidate) => first && candidate.staged && comparePriority(first, candidate) === 0);
+  const equals = eligible
+    .filter((candidate) => candidate.staged)
+    .slice(0, LOOK_AHEAD)
+    .filter((candidate) => first && comparePriority(first, candidate) === 0);
   const contention = ({ spends }: Candidate): number =>
     [...spends].reduce(
       (sum, [budget, count]) =>
@@ -177,7 +183,8 @@ export function admit(input: AdmissionInput): Admission {
     eligible = next.hostsTemporal ? [] : eligible.filter((candidate) => candidate !== next && !obstacleOf(candidate));
   }
 
-  const left = queue.filter((candidate) => !admitted.includes(candidate));
+  const granted = new Set(admitted);
+  const left = queue.filter((candidate) => !granted.has(candidate));
   const waiting = new Map(left.map((candidate) => [candidate, obstacleOf(candidate) ?? crowding.queued]));
   return { admitted, staging, waiting };
 }

@@ -157,7 +157,10 @@ kind: ConfigMap
 metadata:
   {{- include "gantry.metadata" (list . "gantry-temporal" "temporal") | nindent 2 }}
 data:
-  config.yaml: "{}" # The server will not start without this file.
+  config.yaml: |
+    # Hands an activity straight to the worker that scheduled it, which saves a round trip on every step.
+    system.enableActivityEagerExecution:
+      - value: true
 ---
 apiVersion: v1
 kind: Service

@@ -1,0 +1,53 @@
+import { expect, test } from '@jest/globals';
+import { overview } from '../domain/overview.js';
+import { HOUR, iso } from '../domain/time.js';
+import { aSnapshot, NOW } from '../lab/fixtures.js';
+import { statusText } from './status-text.js';
+
+const shown = (phase, reason, message = '') => ({
+  status: { phase, reason, message, since: iso(NOW - HOUR), target_version: '1.10.0' },
+});
+const text = (fixture) => statusText(overview(aSnapshot(fixture)), [], NOW);
+
+test('the verdict comes first, then progress, then the nodes that need a person', () => {
+  const nodes = [
+    { name: 'a', host: { version: '1.10.0' }, ...shown('UpToDate') },
+    { name: 'b', ...shown('Waiting', 'Queued', 'Waiting for a slot.') },
+    { name: 'c', ...shown('Failed', 'StageFailed', 'disk \u001b[2Jfull\nNext: make room') },
+    { name: 'd', status: { ...shown('UpToDate').status, reportedAt: iso(NOW - 2 * HOUR) } },
+  ];
+  expect(text({ nodes, state: { rollout: { startedAt: iso(NOW), updated: 2, slotMs: 600_000 } } }).split('\n')).toEqual(
+    [
+      '2 nodes need attention.',
+      'Progress: 1 of 4 up to date, 1 waiting, done in about 5m',
+      'Windows:  always open',
+      '',
+      'NODE  VERSION  TARGET  PHASE     REASON       FOR',
+      'c     1.9.0    1.10.0  Failed    StageFailed  1h',
+      'd     1.9.0    1.10.0  Blocked   AgentSilent  2h',
+      'b     1.9.0    1.10.0  Waiting   Queued       1h',
+      'a     1.10.0           UpToDate               1h',
+      '',
+      'StageFailed: c',
+      '  disk [2Jfull',
+      '  Next: make room',
+      '',
+      'AgentSilent: d',
+      '  The agent last reported at 2027-01-06T10:00:00Z.',
+      '  Next: kubectl get pods -A -l app.kubernetes.io/component=agent --field-selector spec.nodeName=d',
+      '',
+      'More: gantry explain c',
+    ],
+  );
+});
+
+test('1,000 nodes fit on a screen, with the stuck one on top', () => {
+  const nodes = Array.from({ length: 1000 }, (_, index) => ({
+    name: `node-${index}`,
+    ...(index === 999 ? shown('Blocked', 'DrainBlocked', 'x') : shown('Waiting', 'Queued')),
+  }));
+  const lines = text({ nodes }).split('\n');
+  expect(lines.length).toBeLessThan(40);
+  expect(lines[5]).toMatch(/^node-999 /);
+  expect(lines).toContain('... and 975 Queued (--all lists them)');
+});

@@ -1,0 +1,235 @@
+import { expect, test } from '@jest/globals';
+import * as fc from 'fast-check';
+import { aBudget, aHold, aPod, aSnapshot, NOW } from '../../lab/fixtures.js';
+import { DAY, HOUR, iso } from '../time.js';
+import { plan } from './index.js';
+
+const outcome = (fixture, gate) =>
+  Object.fromEntries(
+    plan(aSnapshot(fixture), gate).nodes.map(({ node, status }) => [node.name, status.reason ?? status.phase]),
+  );
+const nodes = (...fields) => fields.map((field, index) => ({ name: 'abcdef'[index], ...field }));
+const zone = (name) => ({ labels: { 'topology.kubernetes.io/zone': name } });
+const grant = (node, fields) => ({
+  [`uid-${node}`]: { id: 'grant-1', node, version: '1.10.0', variant: 'aws-k8s-1.34', at: iso(NOW - DAY), ...fields },
+});
+const tally = (fields) => ({
+  status: { tally: { version: '1.10.0', reboots: 0, extraReboots: 0, setbacks: 1, stagedInBoot: 'boot-1', ...fields } },
+});
+const setback = (retryAt) => ({
+  setback: { reason: 'BootFallback', message: 'It fell back.', at: iso(NOW - HOUR), retryAt: iso(retryAt) },
+});
+const own = (component, nodeName) =>
+  aPod(component, {
+    nodeName,
+    namespace: 'gantry',
+    labels: { 'app.kubernetes.io/name': 'gantry', 'app.kubernetes.io/component': component },
+  });
+const unstaged = { host: { staged: undefined } };
+const pause = { by: 'ops', why: 'incident', at: iso(NOW) };
+const closed = { windows: [{ days: ['Sat'], start: '2:00', duration: '1h' }] };
+const shutBudget = { pods: [aPod('web-1', { nodeName: 'a' })], budgets: [aBudget('web', { allowed: 0 })] };
+
+test.each([
+  ['one at a time', { nodes: nodes({}, {}) }, { a: 'Draining', b: 'Queued' }],
+  [
+    'a percentage rounds down',
+    { nodes: nodes({}, {}, {}), values: { rollout: { maxConcurrent: '60%' } } },
+    { a: 'Draining', b: 'Queued', c: 'Queued' },
+  ],
+  ['but never to none', { nodes: nodes({}), values: { rollout: { maxConcurrent: '1%' } } }, { a: 'Draining' }],
+  ['zero starts nothing', { nodes: nodes({}), values: { max_concurrent_updates: '0' } }, { a: 'Queued' }],
+  [
+    'unlabelled nodes are no members',
+    { nodes: nodes({ managed: false }, { host: { version: '1.10.0', chosen: undefined } }) },
+    { b: 'UpToDate' },
+  ],
+  [
+    'a lost node keeps its slot for ever',
+    {
+      nodes: nodes({ ready: false, hold: aHold({ step: 'Rebooting', lostAt: iso(NOW) }) }, {}),
+      state: { grants: grant('a') },
+    },
+    { a: 'NodeLost', b: 'Queued' },
+  ],
+  [
+    'a hold without its grant still takes a slot',
+    { nodes: nodes({ hold: aHold() }, {}) },
+    { a: 'Draining', b: 'Queued' },
+  ],
+  ["a deleted node's slot is free", { nodes: nodes({}), state: { grants: grant('gone') } }, { a: 'Draining' }],
+  [
+    'staging runs a bounded way ahead',
+    { nodes: nodes(unstaged, unstaged, unstaged, unstaged) },
+    { a: 'Staging', b: 'Staging', c: 'Staging', d: 'Queued' },
+  ],
+  [
+    'and outside a window',
+    { nodes: nodes(unstaged, {}), values: { schedule: closed } },
+    { a: 'Staging', b: 'OutsideWindow' },
+  ],
+  ['but not while paused', { nodes: nodes(unstaged), values: { schedule: closed }, state: { pause } }, { a: 'Paused' }],
+  [
+    "a node's own trouble comes before the fleet's",
+    { nodes: nodes({}, {}), ...shutBudget, state: { pause } },
+    { a: 'DrainBlocked', b: 'Paused' },
+  ],
+  ['a blocked node takes no slot', { nodes: nodes({}, {}), ...shutBudget }, { a: 'DrainBlocked', b: 'Draining' }],
+  [
+    'the oldest version goes first',
+    { nodes: nodes({}, { host: { version: '1.8.0' } }) },
+    { a: 'Queued', b: 'Draining' },
+  ],
+  [
+    'even while it is still staging',
+    { nodes: nodes({}, { host: { version: '1.8.0', staged: undefined } }) },
+    { a: 'Queued', b: 'Staging' },
+  ],
+  [
+    'a node that failed goes later',
+    { nodes: nodes({ host: { version: '1.8.0' }, ...tally(setback(NOW)) }, {}) },
+    { a: 'Queued', b: 'Draining' },
+  ],
+  ['and not during its backoff', { nodes: nodes(tally(setback(NOW + 1))) }, { a: 'BootFallback' }],
+  ['nor after its last reboot', { nodes: nodes(tally({ reboots: 3, ...setback(NOW) })) }, { a: 'BootFallback' }],
+  ["Gantry's nodes go last", { nodes: nodes({}, {}), pods: [own('worker', 'a')] }, { a: 'Queued', b: 'Draining' }],
+  [
+    "and Temporal's alone",
+    { nodes: nodes({}, {}), pods: [own('temporal', 'a')], values: { rollout: { maxConcurrent: 5 } } },
+    { a: 'HostsGantry', b: 'Draining' },
+  ],
+  [
+    'without waiting for blocked nodes',
+    { nodes: nodes({}, {}), ...shutBudget, pods: [...shutBudget.pods, own('temporal', 'b')] },
+    { a: 'DrainBlocked', b: 'Draining' },
+  ],
+  [
+    'one zone at a time',
+    { nodes: nodes(zone('x'), zone('y'), zone('x')), values: { rollout: { maxConcurrent: 3, oneZoneAtATime: true } } },
+    { a: 'Draining', b: 'OtherZoneBusy', c: 'Draining' },
+  ],
+  [
+    'one node stays behind the load balancers',
+    { nodes: nodes({}, {}), values: { rollout: { maxConcurrent: 2 }, drain: { loadBalancerWait: '1m' } } },
+    { a: 'Draining', b: 'LastInLoadBalancer' },
+  ],
+  ['unless it is the only one', { nodes: nodes({}), values: { drain: { loadBalancerWait: '1m' } } }, { a: 'Draining' }],
+  ['maxUnhealthy rounds up', { nodes: nodes({}, { ready: false }) }, { a: 'Draining', b: 'NodeNotReady' }],
+  [
+    'and stops the rest beyond that',
+    { nodes: nodes({}, { ready: false }, { ready: false }) },
+    { a: 'FleetUnhealthy', b: 'NodeNotReady', c: 'NodeNotReady' },
+  ],
+  [
+    'each node says what is wrong with it',
+    {
+      nodes: nodes(
+        { cordonedBy: 'other' },
+        { annotations: { 'gantry.bottlerocket.aws/skip': 'true' } },
+        { createdAt: NOW },
+        { host: null },
+        { status: { reportedAt: iso(NOW - HOUR) } },
+        { host: { check: { ok: false } } },
+      ),
+      values: { rollout: { minNodeAge: '1h' } },
+    },
+    { a: 'Cordoned', b: 'Skipped', c: 'NodeTooYoung', d: 'AgentMissing', e: 'AgentSilent', f: 'UpdateCheckFailed' },
+  ],
+  ['facts from an earlier boot are not acted on', { nodes: nodes({ bootId: 'boot-2' }) }, { a: 'Checking' }],
+  [
+    'nodes that share no tight budget go together',
+    {
+      nodes: nodes({}, {}, {}),
+      values: { rollout: { maxConcurrent: 2 } },
+      budgets: [aBudget('web')],
+      pods: [aPod('web-1', { nodeName: 'a' }), aPod('web-2', { nodeName: 'b' })],
+    },
+    { a: 'Draining', b: 'Queued', c: 'Draining' },
+  ],
+  [
+    'but no slot stays empty for that',
+    {
+      nodes: nodes({}, {}),
+      values: { rollout: { maxConcurrent: 2 } },
+      budgets: [aBudget('web')],
+      pods: [aPod('web-1', { nodeName: 'a' }), aPod('web-2', { nodeName: 'b' })],
+    },
+    { a: 'Draining', b: 'Draining' },
+  ],
+])('%s', (_name, fixture, expected) => {
+  expect(outcome(fixture)).toEqual(expected);
+});
+
+test.each([
+  ['closed', 'GateClosed'],
+  ['unreachable', 'GateUnreachable'],
+])('a gate that is %s starts nothing', (state, reason) => {
+  expect(outcome({ nodes: nodes({}) }, { state, detail: 'x' })).toEqual({ a: reason });
+});
+
+test("a trigger's run holds the nodes that were due, until they are done or step aside", () => {
+  const expression = '0 0 12 * * *';
+  const fixture = { nodes: nodes({}, {}, {}), ...shutBudget, values: { scheduler_cron_expression: expression } };
+  const { state } = plan(
+    aSnapshot({ ...fixture, state: { trigger: { expression, handledUntil: iso(NOW - HOUR), due: [] } } }),
+  );
+  expect(state.trigger.due).toEqual(['uid-b', 'uid-c']);
+  const later = {
+    nodes: nodes({}, { host: { version: '1.10.0', chosen: undefined } }, {}, {}),
+    values: fixture.values,
+    now: NOW + 5 * HOUR,
+  };
+  expect(outcome({ ...later, state: { trigger: state.trigger } })).toEqual({
+    a: 'OutsideWindow',
+    b: 'UpToDate',
+    c: 'Draining',
+    d: 'OutsideWindow',
+  });
+});
+
+test('whatever the fleet, no rule is broken, no slot is wasted, and every waiting node has a reason', () => {
+  const node = fc.record({
+    ready: fc.constantFrom(true, true, true, false),
+    managed: fc.constantFrom(true, true, true, false),
+    cordonedBy: fc.constantFrom(undefined, undefined, undefined, 'other'),
+    labels: fc.constantFrom('x', 'y').map((name) => zone(name).labels),
+    host: fc.constantFrom({}, {}, {}, { version: '1.8.0' }, { version: '1.10.0', chosen: undefined }, null, {
+      check: { ok: false },
+    }),
+  });
+  const rollout = fc.record({
+    maxConcurrent: fc.integer({ min: 0, max: 6 }),
+    oneZoneAtATime: fc.boolean(),
+    maxUnhealthy: fc.constant('100%'),
+  });
+  const property = fc.property(
+    fc.array(node, { maxLength: 25 }),
+    rollout,
+    fc.boolean(),
+    fc.boolean(),
+    (fleet, rules, paused, open) => {
+      const fixture = {
+        nodes: fleet.map((fields, index) => ({ name: `n${index}`, ...fields })),
+        values: { rollout: rules, schedule: open ? {} : closed },
+      };
+      const snapshot = aSnapshot({ ...fixture, state: { pause: paused ? pause : undefined } });
+      const before = JSON.stringify(snapshot.state);
+      const planned = plan(snapshot);
+      const admitted = planned.admitted.map((name) => snapshot.nodes.get(name));
+
+      expect(JSON.stringify(snapshot.state)).toBe(before);
+      expect(admitted.length).toBeLessThanOrEqual(paused || !open ? 0 : rules.maxConcurrent);
+      expect(admitted.filter(({ ready, managed, cordonedBy }) => !ready || !managed || cordonedBy)).toEqual([]);
+      expect(new Set(admitted.map(({ labels }) => labels['topology.kubernetes.io/zone'])).size).toBeLessThanOrEqual(
+        rules.oneZoneAtATime ? 1 : 2,
+      );
+      if (planned.nodes.some(({ status }) => status.reason === 'Queued'))
+        expect(admitted).toHaveLength(rules.maxConcurrent);
+      for (const { status } of planned.nodes)
+        expect(['UpToDate', 'Draining'].includes(status.phase) || Boolean(status.reason && status.message)).toBe(true);
+      // As after a restart: the same cluster and the recorded state give no further grant.
+      expect(plan(aSnapshot({ ...fixture, state: planned.state })).admitted).toEqual([]);
+    },
+  );
+  fc.assert(property, { seed: 4, numRuns: 300 });
+});

@@ -1,0 +1,308 @@
+import { expect, test } from '@jest/globals';
+import https from 'node:https';
+import { json } from 'node:stream/consumers';
+import { serve } from '../../lab/network.js';
+import { barePod, budget, deployment, workload } from '../../lab/workloads.js';
+import { ALL_AT_ONCE, barrier, useLab } from '../support.js';
+
+const scene = useLab({ faultyApi: true });
+
+const only = ({ name }) => ({ nodeSelector: { 'kubernetes.io/hostname': name } });
+const patchPod = (name, patch) => scene.lab.plane.admin.patch(`/api/v1/namespaces/shop/pods/${name}`, patch);
+const behave = (pod, behaviour) => patchPod(pod.name, { metadata: { annotations: { 'lab/behaviour': behaviour } } });
+const OVERRIDE = { crashLoopOverride: { enabled: true } };
+
+test('a node whose budget allows nothing stays in service, lets the others pass, and goes when the budget opens', async () => {
+  const { lab } = scene;
+  const [blocked, doubled, free] = await scene.fleet(3);
+  await lab.deploy(deployment('ledger', 1, { near: blocked.name }), budget('ledger', { minAvailable: 1 }));
+  const second = budget('twice', { minAvailable: 0 }, 'twice-again');
+  await lab.deploy(deployment('twice', 1, { near: doubled.name }), budget('twice'), second);
+  scene.release();
+  await scene.updated(free);
+
+  const { message, since, tally } = await scene.reports(blocked, 'DrainBlocked', 'Blocked');
+  expect(message).toBe(
+    [
+      'The drain could not finish, so the node stays in service.',
+      `shop/${lab.podsOf('ledger')[0].name}: PodDisruptionBudget shop/ledger allows no eviction (1 healthy, 1 required).`,
+      'Next: kubectl -n shop describe pdb ledger',
+    ].join('\n'),
+  );
+  expect([Date.parse(since) <= Date.now(), tally?.setbacks ?? 0, scene.cordonsOf(blocked)]).toEqual([true, 0, []]);
+  expect((await scene.reports(doubled, 'DrainBlocked')).message).toContain(
+    'more than one PodDisruptionBudget (shop/twice, shop/twice-again)',
+  );
+  expect(await scene.until('its workflow', () => scene.workflow('query', blocked, '--name', 'status'))).toContain(
+    'DrainBlocked',
+  );
+
+  await lab.apply(deployment('ledger', 2, { near: blocked.name }));
+  await lab.remove(second);
+  await scene.updated([blocked, doubled]);
+});
+
+test('a budget that shuts in mid-drain is retried with backoff, holds up no other pod, and is tried at once when it opens', async () => {
+  const { lab } = scene;
+  const [machine, spare] = await scene.fleet([{}, { labelled: false }]);
+  await lab.deploy(
+    deployment('web', 2, { near: machine.name, spec: only(machine) }),
+    budget('web'),
+    deployment('free', 1, { near: machine.name }),
+  );
+  scene.release();
+  const refused = () => scene.evictions('web').filter(({ code }) => code === 429);
+  await scene.until('three refusals', () => refused().length >= 3);
+  const [first, second, third] = refused().map(({ at }) => at);
+  expect(second - first).toBeGreaterThanOrEqual(1000);
+  expect(third - second).toBeGreaterThanOrEqual(2000);
+  expect(lab.podsOf('free')[0].spec.nodeName).toBe(spare.name);
+
+  await scene.until('a fourth refusal', () => refused().length >= 4);
+  expect((await scene.reports(machine, 'DrainBlocked', 'Draining')).message).toContain(
+    'shop/web allows no eviction (1 healthy, 1 required)',
+  );
+  expect(await scene.workflow('describe', machine)).toContain('allows no eviction');
+  await lab.plane.admin.patch('/apis/policy/v1/namespaces/shop/poddisruptionbudgets/web/status', {
+    status: { disruptionsAllowed: 1 },
+  });
+  await lab.apply(budget('web', { maxUnavailable: 2 }));
+  await scene.updated(machine);
+  // The backoff alone would have waited 8 s or more.
+  expect(scene.evictions('web').findLast(({ code }) => code === 201).at - refused()[3].at).toBeLessThan(8000);
+});
+
+test('a drain that passes its timeout gives the node back, frees the slot, and waits for a backoff or a retry', async () => {
+  const { lab } = scene;
+  const [stuck, other] = await scene.fleet([{ version: '1.8.0' }, {}], {
+    drain: { timeout: '4s' },
+    updates: { deny: ['1.9.0'] },
+  });
+  await lab.deploy(barePod('limpet', stuck.name, { behaviour: 'neverStops' }));
+  scene.release();
+  const { message } = await scene.reports(stuck, 'DrainBlocked', 'Blocked');
+  expect(message).toMatch(
+    /did not finish, so the node is back in service\.\nshop\/limpet: still terminating[^]*The next try is at .* gantry retry/,
+  );
+  await scene.updated(other);
+  expect([scene.cordoned(stuck), stuck.reboots, stuck.host.activated, scene.cordonsOf(stuck).length]).toEqual([
+    false,
+    0,
+    [],
+    1,
+  ]);
+
+  await behave({ name: 'limpet' }, 'healthy');
+  await scene.retry(stuck);
+  await scene.updated(stuck);
+});
+
+test('crashlooping pods are deleted only once the override is on, each with an Event', async () => {
+  const { lab } = scene;
+  const [machine] = await scene.fleet([{}, { labelled: false }]);
+  await lab.deploy(deployment('cart', 5, { behaviour: 'crashloop', spec: only(machine) }), budget('cart'));
+  const pods = lab.podsOf('cart');
+  scene.release();
+  const { message } = await scene.reports(machine, 'DrainBlocked');
+  expect(message).toMatch(
+    /and 2 more: .*\(0 healthy, 4 required\)[^]*unhealthyPodEvictionPolicy: AlwaysAllow.*drain\.crashLoopOverride\.enabled/,
+  );
+  expect([lab.podsOf('cart').map(({ uid }) => uid), scene.cordonsOf(machine)]).toEqual([
+    pods.map(({ uid }) => uid),
+    [],
+  ]);
+
+  await lab.gantry.configure({ drain: OVERRIDE });
+  await scene.updated(machine);
+  for (const pod of pods) expect((await lab.events(pod)).map(({ reason }) => reason)).toEqual(['CrashLoopOverride']);
+});
+
+test('the override touches neither a Ready replica nor one that is merely not Ready', async () => {
+  const { lab } = scene;
+  const [mixed, unready] = await scene.fleet([{}, {}, { labelled: false }], { rollout: ALL_AT_ONCE, drain: OVERRIDE });
+  await lab.deploy(
+    deployment('pair', 2, { spec: only(mixed) }),
+    budget('pair'),
+    deployment('shy', 2, { behaviour: 'unready', spec: only(unready) }),
+    budget('shy'),
+  );
+  await behave(lab.podsOf('pair')[0], 'unready');
+  await scene.until(
+    'the budget',
+    async () =>
+      (await lab.kubectl('-n', 'shop', 'get', 'pdb', 'pair', '-o', 'jsonpath={.status.currentHealthy}')) === '1',
+  );
+  scene.release();
+  expect((await scene.reports(mixed, 'DrainBlocked')).message).toContain(
+    `shop/${lab.podsOf('pair').find((pod) => pod.status.containerStatuses[0].ready).name}: `,
+  );
+  await scene.reports(unready, 'DrainBlocked');
+  expect([scene.evictions(), lab.observer.cordons]).toEqual([[], []]);
+});
+
+test('every kind of pod leaves or stays as it should, and in order', async () => {
+  const { lab } = scene;
+  const [machine] = await scene.fleet([{}, { labelled: false }]);
+  const { name } = machine;
+  const tolerations = [{ operator: 'Exists' }];
+  await lab.deploy(
+    workload('DaemonSet', 'logs', undefined),
+    workload('StatefulSet', 'db', 1, { near: name }),
+    deployment('scratch', 1, { near: name, spec: { volumes: [{ name: 'tmp', emptyDir: {} }] } }),
+    deployment('broken', 1, { near: name, behaviour: 'unready' }),
+    deployment('dns', 1, { near: name, spec: { priorityClassName: 'system-cluster-critical' } }),
+    deployment('boomerang', 1, { spec: { ...only(machine), tolerations } }),
+    deployment('pinned', 1, { spec: { nodeName: name } }),
+    barePod('bare', name),
+    barePod('done', name, { behaviour: 'complete', spec: { restartPolicy: 'Never' } }),
+    barePod('mirror', name, { annotations: { 'kubernetes.io/config.mirror': 'hash' } }),
+  );
+  const stopping = barrier();
+  machine.faults.before = (step) => (step === 'stopPod' ? stopping.wait() : undefined);
+  scene.release();
+  await scene.until('the drain', () => stopping.reached);
+  await lab.apply(barePod('latecomer', name));
+  stopping.open();
+  await scene.updated(machine);
+
+  const order = scene.evictions().map(({ pod }) => pod.split('-')[0]);
+  expect(order.toSorted()).toEqual([
+    'bare',
+    'boomerang',
+    'broken',
+    'db',
+    'dns',
+    'done',
+    'latecomer',
+    'pinned',
+    'scratch',
+  ]);
+  expect([order.slice(0, 2).sort(), order.at(-1)]).toEqual([['broken', 'done'], 'dns']);
+  expect(lab.podsOf('db')[0].spec.nodeName).not.toBe(name);
+});
+
+test('pods that must not be evicted hold back their own node, without a slot', async () => {
+  const { lab } = scene;
+  const drain = { podsWithoutController: 'block', podsWithEmptyDir: 'block', doNotDisturbSelector: 'tier in (batch)' };
+  const [bare, scratch, marked, selected, free] = await scene.fleet(5, { drain });
+  const pods = [
+    barePod('bare', bare.name),
+    deployment('scratch', 1, { near: scratch.name, spec: { volumes: [{ name: 'tmp', emptyDir: {} }] } }),
+    deployment('marked', 1, { near: marked.name, annotations: { 'karpenter.sh/do-not-disrupt': 'true' } }),
+    deployment('selected', 1, { near: selected.name, labels: { tier: 'batch' } }),
+  ];
+  await lab.deploy(...pods);
+  scene.release();
+  await scene.updated(free);
+  expect((await scene.reports(bare, 'DrainBlocked')).message).toContain('drain.podsWithoutController');
+  expect((await scene.reports(scratch, 'DrainBlocked')).message).toContain('drain.podsWithEmptyDir');
+  await scene.reports(marked, 'DoNotDisturb', 'Waiting');
+  await scene.reports(selected, 'DoNotDisturb', 'Waiting');
+  expect(lab.observer.cordons.map(({ node }) => node)).toEqual([free.name]);
+  await lab.remove(pods[2]);
+  await scene.updated(marked);
+});
+
+async function evictionWebhook(verdictOn) {
+  const { lab } = scene;
+  const { cert, key } = lab.plane.certificate;
+  const server = https.createServer({ cert, key }, async (request, response) => {
+    const review = (await json(request)).request;
+    const status = verdictOn(review);
+    const answer = { uid: review.uid, allowed: !status, status };
+    response
+      .setHeader('content-type', 'application/json')
+      .end(JSON.stringify({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', response: answer }));
+  });
+  const clientConfig = {
+    url: `https://127.0.0.1:${(await serve(server, lab.signal)).port}`,
+    caBundle: Buffer.from(cert).toString('base64'),
+  };
+  const rules = [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['pods/eviction'] }];
+  const webhooks = [
+    { name: 'guard.example.com', clientConfig, rules, sideEffects: 'None', admissionReviewVersions: ['v1'] },
+  ];
+  await lab.apply({
+    apiVersion: 'admissionregistration.k8s.io/v1',
+    kind: 'ValidatingWebhookConfiguration',
+    metadata: { name: 'guard' },
+    webhooks,
+  });
+}
+
+const dryRunEviction = (name) =>
+  scene.lab.plane.admin
+    .request('POST', `/api/v1/namespaces/shop/pods/${name}/eviction`, {
+      query: { dryRun: 'All' },
+      body: { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name } },
+    })
+    .then(
+      () => 201,
+      (error) => error.code,
+    );
+
+test("a webhook's denial is found before the cordon; its 429 is retried and never overridden", async () => {
+  const { lab } = scene;
+  const [denied, busy] = await scene.fleet([{}, {}, { labelled: false }], { rollout: ALL_AT_ONCE, drain: OVERRIDE });
+  await lab.deploy(barePod('guarded', denied.name), deployment('slow', 1, { near: busy.name, behaviour: 'crashloop' }));
+  let denying = true;
+  let busyReplies = 0;
+  await evictionWebhook(({ name, dryRun }) => {
+    if (name === 'guarded') return denying ? { code: 403, message: 'not <b>now</b>' } : undefined;
+    return dryRun || ++busyReplies <= 2 ? { code: 429, message: 'moving it myself' } : undefined;
+  });
+  await scene.until('the webhook to be in force', async () => (await dryRunEviction('guarded')) === 403);
+  scene.release();
+  await scene.updated(busy);
+  expect(scene.evictions('slow').map(({ code }) => code)).toEqual([429, 429, 201]);
+  expect((await scene.reports(denied, 'DrainBlocked')).message).toContain(
+    'admission webhook "guard.example.com" denied the request: not <b>now</b>',
+  );
+  expect(scene.cordonsOf(denied)).toEqual([]);
+  denying = false;
+  await scene.updated(denied);
+});
+
+test('missing RBAC is found before the cordon', async () => {
+  const { lab } = scene;
+  const [machine] = await scene.fleet([{}, { labelled: false }]);
+  await lab.deploy(barePod('bare', machine.name));
+  const role = '/apis/rbac.authorization.k8s.io/v1/clusterroles/gantry-worker';
+  const grant = (resources) =>
+    lab.plane.admin.request('PATCH', role, {
+      contentType: 'application/json-patch+json',
+      query: { fieldManager: 'helm' },
+      body: [{ op: 'replace', path: '/rules/2/resources', value: resources }],
+    });
+  await grant(['events']);
+  await scene.until('doctor to see it', async () =>
+    (await lab.cli('doctor')).stdout.includes('the worker may not create pods/eviction'),
+  );
+  scene.release();
+  expect((await scene.reports(machine, 'DrainBlocked')).message).toContain('may not create pods/eviction');
+  expect(scene.cordonsOf(machine)).toEqual([]);
+  await grant(['pods/eviction', 'events']);
+  await scene.updated(machine);
+});
+
+test('throttling is retried after Retry-After, a terminating namespace is waited out, and so are volumes, for a while', async () => {
+  const { lab } = scene;
+  const [throttled, doomed, attached] = await scene.fleet([{}, {}, {}, { labelled: false }], {
+    rollout: ALL_AT_ONCE,
+    drain: { volumeDetachTimeout: '2s' },
+  });
+  await lab.addNamespace('doomed');
+  await lab.deploy(barePod('throttled', throttled.name), barePod('tenant', doomed.name, { namespace: 'doomed' }));
+  await lab.plane.admin.patch(`/api/v1/nodes/${attached.name}/status`, {
+    status: { volumesAttached: [{ name: 'disk', devicePath: '/dev/xvdb' }] },
+  });
+  const asked = [];
+  lab.apiFaults.fail = (_method, path) =>
+    path.includes('throttled/eviction') && asked.push(Date.now()) === 1 ? 'throttle' : undefined;
+  await lab.remove('/api/v1/namespaces/doomed');
+  scene.release();
+  await scene.updated([throttled, doomed, attached]);
+  expect(asked[1] - asked[0]).toBeGreaterThanOrEqual(1000);
+  expect((await lab.events(attached)).map(({ reason }) => reason)).toContain('VolumesStillAttached');
+  expect((await lab.events(throttled)).map(({ reason }) => reason)).not.toContain('VolumesStillAttached');
+});

@@ -1,0 +1,95 @@
+import { expect, test } from '@jest/globals';
+import { Client, Connection } from '@temporalio/client';
+import { bundleWorkflowCode, DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
+import { ROOT } from '../../lab/tools.js';
+import { barePod, budget, deployment } from '../../lab/workloads.js';
+import { barrier, useLab } from '../support.js';
+
+const scene = useLab();
+
+const FORGED = {
+  id: 'forged',
+  version: '1.10.0',
+  granted: true,
+  config: {
+    rollout: { maxConcurrent: 100 },
+    schedule: { windows: [] },
+    drain: { crashLoopOverride: { enabled: true } },
+  },
+};
+const STEPS = ['stage', 'cordon', 'drain', 'activate', 'reboot', 'uncordon', 'verify', 'finish'];
+
+/** Someone who reaches Temporal can also run workflow code of their own, and so call any activity in any order. */
+async function asIntruder(act) {
+  const { address } = scene.lab.temporal;
+  const [native, connection] = [await NativeConnection.connect({ address }), await Connection.connect({ address })];
+  const client = new Client({ connection });
+  const workflowBundle = await bundleWorkflowCode({
+    workflowsPath: `${ROOT}/test/forged-workflow.ts`,
+    logger: new DefaultLogger('ERROR'),
+  });
+  const worker = await Worker.create({ connection: native, taskQueue: 'intruder', workflowBundle });
+  const start = (type, taskQueue, { name }, ...args) =>
+    client.workflow.start(type, {
+      workflowId: `node-update-${name}`,
+      taskQueue,
+      args,
+      workflowIdConflictPolicy: 'TERMINATE_EXISTING',
+    });
+  await worker.runUntil(() => act(start));
+  await Promise.all([native.close(), connection.close()]);
+}
+
+Runtime.install({ logger: new DefaultLogger('ERROR') });
+
+test('forged input and forged steps cannot touch an unlabelled node, skip the window or the limit, or turn on the override', async () => {
+  const { lab } = scene;
+  const freeze = { schedule: { freezes: [{ from: '2020-01-01', until: '2099-01-01' }] } };
+  const [unlabelled, due, crashing] = await scene.fleet([{ labelled: false }, {}, {}], freeze);
+  await lab.deploy(
+    deployment('cart', 2, {
+      behaviour: 'crashloop',
+      spec: { nodeSelector: { 'kubernetes.io/hostname': crashing.name } },
+    }),
+    budget('cart'),
+  );
+  scene.release();
+  await scene.until('the download', () => scene.status(due).tally?.stagedInBoot);
+
+  await asIntruder(async (start) => {
+    const tryEverything = async (machine) => {
+      const input = { ...FORGED, nodeName: machine.name };
+      await (
+        await start('updateNode', 'gantry', machine, input)
+      ).signal('wake', { phase: 'Draining', message: 'go', ...FORGED });
+      return (await start('callSteps', 'intruder', machine, STEPS, input)).result();
+    };
+    for (const machine of [unlabelled, due, crashing])
+      expect((await tryEverything(machine)).cordon).toMatch(/^refused/);
+    await lab.gantry.configure({ rollout: { maxConcurrent: 0 } });
+    expect((await tryEverything(due)).cordon).toBe('refused: The node holds no slot.');
+    const elsewhere = await start('callSteps', 'intruder', unlabelled, ['cordon'], { ...FORGED, nodeName: due.name });
+    expect(await elsewhere.result()).toEqual({ cordon: `refused: only node-update-${due.name} may do this` });
+    expect([lab.observer.cordons, scene.evictions(), lab.podsOf('cart').length, unlabelled.host.commands]).toEqual([
+      [],
+      [],
+      2,
+      [],
+    ]);
+
+    // With a real grant, skipping ahead to the reboot still drains first, and then finds nothing activated.
+    await lab.deploy(barePod('slow', due.name));
+    const stopping = barrier();
+    due.faults.before = (step) => (step === 'stopPod' ? stopping.wait() : undefined);
+    await lab.gantry.configure({});
+    await scene.until('the drain', () => stopping.reached);
+    const skipping = await start('callSteps', 'intruder', due, ['reboot'], {
+      nodeName: due.name,
+      id: scene.hold(due).id,
+    });
+    stopping.open();
+    expect(await skipping.result()).toEqual({ reboot: 'refused: The node is not ready for its reboot.' });
+    expect(due.reboots).toBe(0);
+  });
+  await scene.updated(due);
+});

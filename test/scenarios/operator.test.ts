@@ -1,0 +1,218 @@
+import { expect, test } from '@jest/globals';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { json } from 'node:stream/consumers';
+import { serve } from '../../lab/network.js';
+import { freePort } from '../../lab/processes.js';
+import { ROOT, toolPath } from '../../lab/tools.js';
+import { barePod, budget, deployment } from '../../lab/workloads.js';
+import { barrier, NEW, OLD, OPT_IN, useLab } from '../support.js';
+
+const scene = useLab({ workers: 2 });
+
+async function blockedFleet(values) {
+  const [blocked, free] = await scene.fleet(2, values);
+  await scene.lab.deploy(deployment('ledger', 1, { near: blocked.name }), budget('ledger', { minAvailable: 1 }));
+  scene.release();
+  await scene.reports(blocked, 'DrainBlocked');
+  return [blocked, free];
+}
+
+test('status, explain, plan and doctor each name the stuck node, the cause and the next command', async () => {
+  const { lab } = scene;
+  const [blocked, waiting] = await blockedFleet({ rollout: { maxConcurrent: 0 } });
+  await lab.apply({
+    apiVersion: 'v1',
+    kind: 'Node',
+    metadata: { name: 'ghost', labels: { [OPT_IN]: '2.0.0' } },
+    status: { conditions: [{ type: 'Ready', status: 'True' }] },
+  });
+  await scene.until('the download', () => scene.status(waiting).tally?.stagedInBoot);
+  await scene.reports(waiting, 'Queued');
+
+  const status = (await lab.cli('status')).stdout;
+  expect(status).toMatch(
+    new RegExp(
+      `^2 nodes need attention\\.\nProgress: 0 of 3 up to date, 1 waiting\nWindows: +always open\n\nNODE.*\nghost .*AgentMissing.*\n${blocked.name} .*DrainBlocked`,
+    ),
+  );
+  expect(status).toContain('Next: kubectl -n shop describe pdb ledger');
+  expect(status).not.toContain('\u001b');
+  expect((await lab.cli('explain', blocked.name)).stdout).toMatch(
+    /is Blocked \(DrainBlocked\) since [^]*describe pdb ledger[^]*troubleshooting\.md#drainblocked[^]*UpToDate\n[^]*DrainBlocked/,
+  );
+  expect(await lab.cli('explain', `${blocked.name}x`)).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining(`the nearest names are ${blocked.name}`),
+  });
+
+  const stateBefore = lab.world.configMaps.get('gantry-state').resourceVersion;
+  expect(await scene.json('plan')).toMatchObject({
+    order: [waiting.name],
+    nodes: expect.arrayContaining([expect.objectContaining({ name: blocked.name, reason: 'DrainBlocked' })]),
+  });
+  expect(lab.world.configMaps.get('gantry-state').resourceVersion).toBe(stateBefore);
+
+  const doctor = await lab.cli('doctor', '-o', 'json');
+  const levels = Object.fromEntries(JSON.parse(doctor.stdout).checks.map(({ name, level }) => [name, level]));
+  expect([doctor.code, levels]).toMatchObject([
+    3,
+    { agents: 'fail', budgets: 'warn', labels: 'warn', rbac: 'ok', temporal: 'ok', certificate: 'ok', brupop: 'ok' },
+  ]);
+});
+
+test("the manual's temporal commands work as written", async () => {
+  const { lab } = scene;
+  const [blocked] = await blockedFleet();
+  const manual = readFileSync(`${ROOT}/docs/operating.md`, 'utf8');
+  const commands = manual.match(/^temporal workflow .*$/gm).map((line) => line.replaceAll('NODE', blocked.name));
+  const run = async (line) =>
+    (
+      await lab.supervisor.run({
+        command: 'sh',
+        args: ['-c', line],
+        env: { ...lab.env, PATH: `${toolPath('')}:${process.env.PATH}` },
+      })
+    ).stdout;
+  const expected = {
+    list: `node-update-${blocked.name}`,
+    query: 'allows no eviction',
+    signal: 'Signal workflow succeeded',
+  };
+  expect(commands.map((line) => line.split(' ')[2]).sort()).toEqual(Object.keys(expected));
+  for (const line of commands)
+    await scene.until(line, async () => (await run(line)).includes(expected[line.split(' ')[2]]));
+  await scene.until('the retry to be taken', () => scene.status(blocked).retriedAt);
+});
+
+test('abort gives a node back and keeps it on its version until a retry', async () => {
+  const { lab } = scene;
+  const [machine] = await scene.fleet(1, { rollout: { retryBackoff: '1s' } });
+  await lab.deploy(barePod('slow', machine.name));
+  const stopping = barrier();
+  machine.faults.before = (step) => (step === 'stopPod' ? stopping.wait() : undefined);
+  scene.release();
+  await scene.until('the drain', () => stopping.reached);
+  expect(await lab.cli('abort', machine.name)).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('aborted and in service'),
+  });
+  expect(scene.cordoned(machine)).toBe(false);
+  stopping.open();
+  expect((await scene.reports(machine, 'Aborted')).message).toBe(
+    `lab-admin aborted the update.\nTo try again: gantry retry ${machine.name}`,
+  );
+  expect((await scene.json('retry', '--all')).nodes).toEqual([
+    expect.objectContaining({ name: machine.name, ok: true }),
+  ]);
+  await scene.updated(machine);
+});
+
+test('Gantry does not run beside a live Brupop', async () => {
+  const [machine] = await scene.fleet(1);
+  const brupop = deployment('brupop', 1, { labels: { 'brupop.bottlerocket.aws/component': 'brupop-controller' } });
+  await scene.lab.deploy(brupop);
+  scene.release();
+  expect((await scene.reports(machine, 'BrupopRunning')).message).toContain('helm uninstall');
+  expect(machine.host.commands).not.toContain('prepare');
+  await scene.lab.remove(brupop);
+  await scene.updated(machine);
+});
+
+test('a changed config that is bad is refused, and the last good one stays', async () => {
+  const { lab } = scene;
+  const [machine] = await scene.fleet(1, { rollout: { maxConcurrent: 0 } });
+  expect((await lab.gantry.tryInstall({ schedule: { timeZone: 'Berlin' } })).code).toBe(0);
+  await scene.until('the refusal', () =>
+    lab.supervisor.readLog('worker-1').includes('write an IANA name such as Europe/Berlin'),
+  );
+  scene.release();
+  expect((await scene.reports(machine, 'Queued')).message).toContain('allows 0');
+  expect((await lab.cli('status')).stdout).toContain('The config is refused: schedule.timeZone is "Berlin"');
+});
+
+test("both workers serve current metrics, and a real Prometheus fires the chart's alert on them", async () => {
+  const { lab } = scene;
+  const [blocked, free] = await blockedFleet();
+  await scene.updated(free);
+  await scene.until('its check', () => scene.status(free).phase === 'UpToDate');
+  const targets = lab.gantry.of('worker').map(({ sandbox }) => `127.0.0.1:${sandbox.port}`);
+  const pages = await Promise.all(targets.map(async (target) => (await fetch(`http://${target}/metrics`)).text()));
+  for (const page of pages) {
+    expect(page.split('\n')).toEqual(
+      expect.arrayContaining([
+        `brupop_hosts_version{bottlerocket_version="${OLD}"} 1`,
+        `brupop_hosts_version{bottlerocket_version="${NEW}"} 1`,
+        'brupop_hosts_state{state="Idle"} 2',
+        'gantry_nodes{phase="Blocked"} 1',
+        `gantry_node_needs_attention{node="${blocked.name}",reason="DrainBlocked"} 1`,
+      ]),
+    );
+    expect(page).not.toContain('ledger');
+  }
+  expect(pages.join('')).toMatch(
+    /gantry_attempts_total\{outcome="Updated"\} [1-9][^]*gantry_cordon_duration_seconds_count [1-9]/,
+  );
+
+  const address = `127.0.0.1:${await freePort()}`;
+  const config = {
+    global: { scrape_interval: '500ms', evaluation_interval: '500ms' },
+    rule_files: [`${ROOT}/helm/alerts.yaml`],
+    scrape_configs: [{ job_name: 'gantry', static_configs: [{ targets }] }],
+  };
+  writeFileSync(lab.supervisor.path('prometheus.json'), JSON.stringify(config));
+  const args = [
+    `--config.file=${lab.supervisor.path('prometheus.json')}`,
+    `--storage.tsdb.path=${lab.supervisor.path('tsdb')}`,
+    `--web.listen-address=${address}`,
+  ];
+  const prometheus = lab.supervisor.daemon('prometheus', { command: toolPath('prometheus', 'checks'), args }).start();
+  const alert = await scene.until('the alert', async () =>
+    (await (await fetch(`http://${address}/api/v1/alerts`)).json()).data.alerts.find(
+      ({ labels }) => labels.node === blocked.name,
+    ),
+  );
+  expect(alert.annotations).toMatchObject({
+    description: `Run: gantry explain ${blocked.name}`,
+    runbook_url: 'DOCS_URL/troubleshooting.md#drainblocked',
+  });
+  await prometheus.stop();
+});
+
+test('a webhook hears of the start, the stuck node and the end; one that hangs delays nothing', async () => {
+  const { lab } = scene;
+  const received = [];
+  let hanging = false;
+  const receiver = await serve(
+    createServer(async (request, response) => hanging || (received.push(await json(request)), response.end())),
+    lab.signal,
+  );
+  await lab.apply({
+    apiVersion: 'v1',
+    kind: 'Secret',
+    metadata: { name: 'hook', namespace: 'gantry' },
+    stringData: { url: `http://127.0.0.1:${receiver.port}/s3cret` },
+  });
+  const values = { notifications: { secretName: 'hook' } };
+  await lab.gantry.configure(values);
+  await Promise.all(lab.gantry.outside.splice(0, 2).map((worker) => worker.stop('SIGTERM')));
+  const worker = await lab.gantry.runOutside('worker');
+
+  const [blocked] = await blockedFleet(values);
+  await scene.until('three notices', () => received.length >= 3);
+  expect(received.map(({ event }) => event).sort()).toEqual([
+    'NodeNeedsAttention',
+    'RolloutFinished',
+    'RolloutStarted',
+  ]);
+  expect(received.find(({ node }) => node)).toMatchObject({
+    node: blocked.name,
+    reason: 'DrainBlocked',
+    text: expect.stringContaining('describe pdb ledger'),
+  });
+
+  hanging = true;
+  await lab.remove(budget('ledger'));
+  await scene.updated(blocked);
+  expect(worker.daemon.log).not.toMatch(/s3cret|webhook did not take/);
+});

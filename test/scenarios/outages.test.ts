@@ -1,0 +1,84 @@
+import { expect, test } from '@jest/globals';
+import { CHAOS_OPTIONS, runKill, runSeed } from '../../lab/chaos/runs.js';
+import { barePod } from '../../lab/workloads.js';
+import { ALL_AT_ONCE, barrier, useLab } from '../support.js';
+
+const scene = useLab(CHAOS_OPTIONS);
+
+test.each([
+  ['worker', 'draining'],
+  ['apiserver', 'activating'],
+  ['agent', 'staging'],
+  ['temporal', 'rebooting'],
+  ['kube-apiserver', 'verifying'],
+])('SIGKILL of the %s while %s: one reboot per node', async (process, phase) => {
+  expect(await runKill(scene.lab, process, phase)).toEqual([]);
+});
+
+async function midRollout(values) {
+  const machines = await scene.fleet(3, values);
+  await scene.lab.deploy(...machines.slice(0, 2).map(({ name }) => barePod(`on-${name}`, name)));
+  const gates = machines.map((machine, index) => {
+    const gate = barrier();
+    machine.faults.before = (step) => (step === (index < 2 ? 'stopPod' : 'boot') ? gate.wait() : undefined);
+    return gate;
+  });
+  scene.release();
+  await scene.until('the updates', () => gates.every(({ reached }) => reached));
+  return { machines, gates };
+}
+
+test('after Temporal loses its database, the running workers pick every node up from Kubernetes', async () => {
+  const { lab } = scene;
+  const { machines, gates } = await midRollout({ rollout: ALL_AT_ONCE });
+  await lab.temporal.loseDatabase();
+  await lab.temporal.start('file');
+  for (const gate of gates) gate.open();
+  await scene.updated(machines);
+  expect(machines.map((machine) => [machine.reboots, scene.cordonsOf(machine).length])).toEqual(
+    machines.map(() => [1, 1]),
+  );
+  expect(lab.gantry.of('worker').map(({ crashes }) => crashes)).toEqual([0, 0]);
+});
+
+test('while Temporal is down, cordons still end at their deadline or by hand, status works, and a worker waits', async () => {
+  const { lab } = scene;
+  const { machines, gates } = await midRollout({
+    rollout: { ...ALL_AT_ONCE, retryBackoff: '1s' },
+    drain: { timeout: '15s' },
+    reboot: { nodeTimeout: '15s' },
+  });
+  const [byHand, overdue, rebooted] = machines;
+  await lab.temporal.kill();
+  const released = await lab.cli('release', byHand.name);
+  expect([released.stdout, released.code, scene.cordoned(byHand)]).toEqual([
+    `${byHand.name}: back in service\n`,
+    0,
+    false,
+  ]);
+  expect((await lab.cli('status')).stdout).toMatch(
+    new RegExp(`Warning: +Temporal is not available[^]*${rebooted.name} .*Rebooting`),
+  );
+  gates[2].open();
+
+  const workers = lab.gantry.of('worker');
+  await workers[0].stop();
+  await workers[0].start();
+  await scene.givenBack(overdue);
+  await scene.until('the rebooted node to be uncordoned', () => !scene.cordoned(rebooted));
+  expect([await workers[0].isReady(), workers[0].crashes]).toEqual([false, 0]);
+
+  for (const gate of gates) gate.open();
+  await lab.temporal.start('file');
+  await scene.updated(machines);
+  expect(machines.map(({ reboots }) => reboots)).toEqual([1, 1, 1]);
+  await lab.gantry.whenReady();
+});
+
+test.each([1, 2, 3])(
+  'a random rollout under faults, seed %i, keeps every promise and converges',
+  async (seed) => {
+    expect(await runSeed(scene.lab, seed)).toEqual([]);
+  },
+  300_000,
+);

@@ -1,0 +1,206 @@
+import { expect, test } from '@jest/globals';
+import { writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { serve } from '../../lab/network.js';
+import { freePort } from '../../lab/processes.js';
+import { toolPath } from '../../lab/tools.js';
+import { budget, deployment } from '../../lab/workloads.js';
+import { ALL_AT_ONCE, NEW, OLD, useLab } from '../support.js';
+
+const scene = useLab({ agents: 'shared', leaseSeconds: 20 });
+
+const CANARY = { canary: { nodes: 1, soak: '2s' } };
+const lockOf = ({ host }) => host.settings['version-lock'];
+const on = (machines, version) => machines.filter(({ host }) => host.version === version);
+const halted = (machines) =>
+  scene.until('the halt', () =>
+    machines.map((machine) => scene.status(machine)).find(({ reason }) => reason === 'Halted'),
+  );
+
+test("a pin works upwards and downwards in its own transaction, and the owner's lock returns when it is lifted", async () => {
+  const { lab } = scene;
+  lab.repository.reset('1.8.0', OLD, NEW, '1.11.0');
+  const locked = { version: '1.11.0', prepare: ({ host }) => host.setLock('v1.11.0') };
+  const pending = { prepare: ({ host }) => host.transactions.set('default', { 'ignore-waves': true }) };
+  const [down, up] = await scene.fleet([locked, pending], { rollout: ALL_AT_ONCE, updates: { version: NEW } });
+  await scene.updated([down, up]);
+  expect([lockOf(down), lockOf(up), up.host.settings['ignore-waves']]).toEqual(['v1.10.0', 'v1.10.0', false]);
+
+  await lab.gantry.configure({ updates: { version: '1.99.0' } });
+  await scene.reports(up, 'PinNotVisible', 'Blocked');
+  await lab.gantry.configure({ updates: { deny: ['1.11.0'] } });
+  await scene.until('the locks to return', () => lockOf(down) === 'v1.11.0' && lockOf(up) === 'latest');
+  await scene.reports(up, 'ReleaseDenied');
+  await scene.until('the record to go', () => lab.world.shadows.all().every(({ spec }) => !spec.settings));
+});
+
+test('a denied or young release does not starve the fleet, and a node says when its wave has not come', async () => {
+  const { lab } = scene;
+  const [early, late] = await scene.fleet(2, { updates: { deny: ['1.11.0'], minReleaseAge: '1h' } });
+  scene.release({ version: NEW, wave: [early.name] });
+  expect((await scene.reports(early, 'ReleaseTooYoung')).message).toContain(`${NEW} reaches updates.minReleaseAge at`);
+  await scene.reports(late, 'AwaitingWave');
+  scene.release('1.11.0');
+  await scene.reports(late, 'ReleaseDenied');
+  await lab.gantry.configure({ updates: { deny: ['1.11.0'], ignoreWaves: true } });
+  await scene.updated([early, late]);
+  await scene.until('the locks to return', () => lockOf(early) === 'latest' && lockOf(late) === 'latest');
+  expect([early.host.activated, late.host.activated]).toEqual([[NEW], [NEW]]);
+});
+
+test('a release that appears during the download, or is withdrawn during the drain, is never activated', async () => {
+  const { lab } = scene;
+  const [machine] = await scene.fleet(1, { updates: { deny: ['1.11.0'] } });
+  machine.host.faults.before = (command) => void (command === 'prepare' && scene.release('1.11.0'));
+  scene.release();
+  await scene.updated(machine);
+  expect([machine.host.activated, machine.host.commands.filter((command) => command === 'prepare').length]).toEqual([
+    [NEW],
+    2,
+  ]);
+
+  machine.host.faults = {};
+  await lab.deploy(deployment('web', 1));
+  machine.faults.before = (step) => void (step === 'stopPod' && lab.repository.withdraw('1.12.0'));
+  scene.release('1.12.0');
+  await scene.until('the second attempt to end', () => scene.cordonsOf(machine)[1]?.until);
+  expect([machine.host.activated, machine.reboots]).toEqual([[NEW], 1]);
+});
+
+test('a release that crashes workloads reaches at most two of 20 nodes, stays halted, and is rolled back', async () => {
+  const { lab } = scene;
+  const values = { rollout: CANARY, verify: { timeout: '5s' }, updates: { checkInterval: '3s' } };
+  const machines = await scene.fleet(20, values);
+  await lab.deploy(...['web', 'api'].flatMap((app) => [deployment(app, 20), budget(app)]));
+  scene.release({ version: NEW, defect: 'crashesWorkloads' });
+  expect((await halted(machines)).message).toMatch(
+    /^1\.10\.0 was halted at .*: the canary failed on node-\d+ \(shop\/(web|api)-.* is crashlooping\)/,
+  );
+  await scene.until('the updates to end', () => machines.every((machine) => !scene.hold(machine)));
+  const reached = on(machines, NEW);
+  expect(reached.length).toBeLessThanOrEqual(2);
+
+  const [waiting] = on(machines, OLD);
+  const [worker] = lab.gantry.of('worker');
+  await worker.stop('SIGTERM');
+  await worker.start();
+  await scene.reports(waiting, 'Halted');
+  await scene.until('a retry', async () =>
+    (await lab.cli('retry', waiting.name)).stdout.includes('retried; now Blocked (Halted)'),
+  );
+  expect((await lab.cli('status')).stdout).toMatch(/^Halted: 1\.10\.0 is not rolling out/);
+
+  expect((await lab.cli('rollback')).stdout).toMatch(/^1\.10\.0 is now denied\. Rolling \d nodes? back to 1\.9\.0\./);
+  await lab.gantry.configure({ ...values, drain: { crashLoopOverride: { enabled: true } } });
+  await scene.updated(reached, OLD);
+  await scene.reports(waiting, 'ReleaseDenied');
+  expect([on(machines, OLD).length, machines.filter(({ reboots }) => reboots > 0)]).toEqual([20, reached]);
+  await scene.until(
+    'the workloads to recover',
+    () => lab.podsOf('web').filter(({ status }) => status.containerStatuses?.[0].ready).length === 20,
+  );
+});
+
+test('a release that does not boot reaches one of 20 nodes, the chosen canary; a newer one gets its own canary', async () => {
+  const { lab } = scene;
+  const specs = Array.from({ length: 20 }, (_, index) =>
+    index === 7 ? { labels: { 'gantry.bottlerocket.aws/canary': 'true' } } : {},
+  );
+  const machines = await scene.fleet(specs, {
+    rollout: { ...CANARY, maxConcurrent: 5 },
+    reboot: { nodeTimeout: '3s' },
+    updates: { checkInterval: '3s' },
+  });
+  const canary = machines[7];
+  scene.release({ version: NEW, defect: 'neverBoots' });
+  await scene.until('the canary to go down', () => canary.reboots === 1 && !canary.up);
+  await canary.reportStatus(false);
+  expect((await halted(machines)).message).toContain(`the canary failed on ${canary.name} (NodeLost)`);
+  expect(lab.observer.cordons.map(({ node }) => node)).toEqual([canary.name]);
+
+  await lab.removeMachine(canary);
+  scene.release('1.11.0');
+  await scene.until(
+    'the new canary',
+    () => on(machines, '1.11.0').length > 0 && scene.state().releases['aws-k8s-1.34/1.11.0'].canary.soakFrom,
+  );
+  expect(lab.observer.peakOut).toBe(1);
+});
+
+test('a good release beside an always-broken workload is not halted', async () => {
+  const machines = await scene.fleet(20, { rollout: CANARY, updates: { checkInterval: '3s' } });
+  await scene.lab.deploy(deployment('web', 20), budget('web'), deployment('wreck', 6, { behaviour: 'crashloop' }));
+  scene.release();
+  await scene.updated(machines, NEW, 150_000);
+  expect(Object.values(scene.state().releases)).toEqual([
+    expect.objectContaining({
+      tried: 20,
+      failures: {},
+      canary: expect.objectContaining({ passedAt: expect.any(String) }),
+    }),
+  ]);
+});
+
+test('two nodes in a row that vanish while rebooting halt a release, until it is resumed', async () => {
+  const { lab } = scene;
+  const machines = await scene.fleet(4);
+  scene.release({ version: NEW, defect: 'neverBoots' });
+  for (let vanished = 0; vanished < 2; vanished++) {
+    const down = await scene.until('a reboot', () =>
+      [...lab.machines.values()].find(({ up, uid }) => !up && scene.state().grants[uid]?.rebooting),
+    );
+    await lab.removeMachine(down);
+  }
+  const left = machines.filter(({ reboots }) => reboots === 0);
+  expect((await halted(left)).message).toContain('were deleted while rebooting into it');
+  expect(left).toHaveLength(2);
+  scene.release(NEW);
+  expect((await lab.cli('resume')).stdout).toBe('Lifted the halt of 1.10.0.\n');
+  await scene.updated(left);
+});
+
+test("the operator's Prometheus query gates the start and the end of an update", async () => {
+  const { lab } = scene;
+  let errors = 1;
+  const exporter = await serve(
+    createServer((_request, response) => response.end(`shop_errors ${errors}\n`)),
+    lab.signal,
+  );
+  const address = `127.0.0.1:${await freePort()}`;
+  const scrape = {
+    global: { scrape_interval: '200ms' },
+    scrape_configs: [{ job_name: 'shop', static_configs: [{ targets: [`127.0.0.1:${exporter.port}`] }] }],
+  };
+  writeFileSync(lab.supervisor.path('prometheus.json'), JSON.stringify(scrape));
+  const args = [
+    `--config.file=${lab.supervisor.path('prometheus.json')}`,
+    `--storage.tsdb.path=${lab.supervisor.path('tsdb')}`,
+    `--web.listen-address=${address}`,
+  ];
+  const prometheus = lab.supervisor.daemon('prometheus', { command: toolPath('prometheus', 'checks'), args });
+
+  const gate = { url: `http://${address}`, query: 'shop_errors > 0 or absent(shop_errors)' };
+  const [machine] = await scene.fleet(1, { rollout: { gate } });
+  const seen = (value) =>
+    scene.until(
+      'the scrape',
+      async () =>
+        (await (await fetch(`${gate.url}/api/v1/query?query=shop_errors`)).json()).data.result[0].value[1] ===
+        `${value}`,
+    );
+  scene.release();
+  expect((await scene.reports(machine, 'GateUnreachable')).message).toContain('ECONNREFUSED');
+  prometheus.start();
+  await scene.reports(machine, 'GateClosed');
+  expect(lab.observer.cordons).toEqual([]);
+
+  machine.faults.before = async (step) => void (step === 'boot' && (await seen((errors = 2))));
+  errors = 0;
+  await scene.until('the wait after the reboot', async () =>
+    (await scene.workflow('describe', machine)).includes('Waiting for rollout.gate'),
+  );
+  expect(scene.hold(machine).step).toBe('Verifying');
+  errors = 0;
+  await scene.updated(machine);
+  await prometheus.stop();
+});

@@ -1,0 +1,120 @@
+import { expect, test } from '@jest/globals';
+import { barePod, budget, deployment } from '../../lab/workloads.js';
+import { ALL_AT_ONCE, barrier, NEW, useLab } from '../support.js';
+
+const scene = useLab({ agents: 'shared', leaseSeconds: 20 });
+
+const LOAD_BALANCER = 'node.kubernetes.io/exclude-from-external-load-balancers';
+const windowIn = (hours) => ({
+  windows: [{ start: new Date(Date.now() + hours * 3_600_000).toISOString().slice(11, 16), duration: '2h' }],
+});
+
+test('outside a window nodes stage and wait; when it closes, a draining node is given back and an activated one finishes', async () => {
+  const { lab } = scene;
+  const [draining, activating] = await scene.fleet(2, { rollout: ALL_AT_ONCE, schedule: windowIn(6) });
+  await lab.deploy(barePod('slow', draining.name));
+  const [stopping, activation] = [barrier(), barrier()];
+  draining.faults.before = (step) => (step === 'stopPod' ? stopping.wait() : undefined);
+  activating.host.faults.before = (command) => (command === 'activate' ? activation.wait() : undefined);
+  scene.release();
+  await scene.until('the downloads', () =>
+    [draining, activating].every((machine) => scene.status(machine).tally?.stagedInBoot),
+  );
+  expect((await scene.reports(draining, 'OutsideWindow')).message).toMatch(
+    /Next window: \w{3} \d+ \w{3} \d{4} \d\d:\d\d until .*\(UTC\)/,
+  );
+  expect((await scene.json('status')).nextWindows).toHaveLength(3);
+  expect(lab.supervisor.readLog('worker-1')).toMatch(/next windows: [^;"]+until[^;"]+; [^;"]+; [^;"]+"/);
+  expect(lab.observer.cordons).toEqual([]);
+
+  await lab.gantry.configure({ rollout: ALL_AT_ONCE, schedule: windowIn(-1) });
+  await scene.until('the updates', () => stopping.reached && activation.reached);
+  await lab.gantry.configure({ rollout: ALL_AT_ONCE, schedule: windowIn(6) });
+  activation.open();
+  await scene.givenBack(draining);
+  await scene.updated(activating);
+  expect([(await scene.reports(draining, 'OutsideWindow')).tally.setbacks, draining.reboots]).toEqual([0, 0]);
+});
+
+test('a pause says who and why, and gives back a node that waits for its load balancers', async () => {
+  const { lab } = scene;
+  const [first, second] = await scene.fleet(2, { drain: { loadBalancerWait: '1h' } });
+  scene.release();
+  const held = await scene.until('a cordon', () => [first, second].find((machine) => scene.cordoned(machine)));
+  expect((await lab.cli('pause', '--reason', 'incident 4711')).code).toBe(0);
+  await scene.givenBack(held);
+  expect((await scene.reports(held, 'Paused')).message).toMatch(/^Paused by lab-admin at .*: incident 4711/);
+  expect(scene.state().pause).toMatchObject({ by: 'lab-admin', why: 'incident 4711' });
+  await lab.gantry.configure({});
+  expect((await lab.cli('resume')).stdout).toBe('Lifted the pause.\n');
+  await scene.updated([first, second]);
+});
+
+test("Brupop's cron trigger runs the due nodes to completion, and a blocked node does not keep the run open", async () => {
+  const { lab } = scene;
+  const [blocked, ...free] = await scene.fleet(3, { scheduler_cron_expression: '0 0 0 1 1 * 2099' });
+  await lab.deploy(deployment('ledger', 1, { near: blocked.name }), budget('ledger', { minAvailable: 1 }));
+  scene.release();
+  await scene.until('the downloads', () => free.every((machine) => scene.status(machine).tally?.stagedInBoot));
+  await scene.reports(blocked, 'DrainBlocked');
+
+  // The trigger comes while the worker is down.
+  const [worker] = lab.gantry.of('worker');
+  const justNow = new Date(Date.now() - 5000);
+  const expression = `${justNow.getUTCSeconds()} ${justNow.getUTCMinutes()} * * * *`;
+  await worker.stop('SIGTERM');
+  await lab.gantry.configure({ scheduler_cron_expression: expression });
+  const state = {
+    ...scene.state(),
+    trigger: { expression, handledUntil: new Date(Date.now() - 120_000).toISOString(), due: [] },
+  };
+  await lab.plane.admin.patch('/api/v1/namespaces/gantry/configmaps/gantry-state', {
+    data: { 'state.json': JSON.stringify(state) },
+  });
+  await worker.start();
+  await scene.updated(free);
+  await scene.until('the run to end', () => scene.state().trigger.due.length === 0);
+  await lab.remove(budget('ledger'));
+  await scene.reports(blocked, 'OutsideWindow');
+  expect(scene.cordonsOf(blocked)).toEqual([]);
+});
+
+test('load balancers are left before the drain, never by every node, and only marks that Gantry added are removed', async () => {
+  const { lab } = scene;
+  const theirs = { 'karpenter.sh/do-not-disrupt': 'true' };
+  const machines = await scene.fleet([{ annotations: theirs }, {}], {
+    rollout: ALL_AT_ONCE,
+    exclude_from_lb_wait_time_in_sec: '2',
+  });
+  await lab.deploy(...machines.map(({ name }) => barePod(`on-${name}`, name)));
+  scene.release();
+  const first = await scene.until('a cordon', () => machines.find((machine) => scene.cordoned(machine)));
+  const { labels, annotations } = lab.node(first.name).metadata;
+  expect(labels[LOAD_BALANCER]).toBe('true');
+  expect(annotations).toMatchObject({ ...theirs, 'cluster-autoscaler.kubernetes.io/scale-down-disabled': 'true' });
+  const { since } = scene.hold(first);
+  await scene.updated(machines);
+  expect(scene.evictions(`on-${first.name}`)[0].at - Date.parse(since)).toBeGreaterThanOrEqual(2000);
+  expect(lab.observer.peakOut).toBe(1);
+  expect(machines.map(({ name }) => lab.node(name).metadata.annotations)).toEqual([theirs, undefined]);
+});
+
+test('the limit holds when 100 nodes are labelled at once, and across a restart of the worker', async () => {
+  const { lab } = scene;
+  const values = { rollout: { maxConcurrent: '20%' }, updates: { checkInterval: '10m' } };
+  scene.release();
+  const machines = await scene.fleet(
+    Array.from({ length: 100 }, () => ({ labelled: false })),
+    values,
+  );
+  await Promise.all(
+    machines.map((machine) => lab.label(machine, { 'bottlerocket.aws/updater-interface-version': '2.0.0' })),
+  );
+  await scene.until('some reboots', () => machines.filter(({ reboots }) => reboots > 0).length >= 30, 150_000);
+  const [worker] = lab.gantry.of('worker');
+  await worker.stop('SIGTERM');
+  await worker.start();
+  await scene.updated(machines, NEW, 200_000);
+  expect(lab.observer.peakOut).toBeGreaterThan(5);
+  expect(new Set(machines.map(({ reboots }) => reboots))).toEqual(new Set([1]));
+}, 400_000);
