@@ -3,7 +3,10 @@ SHELL := bash
 TOOLS = tools=$$(scripts/toolchain.sh) && export PATH="$$tools:$$PWD/node_modules/.bin:$$PATH" &&
 JEST = node --experimental-vm-modules --disable-warning=ExperimentalWarning node_modules/jest/bin/jest.js
 
-.PHONY: build lint format generate test test-unit test-scenarios demo
+IMAGE ?= gantry:0.1.0
+IMAGE_FLAGS ?= --load
+
+.PHONY: build lint format generate image test test-unit test-scenarios test-ui test-package histories chaos bench demo
 
 node_modules/.package-lock.json: package-lock.json
 	@$(TOOLS) npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
@@ -28,6 +31,20 @@ test-unit: build
 
 test-scenarios: build
 	@$(TOOLS) $(JEST) $(ARGS) --runInBand --verbose --selectProjects scenarios
+
+test-ui: build
+	@$(TOOLS) chromium=$$(scripts/debian-tools.sh chromium) && CHROMIUM=$$chromium $(JEST) $(ARGS) --selectProjects ui
+
+# The image's files, the npm package and the alert rules. These install packages of their own.
+test-package: build
+	@$(TOOLS) promtool=$$(scripts/debian-tools.sh promtool) && PROMTOOL=$$promtool $(JEST) $(ARGS) --runInBand --verbose --selectProjects package
+
+image:
+	docker buildx build --tag $(IMAGE) $(IMAGE_FLAGS) .
+
+# Adds this version's workflow histories to those that the tests replay.
+histories: build
+	@$(TOOLS) exec node dist/lab/record-histories.js
 
 chaos: build
 	@$(TOOLS) exec node dist/lab/chaos/main.js $(ARGS)

@@ -13,9 +13,10 @@ export default {
       ...typescript,
       displayName: 'unit',
       testMatch: ['**/*.test.ts'],
-      testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(scenarios|ui)/'],
+      testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(scenarios|ui|package)/'],
     },
     { ...typescript, displayName: 'scenarios', testMatch: ['<rootDir>/test/scenarios/*.test.ts'] },
+    { ...typescript, displayName: 'package', testMatch: ['<rootDir>/test/package/*.test.ts'] },
     { ...typescript, displayName: 'ui', testMatch: ['<rootDir>/test/ui/*.test.ts'] },
   ],
 };

@@ -13,10 +13,12 @@ import { editHold, peekHold, peekShadow, Setback, watchHold } from './holds.js';
 /** The displaced workloads that are still short. One that was scaled down or replaced meanwhile is not waited for. */
 async function stillShort({ kube }: Context, hold: Hold, awaited: string[]): Promise<string[]> {
   const short = await Promise.all(
-    shortfalls(kube.cache.cluster, hold).filter(({ key }) => awaited.includes(key)).map(async ({ key, ready, fewerPods }) => {
-      const wanted = fewerPods ? await kube.pods.wantedReplicas(key) : undefined;
-      return wanted !== undefined && ready >= wanted ? [] : [key];
-    }),
+    shortfalls(kube.cache.cluster, hold)
+      .filter(({ key }) => awaited.includes(key))
+      .map(async ({ key, ready, fewerPods }) => {
+        const wanted = fewerPods ? await kube.pods.wantedReplicas(key) : undefined;
+        return wanted !== undefined && ready >= wanted ? [] : [key];
+      }),
   );
   return short.flat();
 }

@@ -36,6 +36,7 @@ class Agent {
   private result?: CommandResult;
   private reported = '';
   private reportedAt = 0;
+  private reporting = Promise.resolve();
   private appliedSettings = '{}';
   private checkedAt = -Infinity;
   private failedChecks = 0;
@@ -62,9 +63,10 @@ class Agent {
     for (;;) {
       const orders = await persist('fetch orders', () => this.apiserver.orders(this.orders?.revision), this.options);
       this.orders = { ...orders, receivedAt: performance.now() };
-      if (orders.reportWanted) this.reported = '';
       if (orders.logLevel in log.levels.values || orders.logLevel === 'silent') log.level = orders.logLevel;
       this.wake?.();
+      // From here, because the work may be waiting minutes for the host's lock.
+      if (orders.reportWanted) await this.report({ evenIfUnchanged: true });
     }
   }
 
@@ -83,8 +85,8 @@ class Agent {
         // A host that could not be disarmed is tried again for as long as the command stands.
         if (command?.action === 'disarm' && this.failedChecks === 0) await this.carryOut(command);
         // One report per interval, changed or not, shows that the agent lives.
-        if (performance.now() - this.reportedAt >= this.intervalMs()) this.reported = '';
-      } else if (this.reported) await this.idle(this.nextCheckInMs());
+        await this.report({ evenIfUnchanged: performance.now() - this.reportedAt >= this.intervalMs() });
+      } else await this.idle(this.nextCheckInMs());
       await this.report();
     }
   }
@@ -166,13 +168,16 @@ class Agent {
     }
   }
 
-  private async report(): Promise<void> {
-    const report = { host: this.updater.facts(), result: this.result };
-    const text = JSON.stringify(report);
-    if (text === this.reported) return;
-    await persist('report', () => this.apiserver.report(report), this.options);
-    this.reported = text;
-    this.reportedAt = performance.now();
+  /** One at a time, so that an older report cannot land on a newer one. */
+  private report({ evenIfUnchanged = false } = {}): Promise<void> {
+    return (this.reporting = this.reporting.then(async () => {
+      const report = { host: this.updater.facts(), result: this.result };
+      const text = JSON.stringify(report);
+      if (text === this.reported && !evenIfUnchanged) return;
+      await persist('report', () => this.apiserver.report(report), this.options);
+      this.reported = text;
+      this.reportedAt = performance.now();
+    }));
   }
 }
 

@@ -26,6 +26,8 @@ export interface HostFaults {
   noEgress?: boolean;
   /** Commands that are accepted and then record a failure. */
   failing?: HostCommand[];
+  /** What those commands print. */
+  stderr?: string;
   /** Another client holds the update lock. */
   locked?: boolean;
   reboot?: 'ignored' | 'refused' | 'noReply';
@@ -211,7 +213,7 @@ export class Host {
       throw new Error('Metadata error: Failed to fetch https://updates.bottlerocket.aws/timestamp.json: timed out');
     if (this.faults.failing?.includes(command)) {
       if (command === 'prepare') this.spare = undefined;
-      throw new Error(`Failed to ${command} the update: No space left on device (os error 28)`);
+      throw new Error(this.faults.stderr ?? `Failed to ${command} the update: No space left on device (os error 28)`);
     }
     const listed = repository.listedFor(name, this.applied['ignore-waves']);
     const choice = repository.choose(listed, this.version, this.applied['version-lock']);

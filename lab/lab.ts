@@ -196,7 +196,7 @@ export class Lab implements Site {
     });
     const logs = this.gantry
       .of('worker')
-      .flatMap(({ logName }) => this.supervisor.readLog(logName).split('\n').slice(-25));
+      .flatMap(({ logName }) => this.supervisor.readLog(logName).split('\n').slice(-15));
     return [...nodes, this.world.configMaps.get('gantry-state')?.data?.['state.json'], ...logs].join('\n');
   }
 

@@ -25,7 +25,8 @@ export class TemporalServer {
       `--port=${port}`,
       `--ui-port=${uiPort}`,
       '--log-level=error',
-      '--sqlite-pragma=synchronous=OFF', '--dynamic-config-value=system.enableActivityEagerExecution=true',
+      '--sqlite-pragma=synchronous=OFF',
+      '--dynamic-config-value=system.enableActivityEagerExecution=true',
     ];
     const env = { HOME: supervisor.directory, TEMPORAL_VERSION_CHECK_DISABLED: '1', GOGC: '300' };
     this.daemon = supervisor.daemon('temporal', { command: toolPath('temporal'), args, env });

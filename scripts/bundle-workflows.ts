@@ -7,6 +7,7 @@ const inDist = (path: string): string => fileURLToPath(new URL(`../${path}`, imp
 
 const { code } = await bundleWorkflowCode({
   workflowsPath: inDist('workflows/index.js'),
+  payloadConverterPath: inDist('workflows/payload-converter.js'),
   logger: new DefaultLogger('WARN'),
 });
 writeFileSync(inDist('workflow-bundle.js'), code);

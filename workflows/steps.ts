@@ -4,7 +4,9 @@ import {
   ApplicationFailure,
   CancellationScope,
   isCancellation,
-  proxyActivities, proxyLocalActivities, sleep,
+  proxyActivities,
+  proxyLocalActivities,
+  sleep,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.js';
 

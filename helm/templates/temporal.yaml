@@ -158,9 +158,7 @@ metadata:
   {{- include "gantry.metadata" (list . "gantry-temporal" "temporal") | nindent 2 }}
 data:
   config.yaml: |
-    # Hands an activity straight to the worker that scheduled it, which saves a round trip on every step.
-    system.enableActivityEagerExecution:
-      - value: true
+    {{- .Files.Get "temporal-dynamic-config.yaml" | nindent 4 }}
 ---
 apiVersion: v1
 kind: Service

@@ -17,7 +17,8 @@ test('a node whose budget allows nothing stays in service, lets the others pass,
   const [blocked, doubled, free] = await scene.fleet(3);
   await lab.deploy(deployment('ledger', 1, { near: blocked.name }), budget('ledger', { minAvailable: 1 }));
   const second = budget('twice', { minAvailable: 0 }, 'twice-again');
-  await lab.deploy(deployment('twice', 1, { near: doubled.name }), budget('twice'), second);
+  await lab.deploy(deployment('twice', 1, { near: doubled.name }), budget('twice'));
+  await lab.deploy(second);
   scene.release();
   await scene.updated(free);
 
@@ -63,9 +64,6 @@ test('a budget that shuts in mid-drain is retried with backoff, holds up no othe
     'shop/web allows no eviction (1 healthy, 1 required)',
   );
   expect(await scene.workflow('describe', machine)).toContain('allows no eviction');
-  await lab.plane.admin.patch('/apis/policy/v1/namespaces/shop/poddisruptionbudgets/web/status', {
-    status: { disruptionsAllowed: 1 },
-  });
   await lab.apply(budget('web', { maxUnavailable: 2 }));
   await scene.updated(machine);
   // The backoff alone would have waited 8 s or more.

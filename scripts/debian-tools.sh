@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Prints the path of a test tool that conda-forge does not have, and gets it from Debian if the machine lacks it too.
+# Usage: debian-tools.sh chromium|promtool
+set -euo pipefail
+
+cache="${GANTRY_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/gantry}"
+as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi >&2; }
+found() { for name in "$@"; do command -v "$name" && return; done; }
+
+case "${1:-}" in
+  chromium)
+    found "${CHROMIUM:-chromium}" google-chrome chromium-browser && exit
+    as_root apt-get update -qq
+    as_root apt-get install -y -qq chromium
+    found chromium
+    ;;
+  promtool)
+    found promtool "$cache/prometheus/usr/bin/promtool" && exit
+    # Unpacked and not installed, because the package would start a server.
+    mkdir -p "$cache/prometheus" && cd "$cache/prometheus"
+    as_root apt-get update -qq
+    apt-get download -qq "$(apt-cache show promtool 2>/dev/null | grep -q ^Package: && echo promtool || echo prometheus)" >&2
+    dpkg-deb --extract ./*.deb . && rm ./*.deb
+    found "$cache/prometheus/usr/bin/promtool"
+    ;;
+  *) echo "unknown tool '${1:-}': use chromium or promtool" >&2; exit 2 ;;
+esac

@@ -1,0 +1,217 @@
+import { expect, test } from '@jest/globals';
+import { spawnSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import YAML from 'yaml';
+import { parseConfig } from '../domain/config/index.js';
+import { REASONS } from '../domain/status.js';
+import { toolPath } from '../lab/tools.js';
+
+const helm = (values, ...flags) =>
+  spawnSync(toolPath('helm'), ['template', 'gantry', 'helm', '-n', 'gantry', '-f', '-', ...flags], {
+    input: JSON.stringify({ image: 'gantry:1', ...values }),
+    encoding: 'utf8',
+  });
+
+function render(values = {}, ...flags) {
+  const { stdout, stderr } = helm(values, ...flags);
+  expect(stderr).toBe('');
+  const objects = YAML.parseAllDocuments(stdout)
+    .map((document) => document.toJS())
+    .filter(Boolean);
+  const find = (kind, name) => objects.find((object) => object.kind === kind && object.metadata.name === name);
+  const pods = objects.flatMap(({ spec }) => spec?.template?.spec ?? []);
+  const containers = pods.flatMap((pod) => [...(pod.initContainers ?? []), ...pod.containers]);
+  const env = (name) =>
+    Object.fromEntries(
+      containers
+        .find((container) => container.name === name)
+        .env.map(({ name, value, valueFrom }) => [name, value ?? valueFrom]),
+    );
+  return {
+    objects,
+    find,
+    pods,
+    containers,
+    env,
+    config: () => parseConfig(find('ConfigMap', 'gantry-config').data['config.yaml']),
+  };
+}
+
+test('rendering twice gives the same output, with no secret in it and no Ingress', () => {
+  expect(helm({}).stdout).toBe(helm({}).stdout);
+  const { objects } = render();
+  expect(
+    objects.filter(({ kind, data, stringData }) => kind === 'Ingress' || (kind === 'Secret' && (data ?? stringData))),
+  ).toEqual([]);
+  expect(
+    objects
+      .filter(({ kind }) => kind === 'NetworkPolicy')
+      .map(({ spec }) => spec.podSelector.matchLabels['app.kubernetes.io/component']),
+  ).toEqual(['temporal', 'ui']);
+});
+
+test('every container is confined and has requests, and every image can be replaced', () => {
+  const images = { server: 'mirror/a', adminTools: 'mirror/b', ui: 'mirror/c', postgres: 'mirror/d' };
+  const { containers, pods } = render({
+    image: 'mirror/gantry',
+    imagePullSecrets: [{ name: 'mirror' }],
+    temporal: { images },
+  });
+  expect(containers).toHaveLength(9);
+  for (const container of containers) {
+    expect(container).toMatchObject({
+      image: expect.stringMatching(/^mirror\//),
+      resources: { requests: { cpu: expect.any(String), memory: expect.any(String) } },
+      securityContext: { runAsNonRoot: true, readOnlyRootFilesystem: true, allowPrivilegeEscalation: false },
+    });
+  }
+  for (const pod of pods)
+    expect(pod).toMatchObject({ imagePullSecrets: [{ name: 'mirror' }], priorityClassName: expect.any(String) });
+});
+
+test('the agent tolerates every taint, has no port, and may use the socket', () => {
+  const { spec } = render({ agent: { hostNetwork: true } }).find('DaemonSet', 'gantry-agent').spec.template;
+  expect(spec).toMatchObject({
+    tolerations: [{ operator: 'Exists' }],
+    hostNetwork: true,
+    dnsPolicy: 'ClusterFirstWithHostNet',
+    securityContext: { supplementalGroups: [274] },
+  });
+  expect([spec.containers[0].ports, spec.containers[0].securityContext.seLinuxOptions.type]).toEqual([
+    undefined,
+    'super_t',
+  ]);
+});
+
+test.each([
+  [{}, []],
+  [{ enabled: 'false' }, []],
+  [{ enabled: true }, ['ClusterRole', 'ClusterRoleBinding']],
+  [{ enabled: true, namespaces: ['a', 'b'] }, ['ClusterRole', 'RoleBinding a', 'RoleBinding b']],
+])('the right to delete pods, with the override at %j', (crashLoopOverride, expected) => {
+  const granting = render({ drain: { crashLoopOverride } }).objects.filter(
+    ({ metadata }) => metadata.name === 'gantry-crashloop-override',
+  );
+  expect(granting.map(({ kind, metadata }) => [kind, metadata.namespace].join(' ').trim())).toEqual(expected);
+});
+
+test('the database can have a storage class, no volume, or be external', () => {
+  const claim = (persistence) => render({ temporal: { persistence } }).find('PersistentVolumeClaim', 'gantry-temporal');
+  expect([claim({ storageClass: 'gp3' }).spec.storageClassName, claim({ enabled: false })]).toEqual(['gp3', undefined]);
+  const { containers, env, find } = render({
+    ipv6: true,
+    temporal: { externalDatabase: { host: 'db', passwordSecret: 'pw', caSecret: 'ca' } },
+  });
+  const password = { secretKeyRef: { name: 'pw', key: 'password' } };
+  expect([
+    containers.some(({ name }) => name === 'postgres'),
+    find('PersistentVolumeClaim', 'gantry-temporal'),
+  ]).toEqual([false, undefined]);
+  expect(env('schema')).toMatchObject({
+    SQL_HOST: 'db',
+    SQL_PORT: '5432',
+    SQL_PASSWORD: password,
+    SQL_TLS: 'true',
+    SQL_TLS_DISABLE_HOST_VERIFICATION: 'false',
+  });
+  expect(env('temporal')).toMatchObject({
+    POSTGRES_SEEDS: 'db',
+    POSTGRES_PWD: password,
+    SQL_HOST_VERIFICATION: 'true',
+    BIND_ON_IP: '::0',
+  });
+});
+
+test('an external Temporal replaces the bundled one', () => {
+  const { env, find } = render({
+    temporal: { enabled: false, address: 'cloud:7233', namespace: 'ns.acct', apiKeySecret: 'key', tlsSecret: 'mtls' },
+  });
+  expect(env('worker')).toMatchObject({
+    TEMPORAL_ADDRESS: 'cloud:7233',
+    TEMPORAL_NAMESPACE: 'ns.acct',
+    TEMPORAL_API_KEY: { secretKeyRef: { name: 'key' } },
+    GANTRY_TEMPORAL_TLS_DIR: expect.any(String),
+  });
+  expect([find('Deployment', 'gantry-temporal'), find('Deployment', 'gantry-ui')]).toEqual([undefined, undefined]);
+});
+
+test("Brupop's values keep their meaning", () => {
+  const { objects, find, env, config } = render({}, '-f', 'test/brupop-values/defaults.yaml');
+  expect(new Set(objects.flatMap(({ metadata }) => metadata.namespace ?? []))).toEqual(
+    new Set(['brupop-bottlerocket-aws']),
+  );
+  expect(config()).toMatchObject({
+    rollout: { maxConcurrent: { count: 3 } },
+    schedule: { windows: [], cron: undefined },
+    logLevels: { worker: 'debug' },
+    warnings: [],
+  });
+  expect(find('Deployment', 'gantry-worker').spec.template).toMatchObject({
+    metadata: { labels: { team: 'platform' } },
+    spec: {
+      priorityClassName: 'gantry',
+      nodeSelector: { pool: 'system' },
+      imagePullSecrets: [{ name: 'brupop-registry' }],
+    },
+  });
+  expect([env('apiserver').GANTRY_LISTEN, env('agent').GANTRY_APISERVER_URL]).toEqual([
+    ':9443',
+    'https://gantry-apiserver.brupop-bottlerocket-aws.svc:444',
+  ]);
+  expect(find('DaemonSet', 'gantry-agent').spec.template.spec.containers[0].resources.limits).toEqual({
+    memory: '128Mi',
+  });
+  expect(find('ServiceMonitor', 'gantry-worker').spec.endpoints).toEqual([{ port: 'main', path: '/metrics' }]);
+  expect(render({ scheduler_cron_expression: '0 0 8 * * Sun' }).config().schedule.cron.kind).toBe('trigger');
+});
+
+test.each([
+  [{ image: '' }, /image is required/],
+  [{ image: 'public.ecr.aws/bottlerocket/bottlerocket-update-operator:v1.4.0' }, /which is Brupop's image/],
+  [{ exclude_from_lb_wait_time_in_sec: '6O' }, /exclude_from_lb_wait_time_in_sec.*6O/],
+  [{ rollout: { maxConcurrent: 'lots' } }, /rollout\/maxConcurrent.*lots/],
+  [{ rollout: { maxConcurent: 2 } }, /maxConcurent/],
+  [{ drain: { timeout: 30 } }, /drain\/timeout/],
+  [{ drain: { timeout: '0s' } }, /drain\/timeout/],
+  [{ schedule: { windows: [{ start: '25:00', duration: '1h' }] } }, /windows\/0\/start/],
+  [{ scheduler_cron_expression: '0 8 * * 0' }, /six or seven fields/],
+  [{ temporal: { enabled: false } }, /temporal.address is required/],
+])('%j is refused at install', (values, cause) => {
+  expect(helm(values)).toMatchObject({ status: 1, stderr: expect.stringMatching(cause) });
+});
+
+test('every reason and every alert has its entry in the troubleshooting page', () => {
+  const anchors = [...readFileSync('docs/troubleshooting.md', 'utf8').matchAll(/^#+ (.*)/gm)].map(([, heading]) =>
+    heading.toLowerCase().replaceAll(' ', '-'),
+  );
+  const { rules } = render({ prometheus: { rules: { enabled: true, docsUrl: 'https://wiki/gantry/' } } }).find(
+    'PrometheusRule',
+    'gantry',
+  ).spec.groups[0];
+  const linked = rules
+    .map(({ annotations }) => annotations.runbook_url.replace('https://wiki/gantry/troubleshooting.md#', ''))
+    .filter((anchor) => !anchor.startsWith('{{'));
+  expect(
+    [...Object.keys(REASONS).map((reason) => reason.toLowerCase()), ...linked].filter(
+      (anchor) => !anchors.includes(anchor),
+    ),
+  ).toEqual([]);
+});
+
+test("docker-compose.yml is valid, keeps its ports on loopback, and pins the chart's images", () => {
+  const { stdout, stderr } = spawnSync(toolPath('docker-compose', 'checks'), ['config', '--format', 'json'], {
+    encoding: 'utf8',
+  });
+  expect(stderr).toBe('');
+  const services = Object.values(JSON.parse(stdout).services);
+  expect(services.flatMap(({ ports = [] }) => ports.map(({ host_ip }) => host_ip))).toEqual(Array(4).fill('127.0.0.1'));
+  expect(services.map(({ image }) => image)).toEqual(
+    expect.arrayContaining(Object.values(YAML.parse(readFileSync('helm/values.yaml', 'utf8')).temporal.images)),
+  );
+});
+
+test('the GitHub workflow is valid', () => {
+  expect(spawnSync(toolPath('actionlint', 'checks'), ['.github/workflows/ci.yml'], { encoding: 'utf8' })).toMatchObject(
+    { status: 0, stdout: '' },
+  );
+});

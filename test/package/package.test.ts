@@ -1,0 +1,85 @@
+/** Gantry outside the checkout: the image's files, and the npm package. */
+import { afterAll, expect, test } from '@jest/globals';
+import { execFileSync, spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Lab } from '../../lab/lab.js';
+import { ROOT } from '../../lab/tools.js';
+import { eventually, Scene } from '../support.js';
+
+const scratch = mkdtempSync(join(tmpdir(), 'gantry-package-'));
+afterAll(() => rmSync(scratch, { recursive: true }));
+
+const run = (cwd, command, ...args) => execFileSync(command, args, { cwd, encoding: 'utf8', stdio: 'pipe' });
+
+/** Makes any Node say that it is Node 20, once: what it starts is not affected. */
+const OLD_NODE = ['--import', 'data:text/javascript,Object.defineProperty(process.versions,"node",{value:"20.0.0"})'];
+
+function install(name, source) {
+  const directory = join(scratch, name);
+  mkdirSync(directory);
+  writeFileSync(join(directory, 'package.json'), '{}');
+  run(directory, 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', source);
+  return join(directory, 'node_modules/.bin/gantry');
+}
+
+test("every entry point runs from the image's files, which hold no development dependency", async () => {
+  const imageRoot = join(scratch, 'app');
+  run(ROOT, 'scripts/image-tree.sh', imageRoot, process.arch === 'arm64' ? 'arm64' : 'amd64');
+  expect(
+    ['node_modules/jest', 'node_modules/typescript', 'dist/lab'].filter((path) => existsSync(join(imageRoot, path))),
+  ).toEqual([]);
+  const scene = new Scene();
+  scene.lab = await Lab.start({ imageRoot });
+  try {
+    const machines = await scene.fleet(2);
+    scene.release();
+    await scene.updated(machines);
+    expect((await scene.json('status')).nodes.map(({ version }) => version)).toEqual(['1.10.0', '1.10.0']);
+  } finally {
+    await scene.lab.stop();
+  }
+}, 600_000);
+
+test('from npm pack, on too old a Node, the demo runs and the other commands say which Node they need', () => {
+  const [{ filename }] = JSON.parse(run(ROOT, 'npm', 'pack', '--json', '--pack-destination', scratch));
+  const gantry = install('packed', join(scratch, filename));
+  expect(run(scratch, process.execPath, ...OLD_NODE, gantry, 'demo')).toMatch(
+    /4 reboots in .*\nThe observer saw no broken promise/,
+  );
+  expect(spawnSync(process.execPath, [...OLD_NODE, gantry, 'status'], { encoding: 'utf8' })).toMatchObject({
+    status: 1,
+    stderr: 'gantry: this command needs Node 24 or later, and this is Node 20.0.0\n',
+  });
+}, 600_000);
+
+test('from a git URL, the demo starts, and Ctrl-C leaves nothing behind', async () => {
+  const gantry = install('cloned', `git+file://${ROOT}`);
+  const TMPDIR = join(scratch, 't');
+  mkdirSync(TMPDIR);
+  const demo = spawn(gantry, ['demo'], { env: { ...process.env, TMPDIR } });
+  let output = '';
+  demo.stdout.on('data', (data) => (output += data));
+  await eventually('the rollout', () => output.includes('Rebooting'));
+  const mentionsLab = (pid) =>
+    ['cmdline', 'environ'].some((file) => readFileSync(`/proc/${pid}/${file}`, 'utf8').includes(`${TMPDIR}/gantry-`));
+  const labProcesses = () =>
+    readdirSync('/proc').filter((pid) => {
+      try {
+        return /^\d+$/.test(pid) && mentionsLab(pid);
+      } catch {
+        return false;
+      }
+    });
+  expect(labProcesses().length).toBeGreaterThan(8);
+  demo.kill('SIGINT');
+  expect(await once(demo, 'exit')).toEqual([130, null]);
+  await eventually('the processes to end', () => labProcesses().length === 0);
+  expect(readdirSync(TMPDIR).filter((name) => name.startsWith('gantry-'))).toEqual([]);
+}, 600_000);
+
+test('promtool accepts the alert rules', () => {
+  expect(run(ROOT, process.env.PROMTOOL, 'check', 'rules', 'helm/alerts.yaml')).toContain('SUCCESS: 7 rules found');
+});
