@@ -17,6 +17,8 @@ const MAX_WRITES_AT_ONCE = 16;
 /** Crashlooping pods make a message flicker. These bound what that costs in writes, and in history. */
 const REWORD_EVERY_MS = 5 * SECOND;
 const RESIGNAL_EVERY_MS = HOUR;
+/** An attempt that goes well needs the API server for its own steps, and its display can skip the brief ones. */
+const PROGRESS_EVERY_MS = 3 * SECOND;
 
 export class Publisher {
   private queue: NodePlan[] = [];
@@ -57,11 +59,13 @@ export class Publisher {
     const { shadow, node } = planned;
     // A shadow is created a moment before the first report lands in it, and that is no missing agent.
     if (!shadow || (!shadow.status.host && !node.hold)) return false;
+    const resting = this.restsUntil.has(node.name);
+    if (resting && runsByItself(planned.status) && runsByItself(shadow.status)) return false;
     const changed = [
       ...changedKeys(shadow.spec, displayedSpec(planned, now)),
       ...changedKeys(shadow.status, displayedStatus(planned, now)),
     ];
-    return changed.some((key) => key !== 'message' || !this.restsUntil.has(node.name));
+    return changed.some((key) => key !== 'message' || !resting);
   }
 
   private drainQueue(): void {
@@ -91,7 +95,8 @@ export class Publisher {
     await kube.records.writeShadow(withSpec, 'status', displayedStatus(planned, now));
     const moved = hasMoved(planned);
     const reworded = !moved && shadow.status.message !== status.message;
-    if (reworded) this.restsUntil.set(node.name, now + REWORD_EVERY_MS);
+    if (runsByItself(status)) this.restsUntil.set(node.name, now + PROGRESS_EVERY_MS);
+    else if (reworded) this.restsUntil.set(node.name, now + REWORD_EVERY_MS);
 
     if (moved && status.reason) {
       const level = needsPerson(status.reason) ? 'warn' : 'debug';

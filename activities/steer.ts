@@ -4,11 +4,11 @@ import type { FleetReport } from '../domain/messages.js';
 import { fleetNotices } from '../domain/notices.js';
 import { plan, type Plan } from '../domain/plan/index.js';
 import { splitReleaseKey, type ControlState } from '../domain/state.js';
-import { errorMessage, oneLine } from '../domain/text.js';
+import { oneLine } from '../domain/text.js';
 import { HOUR, SECOND } from '../domain/time.js';
 import { topics } from '../kube/changes.js';
 import { hasCode } from '../kube/client.js';
-import { pause } from '../runtime/process.js';
+import { failureLog, pause } from '../runtime/process.js';
 import { snapshot, type Context } from './context.js';
 import { Dispatcher } from './dispatcher.js';
 import type { GateKeeper } from './gate.js';
@@ -41,6 +41,7 @@ export class Steersman {
   private readonly notifier;
   private readonly prober;
   private readonly publisher;
+  private readonly reportAudit;
   private latest?: Plan;
   private planCpuMs = 0;
   private auditAt = 0;
@@ -53,6 +54,7 @@ export class Steersman {
     this.dispatcher = new Dispatcher(temporal);
     this.notifier = new Notifier(context);
     this.prober = new Prober(context);
+    this.reportAudit = failureLog('audit the fleet', context.log);
     this.publisher = new Publisher(context, this.dispatcher, this.notifier);
   }
 
@@ -131,10 +133,7 @@ export class Steersman {
       this.publisher.dropUnlabelled(planned),
     ];
     void Promise.allSettled(chores).then((results) => {
-      for (const result of results) {
-        if (result.status === 'rejected')
-          this.context.log.warn(`the fleet's audit failed, and will run again: ${errorMessage(result.reason)}`);
-      }
+      this.reportAudit(results.find((result) => result.status === 'rejected')?.reason);
       this.auditAt = Date.now() + AUDIT_EVERY_MS;
     });
   }

@@ -1,9 +1,9 @@
 /** What the worker and the command line ask of Temporal as clients. */
 import {
+  Client,
+  Connection,
   isGrpcServiceError,
   WorkflowNotFoundError,
-  type Client,
-  type Connection,
   type ConnectionOptions,
 } from '@temporalio/client';
 import { existsSync, readFileSync } from 'node:fs';
@@ -50,10 +50,20 @@ export interface OpenWorkflow {
 }
 
 export class Temporal {
-  constructor(readonly client: Client) {}
+  private readonly client: Client;
 
-  /** Without a deadline, a call to a server that is down blocks for 20 s. */
-  call<T>(request: () => Promise<T>): Promise<T> {
+  constructor(namespace: string, address?: string) {
+    const connection = Connection.lazy({
+      ...temporalConnection(address),
+      // Callers retry. The SDK's own retries would hide a DNS or TLS error behind the deadline.
+      interceptors: [],
+      // gRPC's reconnection backs off to two minutes, long after Temporal is back.
+      channelArgs: { 'grpc.max_reconnect_backoff_ms': 2000 },
+    });
+    this.client = new Client({ connection, namespace });
+  }
+
+  private call<T>(request: () => Promise<T>): Promise<T> {
     return this.client.withDeadline(Date.now() + CALL_TIMEOUT_MS, request);
   }
 

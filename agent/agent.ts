@@ -83,7 +83,8 @@ class Agent {
       else if (this.nextCheckInMs() <= 0) {
         await this.check();
         // A host that could not be disarmed is tried again for as long as the command stands.
-        if (command?.action === 'disarm' && this.failedChecks === 0) await this.carryOut(command);
+        if (command?.action === 'disarm' && this.result?.state !== 'done' && this.failedChecks === 0)
+          await this.carryOut(command);
         // One report per interval, changed or not, shows that the agent lives.
         await this.report({ evenIfUnchanged: performance.now() - this.reportedAt >= this.intervalMs() });
       } else await this.idle(this.nextCheckInMs());

@@ -1,9 +1,8 @@
 /** Reaches Temporal: at TEMPORAL_ADDRESS, at the configured external address, or through a port-forward to the bundled one. */
 import { PortForward } from '@kubernetes/client-node';
-import { Client, Connection } from '@temporalio/client';
 import { once } from 'node:events';
 import { createServer, type AddressInfo } from 'node:net';
-import { Temporal, temporalConnection } from '../activities/temporal.js';
+import { Temporal } from '../activities/temporal.js';
 import type { PodView } from '../domain/cluster.js';
 import { APP_LABEL, COMPONENT_LABEL, FLEET_WORKFLOW_ID } from '../domain/names.js';
 import { errorMessage } from '../domain/text.js';
@@ -51,8 +50,7 @@ export async function connectTemporal(session: Session): Promise<Temporal> {
   let temporal = links.get(session);
   if (!temporal) {
     const address = process.env.TEMPORAL_ADDRESS || (enabled ? await forwardPort(session, 'temporal', 7233) : external);
-    const connection = Connection.lazy({ ...temporalConnection(address), interceptors: [] });
-    temporal = new Temporal(new Client({ connection, namespace: process.env.TEMPORAL_NAMESPACE || namespace }));
+    temporal = new Temporal(process.env.TEMPORAL_NAMESPACE || namespace, address);
     links.set(session, temporal);
   }
   return temporal;

@@ -111,13 +111,31 @@ export class GantryProcess implements Program {
   }
 }
 
+/** There is one development server, so a pod gets it once every earlier pod has stopped. */
+const vacated = new WeakMap<Site, Promise<unknown>>();
+
 /** With a claim its database outlives the pod, and with an emptyDir only a reboot. */
-function temporalStandIn({ temporal }: Site, pod: V1Pod): Program {
+function temporalStandIn(site: Site, pod: V1Pod): Program {
+  const { temporal } = site;
   const hasVolume = pod.spec?.volumes?.some(({ persistentVolumeClaim }) => persistentVolumeClaim);
+  const { promise: stopped, resolve: vacate } = Promise.withResolvers<undefined>();
+  const turn = vacated.get(site);
+  vacated.set(site, Promise.all([turn, stopped]));
+  let state: 'waiting' | 'running' | 'stopped' = 'waiting';
   return {
-    start: () => temporal.start('file'),
+    async start() {
+      await turn;
+      if (state !== 'waiting') return;
+      state = 'running';
+      await temporal.start('file');
+    },
     isReady: () => Promise.resolve(true),
-    stop: (signal) => (hasVolume || signal !== 'SIGTERM' ? temporal.kill() : temporal.loseDatabase()),
+    async stop(signal) {
+      const wasRunning = state === 'running';
+      state = 'stopped';
+      if (wasRunning) await (hasVolume || signal !== 'SIGTERM' ? temporal.kill() : temporal.loseDatabase());
+      vacate(undefined);
+    },
   };
 }
 

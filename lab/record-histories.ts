@@ -1,6 +1,7 @@
 /** Takes a small fleet down every branch of the node workflow, and saves the histories for the replay test. */
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { TASK_QUEUE } from '../domain/names.js';
 import type { Reason } from '../domain/status.js';
 import { Lab } from './lab.js';
 import type { Machine } from './machine.js';
@@ -15,9 +16,9 @@ const VALUES = {
 };
 const CASES = ['updated', 'blocked', 'cancelled', 'agent-lost', 'node-lost', 'reboot-ignored', 'stage-failed'] as const;
 
-/** These name the machine that made the recording, and replay does not read them. */
-const withoutTraces = (key: string, value: unknown): unknown =>
-  ['identity', 'stackTrace', 'taskQueue'].includes(key) ? undefined : value;
+/** These fields name the machine that made the recording, and replay does not compare them. */
+const ANONYMOUS: Record<string, unknown> = { identity: '', stackTrace: '', taskQueue: { name: TASK_QUEUE } };
+const withoutTraces = (key: string, value: unknown): unknown => ANONYMOUS[key] ?? value;
 
 async function play(lab: Lab): Promise<void> {
   await lab.addMachines(

@@ -60,21 +60,32 @@ export async function runService(
 export const pause = (ms: number, signal: AbortSignal): Promise<void> =>
   sleep(ms, undefined, { signal }).catch(() => undefined);
 
-/** Runs `task` until the signal is aborted. A failure is logged when it first appears, not on every round. */
+/** Logs a failure when it first appears, not on every round. Call it without one after a success. */
+export function failureLog(what: string, log: Logger): (error?: unknown) => void {
+  let last = '';
+  return (error) => {
+    const message = error === undefined ? '' : errorMessage(error);
+    // Times and ports differ between repeats of one failure.
+    const kind = message.replace(/\d+/g, '');
+    if (message && kind !== last) log.warn(`cannot ${what}, will keep trying: ${message}`);
+    last = kind;
+  };
+}
+
+/** Runs `task` until the signal is aborted. */
 export async function repeat(
   what: string,
   everyMs: number,
   task: () => unknown,
   { log, signal }: Pick<Service, 'log' | 'signal'>,
 ): Promise<void> {
-  for (let failure = ''; !signal.aborted; await pause(everyMs, signal)) {
+  const report = failureLog(what, log);
+  for (; !signal.aborted; await pause(everyMs, signal)) {
     try {
       await task();
-      failure = '';
+      report();
     } catch (error) {
-      if (errorMessage(error) !== failure && !signal.aborted)
-        log.warn(`cannot ${what}, will keep trying: ${errorMessage(error)}`);
-      failure = errorMessage(error);
+      if (!signal.aborted) report(error);
     }
   }
 }

@@ -122,6 +122,14 @@ test('the database can have a storage class, no volume, or be external', () => {
   });
 });
 
+test('two database pods never share the volume', () => {
+  const kinds = (persistence) =>
+    render({ temporal: { persistence } })
+      .objects.filter(({ metadata, spec }) => metadata.name === 'gantry-temporal' && spec?.template)
+      .map(({ kind }) => kind);
+  expect([kinds({}), kinds({ enabled: false })]).toEqual([['StatefulSet'], ['Deployment']]);
+});
+
 test('an external Temporal replaces the bundled one', () => {
   const { env, find } = render({
     temporal: { enabled: false, address: 'cloud:7233', namespace: 'ns.acct', apiKeySecret: 'key', tlsSecret: 'mtls' },
@@ -132,7 +140,7 @@ test('an external Temporal replaces the bundled one', () => {
     TEMPORAL_API_KEY: { secretKeyRef: { name: 'key' } },
     GANTRY_TEMPORAL_TLS_DIR: expect.any(String),
   });
-  expect([find('Deployment', 'gantry-temporal'), find('Deployment', 'gantry-ui')]).toEqual([undefined, undefined]);
+  expect([find('StatefulSet', 'gantry-temporal'), find('Deployment', 'gantry-ui')]).toEqual([undefined, undefined]);
 });
 
 test("Brupop's values keep their meaning", () => {

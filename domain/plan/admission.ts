@@ -11,7 +11,7 @@ import { shortList } from '../text.js';
 import { MINUTE } from '../time.js';
 import type { CanaryLimit } from './canary.js';
 import { slotLimit, stagingLimit, unhealthyLimit } from './limits.js';
-import { holdsSlot, type AssessedMember } from './members.js';
+import { holdsSlot, yetToSee, type AssessedMember } from './members.js';
 import { comparePriority, hostsTemporal, type Candidate } from './queue.js';
 
 /** How many equals are compared for each slot. */
@@ -153,14 +153,17 @@ export function admit(input: AdmissionInput): Admission {
   const crowding = crowdingRules(input, slots, out);
 
   const open = queue.filter((candidate) => !fleetWide(candidate));
-  const othersRemain = out.length > 0 || open.some((candidate) => !candidate.hostsTemporal);
+  const othersRemain = (last: Candidate): boolean =>
+    out.length > 0 ||
+    open.some((candidate) => !candidate.hostsTemporal) ||
+    yetToSee(snapshot, members, releaseOf(last)).length > 0;
   const lastAndAlone: Obstacle = {
     reason: 'HostsGantry',
     message: "The node hosts Gantry's Temporal, so it goes last and alone.",
   };
   const obstacleOf = (candidate: Candidate): Obstacle | undefined =>
     fleetWide(candidate) ??
-    (candidate.hostsTemporal && othersRemain ? lastAndAlone : undefined) ??
+    (candidate.hostsTemporal && othersRemain(candidate) ? lastAndAlone : undefined) ??
     crowding.check(candidate);
 
   // Those that could start go first in the download queue, so that a slot never waits behind another zone's nodes.

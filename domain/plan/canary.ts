@@ -3,10 +3,10 @@ import type { Config } from '../config/index.js';
 import type { Snapshot } from '../snapshot.js';
 import { releaseKey, splitReleaseKey, type Release } from '../state.js';
 import { shortList } from '../text.js';
-import { clock, iso, SECOND } from '../time.js';
+import { clock, iso } from '../time.js';
 import { judgeWorkloads, type ReleaseHealth } from './health.js';
 import { failureLimit } from './limits.js';
-import { isChosenCanary, type Member } from './members.js';
+import { isChosenCanary, yetToSee, type Member } from './members.js';
 
 /** How many nodes of an unproven release may be out at once, and why no more. */
 export interface CanaryLimit {
@@ -44,21 +44,6 @@ function haltEvidence(release: Release, failures: Map<string, string>, { rollout
   return inCanary ? `the canary failed on ${list}.` : `it failed on ${list}.`;
 }
 
-/** Hosts check at different moments, so a node labelled as a canary gets one more check to see the release. */
-function awaitsChosenCanary(
-  { config, now }: Snapshot,
-  members: Member[],
-  key: string,
-  { firstSeenAt }: Release,
-): boolean {
-  const { variant, version } = splitReleaseKey(key);
-  if (now > Date.parse(firstSeenAt) + 1.5 * config.updates.checkInterval + 5 * SECOND) return false;
-  return members.some(({ node, shadow }) => {
-    const host = shadow?.status.host;
-    return isChosenCanary(node) && (!host || (host.variant === variant && !host.available.includes(version)));
-  });
-}
-
 function advanceCanary(
   snapshot: Snapshot,
   members: Member[],
@@ -73,7 +58,9 @@ function advanceCanary(
   if (nodes === 0 || canary.passedAt) return undefined;
   if (health.servesWorkload) canary.provenAt ??= iso(now);
   if (canary.updated < nodes) {
-    const slots = awaitsChosenCanary(snapshot, members, key, release) ? 0 : nodes - canary.updated;
+    const slots = yetToSee(snapshot, members, key).some(({ node }) => isChosenCanary(node))
+      ? 0
+      : nodes - canary.updated;
     return { slots, message: `${version} goes to the canary first.` };
   }
 

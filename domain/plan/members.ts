@@ -3,7 +3,8 @@ import type { NodeView } from '../cluster.js';
 import { CANARY_LABEL } from '../names.js';
 import { runningVersion, shadowOf, type Shadow } from '../shadow.js';
 import type { Snapshot } from '../snapshot.js';
-import { releaseKey, type Grant } from '../state.js';
+import { releaseKey, splitReleaseKey, type Grant } from '../state.js';
+import { SECOND } from '../time.js';
 import { compareVersions } from '../versions.js';
 
 /** A node that Gantry answers for: labelled, or still in its hands. */
@@ -28,6 +29,17 @@ export function membersOf(snapshot: Snapshot): Member[] {
       const shadow = shadowOf(node, snapshot.shadows.get(node.name));
       return { node, shadow, version: runningVersion(node, shadow) };
     });
+}
+
+/** Hosts check at different moments, so those that should go earlier get one more check to see a new release. */
+export function yetToSee({ config, now, state }: Snapshot, members: Member[], key: string): Member[] {
+  const { variant, version } = splitReleaseKey(key);
+  const seenByAllAt =
+    Date.parse(state.releases[key]?.firstSeenAt ?? '') + 1.5 * config.updates.checkInterval + 5 * SECOND;
+  return members.filter(({ shadow }) => {
+    const host = shadow?.status.host;
+    return now <= seenByAllAt && (!host || (host.variant === variant && !host.available.includes(version)));
+  });
 }
 
 function newestListed(members: Member[]): Set<string> {

@@ -26,6 +26,7 @@ const own = (component, nodeName) =>
     labels: { 'app.kubernetes.io/name': 'gantry', 'app.kubernetes.io/component': component },
   });
 const unstaged = { host: { staged: undefined } };
+const unaware = { host: { available: ['1.9.0'], chosen: undefined, staged: undefined } };
 const pause = { by: 'ops', why: 'incident', at: iso(NOW) };
 const closed = { windows: [{ days: ['Sat'], start: '2:00', duration: '1h' }] };
 const shutBudget = { pods: [aPod('web-1', { nodeName: 'a' })], budgets: [aBudget('web', { allowed: 0 })] };
@@ -97,6 +98,20 @@ test.each([
     "and Temporal's alone",
     { nodes: nodes({}, {}), pods: [own('temporal', 'a')], values: { rollout: { maxConcurrent: 5 } } },
     { a: 'HostsGantry', b: 'Draining' },
+  ],
+  [
+    'even if it is the first to see the release',
+    { nodes: nodes({}, unaware), pods: [own('temporal', 'a')] },
+    { a: 'HostsGantry', b: 'AwaitingWave' },
+  ],
+  [
+    "but not behind the others' waves",
+    {
+      nodes: nodes({}, unaware),
+      pods: [own('temporal', 'a')],
+      state: { releases: { 'aws-k8s-1.34/1.10.0': { firstSeenAt: iso(NOW - HOUR) } } },
+    },
+    { a: 'Draining', b: 'AwaitingWave' },
   ],
   [
     'without waiting for blocked nodes',

@@ -41,6 +41,8 @@ spec:
                 command: &record
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                  # Always written whole. Tracking who owns each inner field would slow every write.
+                  x-kubernetes-map-type: atomic
                 settings: *record
             status:
               type: object

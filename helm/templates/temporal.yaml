@@ -4,13 +4,22 @@
 {{- $bundled := not $external.host }}
 {{- $db := $bundled | ternary (dict "host" "127.0.0.1" "port" 5432 "user" "temporal" "database" "temporal" "visibilityDatabase" "temporal_visibility" "createDatabases" true) $external }}
 {{- $caFile := $db.caSecret | empty | ternary "" "/etc/temporal-db/ca.crt" }}
+{{- $hasVolume := and $bundled $temporal.persistence.enabled }}
 apiVersion: apps/v1
-kind: Deployment
+# A Deployment starts a replacement while the evicted pod still runs, and on one node both could open the volume.
+# Without a volume it is the better kind, since it also replaces a pod whose node is lost.
+kind: {{ $hasVolume | ternary "StatefulSet" "Deployment" }}
 metadata:
   {{- include "gantry.metadata" (list . "gantry-temporal" "temporal") | nindent 2 }}
 spec:
   replicas: 1
+  {{- if $hasVolume }}
+  serviceName: gantry-temporal
+  # Otherwise an upgrade could not replace a pod that never became Ready.
+  podManagementPolicy: Parallel
+  {{- else }}
   strategy: { type: Recreate }
+  {{- end }}
   selector:
     matchLabels:
       {{- include "gantry.selector" (list . "temporal") | nindent 6 }}
@@ -131,13 +140,13 @@ spec:
         {{- end }}
         {{- if $bundled }}
         - { name: postgres-run, emptyDir: {} }
-        {{- if $temporal.persistence.enabled }}
+        {{- if $hasVolume }}
         - { name: data, persistentVolumeClaim: { claimName: gantry-temporal } }
         {{- else }}
         - { name: data, emptyDir: {} }
         {{- end }}
         {{- end }}
-{{- if and $bundled $temporal.persistence.enabled }}
+{{- if $hasVolume }}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim

@@ -86,7 +86,7 @@ test('three nodes, with the database tied to one: it goes last, through a helm u
   scene.release();
   await scene.until('the first cordon', () => lab.observer.cordons.length > 0);
   succeeded(await lab.gantry.tryInstall({ podLabels: { release: 2 } }));
-  await scene.updated(machines, NEW, 240_000);
+  await scene.updated(machines, NEW, 150_000);
   expect(machines.map(({ reboots }) => reboots)).toEqual([1, 1, 1]);
   expect([lab.observer.cordons.at(-1).node, ownPods('temporal')[0].spec.nodeName]).toEqual([host.name, host.name]);
   expect(ownPods('worker').map(({ metadata }) => metadata.labels.release)).toContain('2');
@@ -99,7 +99,7 @@ test('one node, and a database without a volume: the rollout finishes; then an u
   await install([machine], values);
   await lab.deploy(deployment('web', 2));
   scene.release();
-  await scene.updated(machine, NEW, 240_000);
+  await scene.updated(machine, NEW, 150_000);
   expect(machine.reboots).toBe(1);
 
   await lab.deploy(barePod('slow', machine.name, { behaviour: 'neverStops' }));
@@ -159,6 +159,6 @@ test("the steps from Brupop work, with Brupop's values, on three nodes whose dat
   expect(await install(machines, values)).toContain('resources.agent.resources is not applied');
   expect(machines.map(({ name }) => lab.node(name).metadata.labels[OPT_IN])).toEqual(['2.0.0', '2.0.0', '2.0.0']);
   scene.release();
-  await scene.updated(machines, NEW, 240_000);
+  await scene.updated(machines, NEW, 150_000);
   expect(machines.map(({ reboots }) => reboots)).toEqual([1, 1, 1]);
 }, 400_000);

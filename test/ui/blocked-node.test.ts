@@ -66,9 +66,9 @@ test('in the web UI, an operator finds a stuck node, reads the cause, sends retr
 
     await lab.remove(budget('ledger'));
     await page.getByRole('button', { name: 'More Actions' }).click();
-    await page.getByText('Send a Signal').first().click();
+    await page.getByRole('menuitem', { name: 'Send a Signal' }).click();
     const dialog = page.getByRole('dialog');
-    await dialog.getByLabel('Signal name').first().click();
+    await dialog.getByRole('button', { name: 'Select a signal' }).click();
     await dialog.getByRole('option', { name: 'retry' }).click();
     await dialog.getByRole('button', { name: 'Submit' }).click();
     await scene.updated(blocked);
