@@ -29,8 +29,9 @@ test: build lint test-unit test-scenarios
 test-unit: build
 	@$(TOOLS) $(JEST) $(ARGS) --selectProjects unit
 
+# Two labs at a time, since a scenario mostly waits.
 test-scenarios: build
-	@$(TOOLS) $(JEST) $(ARGS) --runInBand --verbose --selectProjects scenarios
+	@$(TOOLS) $(JEST) $(ARGS) --maxWorkers=2 --verbose --selectProjects scenarios
 
 test-ui: build
 	@$(TOOLS) chromium=$$(scripts/debian-tools.sh chromium) && CHROMIUM=$$chromium $(JEST) $(ARGS) --selectProjects ui

@@ -39,7 +39,7 @@ export default tseslint.config(
   },
   {
     files: ['**/*.ts'],
-    ignores: [...tests, 'lab/**', 'cli/demo.ts'],
+    ignores: [...tests, 'lab/**'],
     rules: { 'no-restricted-imports': ['error', { patterns: ['**/lab/**'] }] },
   },
   mayImport('domain', ['(zod|semver|yaml|luxon|croner|fastest-levenshtein)$']),

@@ -1,5 +1,5 @@
 import { foreignCordon } from '../domain/assess.js';
-import { drainForecaster, drainObstacle } from '../domain/drain/forecast.js';
+import { blockedDrain, drainForecaster, drainObstacle } from '../domain/drain/forecast.js';
 import { withReturningPods } from '../domain/drain/pods.js';
 import type { Hold } from '../domain/hold.js';
 import { withCordon, withoutCordon } from '../domain/marks.js';
@@ -7,11 +7,12 @@ import type { Attempt } from '../domain/messages.js';
 import { interrupted, stepAside } from '../domain/permission.js';
 import { currentFacts, isStaged } from '../domain/shadow.js';
 import { podsOn } from '../domain/snapshot.js';
+import { errorMessage } from '../domain/text.js';
 import { iso } from '../domain/time.js';
 import { awaitsAgent } from '../domain/verdict.js';
 import { baseline } from '../domain/workloads.js';
 import { topics } from '../kube/changes.js';
-import { retryOnConflict } from '../kube/client.js';
+import { hasCode, retryOnConflict } from '../kube/client.js';
 import { snapshot, type Context } from './context.js';
 import {
   announce,
@@ -65,7 +66,12 @@ async function takeHold(context: Context, { nodeName, id }: Attempt, run: Workfl
     workloads: baseline(cluster, node),
     evictOnce: withReturningPods({}, podsOn(cluster, nodeName)),
   };
-  await records.writeNode(node, withCordon(node, hold, drain.loadBalancerWait > 0));
+  await records.writeNode(node, withCordon(node, hold, drain.loadBalancerWait > 0)).catch((error: unknown) => {
+    // With no hold there is no deadline, so retrying a refusal would keep the slot for ever.
+    if (![400, 403, 422].some((code) => hasCode(error, code))) throw error;
+    const { reason, message } = blockedDrain(`The API server refused the cordon: ${errorMessage(error)}`);
+    throw new Setback({ reason, message, retry: 'backoff' });
+  });
   announce(context, node, id, 'UpdateCordoned', `cordoned to update from ${from} to ${version}`);
   return hold;
 }

@@ -35,9 +35,9 @@ export function drainTimedOut({ hold }: Held, causes = hold.blockedBy): Outcome 
   return { reason: 'DrainBlocked', message, retry: 'backoff' };
 }
 
-function expectEvictable({ config }: Context, pods: PodView[], blockers: Blocker[], held: Held): void {
+function expectEvictable({ config, kube }: Context, pods: PodView[], blockers: Blocker[], held: Held): void {
   const protectedPods = pods.flatMap((pod): Blocker[] => {
-    const cause = protection(pod, config.current.drain);
+    const cause = protection(pod, config.current.drain, kube.namespace);
     return cause ? [{ pod, cause }] : [];
   });
   const obstacle = drainObstacle(protectedPods);

@@ -7,7 +7,7 @@ import { answer } from '../domain/shadow.js';
 import { podsOn } from '../domain/snapshot.js';
 import { iso } from '../domain/time.js';
 import { orderExpiry } from '../domain/verdict.js';
-import { answerTimeoutMs, awaitAnswer, post } from './commands.js';
+import { answerTimeoutMs, awaitAnswer, disarmCommand, post } from './commands.js';
 import type { Context } from './context.js';
 import { emptyNode } from './drain.js';
 import {
@@ -64,6 +64,19 @@ export async function activate(context: Context, attempt: Attempt): Promise<void
   throw new Setback(state === 'void' ? interrupted('The node changed during the activation.') : failed);
 }
 
+/** A command that lands straight on the activation proves that no order was sent, and keeps any from following. */
+async function takeBackUnsentOrder(context: Context, attempt: Attempt, { node, hold }: Held): Promise<void> {
+  const blocker = { ...disarmCommand(hold), id: `${hold.id}-unsent` };
+  if (!(await post(context, node, blocker, (current) => current?.id === `${hold.id}-activate`))) return;
+  const outcome = interrupted('The node changed at the last moment, so the reboot was not ordered.');
+  await editHold(context, attempt, (fresh) =>
+    awaitsReboot(fresh.hold)
+      ? { hold: { ...fresh.hold, step: 'Activating', orderedAt: undefined, outcome } }
+      : undefined,
+  );
+  throw new Setback(outcome);
+}
+
 /** Returns the time by which the node must be back. */
 export async function reboot(context: Context, attempt: Attempt): Promise<number> {
   const { records, pods, cache } = context.kube;
@@ -102,6 +115,6 @@ export async function reboot(context: Context, attempt: Attempt): Promise<number
     async (current) => current?.id === `${id}-activate` && (await stillSafe()),
   );
   if (posted) announce(context, node, id, 'UpdateRebooting', `ordered the reboot into ${version}`);
-  else if (changed) context.log.warn('the node changed at the last moment, so the reboot order was not sent');
+  else await takeBackUnsentOrder(context, attempt, { node, hold });
   return Date.parse(hold.deadline);
 }

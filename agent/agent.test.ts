@@ -138,3 +138,11 @@ test('it waits for new settings to reach the updater', async () => {
       .chosen,
   ).toBe('1.10.0');
 });
+
+test('an image that would not activate is downloaded again', async () => {
+  await order('stage');
+  host.faults.failing = ['activate'];
+  await order('activate');
+  await order('stage');
+  expect(host.commands.filter((command) => command !== 'refresh')).toEqual(['prepare', 'activate', 'prepare']);
+});

@@ -79,8 +79,14 @@ export class Updater {
       throw new Superseded(`the spare partition holds ${this.staged() ?? 'no known image'}`);
     if (!this.status?.available.includes(version)) throw new Superseded(`${version} has been withdrawn`);
     if (this.facts().armed) return;
-    await this.act('activate', deadline);
-    if (!this.facts().armed) throw new HostRefusal('the host did not activate the update');
+    try {
+      await this.act('activate', deadline);
+      if (!this.facts().armed) throw new HostRefusal('the host did not activate the update');
+    } catch (error) {
+      // The host's status does not notice a spare partition that has become invalid, so the next try downloads again.
+      if (error instanceof HostRefusal) this.host.lastPrepare = undefined;
+      throw error;
+    }
   }
 
   async disarm(deadline: number): Promise<void> {

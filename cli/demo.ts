@@ -1,9 +1,9 @@
-/** `gantry demo`. This file also loads on an old Node, and moves to the tool set's own. */
+/** `gantry demo`. This file also loads on an old Node, and in the image, which has no lab. */
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { toolPath } from '../lab/tools.js';
 
 export async function rerunOnToolchain(): Promise<number> {
+  const { toolPath } = await import('../lab/tools.js');
   const child = spawn(toolPath('node'), process.argv.slice(1), { stdio: 'inherit' });
   for (const signal of ['SIGINT', 'SIGTERM'] as const) process.on(signal, () => child.kill(signal));
   const [code] = (await once(child, 'exit')) as [number | null];

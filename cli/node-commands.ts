@@ -2,7 +2,6 @@
 import { snapshot } from '../activities/context.js';
 import { finish, recordSetback } from '../activities/finish.js';
 import { editHold } from '../activities/holds.js';
-import { seeRebootThrough } from '../activities/watchdog.js';
 import type { NodeView } from '../domain/cluster.js';
 import type { Outcome } from '../domain/hold.js';
 import { RETRY_SIGNAL } from '../domain/messages.js';
@@ -11,7 +10,7 @@ import { plan } from '../domain/plan/index.js';
 import { tallyFor, withOutcome } from '../domain/shadow.js';
 import { heldNodes } from '../domain/snapshot.js';
 import { errorMessage, lines } from '../domain/text.js';
-import { clock, iso, MINUTE } from '../domain/time.js';
+import { clock, iso } from '../domain/time.js';
 import { hasRebooted, orderExpiry } from '../domain/verdict.js';
 import { EXIT, indent, UsageError, type Result } from './output.js';
 import { awaitEffect, findNode, whoAmI, type Session } from './session.js';
@@ -23,7 +22,11 @@ interface NodeResult {
   message: string;
 }
 
-async function forEach(names: string[], nothingToDo: string, act: (name: string) => Promise<string>): Promise<Result> {
+export async function forEach(
+  names: string[],
+  nothingToDo: string,
+  act: (name: string) => Promise<string>,
+): Promise<Result> {
   const nodes = await Promise.all(
     names.map((name) =>
       act(name).then(
@@ -81,7 +84,12 @@ export async function retry(
 }
 
 /** Ends the node's attempt with `outcome`, by the workflow's own steps. */
-async function giveBack(session: Session, { name }: NodeView, outcome: Outcome, force: boolean): Promise<string> {
+export async function giveBack(
+  session: Session,
+  { name }: NodeView,
+  outcome: Outcome,
+  force: boolean,
+): Promise<string> {
   const node = await session.kube.records.readNode(name);
   if (!node?.hold) return 'Gantry does not hold it, so there is nothing to give back';
   const attempt = { nodeName: name, id: node.hold.id };
@@ -161,41 +169,4 @@ export async function abort(session: Session, nodeName: string): Promise<Result>
     await giveBack(session, node, outcome, false);
     return `aborted and in service; it stays on its version until gantry retry ${name}`;
   });
-}
-
-/** The chart's pre-delete hook. A reboot that has been ordered is waited for, up to its deadline. */
-export async function prepareUninstall(session: Session): Promise<Result> {
-  const { records, cache } = session.kube;
-  const pause = { by: 'helm', why: 'Gantry is being uninstalled', at: iso(Date.now()), leaving: true };
-  const grants = await records.updateState((state) => Object.assign(state, { pause }).grants);
-  const outcome: Outcome = { reason: 'Paused', message: pause.why, retry: 'now' };
-  await Promise.all(
-    Object.values(grants).map(({ node, id }) => recordSetback(session, { nodeName: node, id }, outcome)),
-  );
-  await cache.load(['nodes']);
-
-  const result = await forEach(
-    heldNodes(cache.cluster).map(({ name }) => name),
-    'Gantry holds no node.',
-    async (name) => {
-      const node = findNode(session, name);
-      if (node.hold?.orderedAt) {
-        const signal = AbortSignal.timeout(Math.max(0, Date.parse(node.hold.deadline) - Date.now()) + 1000);
-        await seeRebootThrough({ ...session, signal }, { nodeName: name, id: node.hold.id }).catch((error: unknown) => {
-          if (!signal.aborted) throw error;
-        });
-      }
-      return giveBack(session, node, outcome, true);
-    },
-  );
-
-  const borrowers = (): string[] =>
-    cache.cluster.shadows
-      .all()
-      .filter(({ spec }) => spec.settings)
-      .map(({ nodeName }) => nodeName);
-  const giveUpAt = Date.now() + MINUTE / 2;
-  await cache.changes.until(['any'], () => borrowers().length === 0 || Date.now() > giveUpAt || undefined);
-  const left = borrowers().map((name) => `${name}: its version-lock or ignore-waves could not be put back`);
-  return { ...result, text: lines(result.text, ...left) };
 }

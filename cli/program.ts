@@ -7,11 +7,12 @@ import { checkConfig } from './check-config.js';
 import { demo } from './demo.js';
 import { doctor } from './doctor.js';
 import { pause, resume, rollback } from './fleet-commands.js';
-import { abort, prepareUninstall, release, retry } from './node-commands.js';
+import { abort, release, retry } from './node-commands.js';
 import { EXIT, render, UsageError, type Result } from './output.js';
 import { openSession, type GlobalOptions, type Session } from './session.js';
 import { explain, preview, status, type StatusOptions } from './status.js';
 import { ui } from './ui.js';
+import { prepareUninstall } from './uninstall.js';
 
 /** Listing every pod is slow in a large cluster, so only the commands that plan do it. */
 const WITHOUT_PODS: Kind[] = ['nodes', 'shadows', 'state'];

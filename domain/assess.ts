@@ -66,6 +66,13 @@ function armedObstacle({ now }: VersionPolicy, node: NodeView, shadow?: Shadow):
   return { reason: 'Armed', message };
 }
 
+/** A host in lockdown hides its settings and refuses changes to them, so it only takes what it chooses itself. */
+function lockdownObstacle({ versionLock, chosen }: HostFacts, target: string): Obstacle | undefined {
+  if (versionLock !== undefined || chosen === target) return undefined;
+  const message = `The host chooses ${chosen ?? 'no update'} instead of ${target}, and its settings cannot be read or changed.\nNext: replace the node.`;
+  return { reason: 'VersionLocked', message };
+}
+
 export function skipObstacle(node: NodeView): Obstacle | undefined {
   const skip = node.annotations[SKIP_ANNOTATION];
   if (skip === undefined || skip.toLowerCase() === 'false') return undefined;
@@ -124,6 +131,7 @@ function updateObstacle(
   const oldEnoughAt = node.createdAt + policy.config.rollout.minNodeAge;
   const tooYoung = policy.config.rollout.minNodeAge > 0 && oldEnoughAt > policy.now;
   return (
+    lockdownObstacle(host, choice.target) ??
     skipObstacle(node) ??
     (node.cordonedBy && foreignCordon(node)) ??
     setbackObstacle(policy, node, shadow, choice.target, halt !== undefined) ??

@@ -16,6 +16,7 @@ export interface NodeView extends Stored {
   /** Carries the opt-in label. */
   managed: boolean;
   ready: boolean;
+  readyChangedAt: number;
   /** `gantry` only while the last write to the field was Gantry's. */
   cordonedBy?: 'gantry' | 'other';
   bootId: string;

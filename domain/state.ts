@@ -22,7 +22,13 @@ const releaseSchema = z.looseObject({
   failures: z.record(z.string(), z.string()).default({}),
   vanishedInARow: z.array(z.string()).default([]),
   canary: z
-    .object({ updated: z.number(), soakFrom: time.optional(), provenAt: time.optional(), passedAt: time.optional() })
+    .object({
+      updated: z.number(),
+      soakFrom: time.optional(),
+      provenAt: time.optional(),
+      passedAt: time.optional(),
+      gone: z.number().optional(),
+    })
     .default({ updated: 0 }),
   halt: z.object({ at: time, evidence: z.string(), workloads: z.array(z.string()) }).optional(),
   /** Set by `gantry resume`: what came before, and these workloads, no longer count against the release. */

@@ -1,7 +1,7 @@
 /** What a drain displaces, and whether it is back. */
 import { isFinished, isLive, type NodeView, type PodView } from './cluster.js';
 import type { Hold } from './hold.js';
-import { podsOf, podsOn, type Cluster } from './snapshot.js';
+import { podsOf, podsOn, type Cluster, type Snapshot } from './snapshot.js';
 
 export const isServing = (pod: PodView): boolean => pod.ready && isLive(pod);
 
@@ -9,13 +9,16 @@ export const readyCount = (cluster: Cluster, workload: string): number =>
   podsOf(cluster, workload).filter(isServing).length;
 
 /** Taken just before the cordon. Jobs and bare pods are left out: nothing promises that they return. */
-export function baseline(cluster: Cluster, node: NodeView): Hold['workloads'] {
+export function baseline(cluster: Snapshot, node: NodeView): Hold['workloads'] {
+  // A pod that is merely starting, as after the last drain, must not excuse its workload for the whole release.
+  const isStarting = (pod: PodView): boolean =>
+    !pod.nodeBound && !pod.restarts && cluster.now - pod.readyChangedAt < cluster.config.verify.timeout;
   const pods = podsOn(cluster, node.name).filter((pod) => pod.workload && pod.longRunning && isLive(pod));
   return [...Map.groupBy(pods, (pod) => String(pod.workload))].map(([key, here]) => ({
     key,
     ready: readyCount(cluster, key),
     daemon: here.some((pod) => pod.nodeBound),
-    broken: here.some((pod) => !pod.ready),
+    broken: here.some((pod) => !pod.ready && !isStarting(pod)),
   }));
 }
 

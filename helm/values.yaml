@@ -157,7 +157,7 @@ placement:
     podAntiAffinity: {}
     # Topology spread constraints.
     topologySpreadConstraints: []
-    # Empty means the class that the chart creates.
+    # Empty means the class that the chart creates. Without tolerations or a nodeSelector of its own, Temporal has the worker's.
     priorityClassName: ""
 
 resources:

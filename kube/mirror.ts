@@ -62,8 +62,9 @@ export class Mirror<Raw, View extends Stored> {
         if (signal.aborted) return;
         if (this.live) failures = 0;
         this.live = false;
-        if (!hasCode(error, 410)) this.options.onError(error);
-        await sleep(withJitter(backoffMs(++failures, 200, 4000)), undefined, { signal }).catch(() => undefined);
+        // The 1st, 4th, 16th... failure, so that a long outage does not flood the log.
+        if (Math.log2(++failures) % 2 === 0 && !hasCode(error, 410)) this.options.onError(error);
+        await sleep(withJitter(backoffMs(failures, 200, 4000)), undefined, { signal }).catch(() => undefined);
       }
     }
   }

@@ -40,6 +40,7 @@ function writersOf(metadata: V1ObjectMeta | undefined, specField: string): V1Man
 export function nodeView({ metadata, spec, status }: V1Node): NodeView {
   const { labels = {}, annotations: { [HOLD_ANNOTATION]: claim, ...annotations } = {} } = metadata ?? {};
   const hold = parseHold(claim);
+  const readiness = status?.conditions?.find(({ type }) => type === 'Ready');
   const ours = hold?.marks && writersOf(metadata, 'unschedulable').every(({ manager }) => manager === FIELD_MANAGER);
   return {
     ...stored(metadata),
@@ -47,7 +48,8 @@ export function nodeView({ metadata, spec, status }: V1Node): NodeView {
     labels,
     annotations,
     managed: labels[OPT_IN_LABEL] === OPT_IN_VALUE,
-    ready: status?.conditions?.some(({ type, status: holds }) => type === 'Ready' && holds === 'True') ?? false,
+    ready: readiness?.status === 'True',
+    readyChangedAt: time(readiness?.lastTransitionTime) ?? 0,
     cordonedBy: spec?.unschedulable ? (ours ? 'gantry' : 'other') : undefined,
     bootId: status?.nodeInfo?.bootID ?? '',
     osVersion: /^Bottlerocket OS (\d+\.\d+\.\d+\S*)/.exec(status?.nodeInfo?.osImage ?? '')?.[1],

@@ -27,6 +27,7 @@ export class ControlPlane {
   readonly kubeconfig: string;
   readonly admin: KubeClient;
   readonly apiserver: Daemon;
+  private readonly controllers: Daemon[] = [];
 
   private constructor(
     private readonly supervisor: Supervisor,
@@ -98,6 +99,8 @@ export class ControlPlane {
   async startApiserver(): Promise<void> {
     this.apiserver.start();
     await eventually('kube-apiserver', async () => (await this.admin.open('GET', '/readyz', {})).resume(), 90_000, 200);
+    // After a few outages their informers back off for up to a minute, which would spill into later runs.
+    for (const controller of this.controllers) await controller.stop().then(() => controller.start());
   }
 
   startControllers(nodeGraceSeconds: number): void {
@@ -119,7 +122,8 @@ export class ControlPlane {
       ['kube-controller-manager', { ...shared, ...own }],
       ['kube-scheduler', shared],
     ] as const) {
-      this.supervisor.daemon(name, { command: toolPath(name), args: flags(args), env: { GOGC: '300' } }).start();
+      const launch = { command: toolPath(name), args: flags(args), env: { GOGC: '300' } };
+      this.controllers.push(this.supervisor.daemon(name, launch).start());
     }
   }
 

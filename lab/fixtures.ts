@@ -111,7 +111,14 @@ export function aSnapshot({
   for (const { host: facts, spec = {}, status, ...fields } of nodes) {
     const host = aHost(facts ?? {});
     const identity = { name: fields.name, uid: `uid-${fields.name}`, resourceVersion: '1' };
-    const healthy = { managed: true, ready: true, bootId: host.bootId, osVersion: host.version, attachedVolumes: 0 };
+    const healthy = {
+      managed: true,
+      ready: true,
+      readyChangedAt: NOW - DAY,
+      bootId: host.bootId,
+      osVersion: host.version,
+      attachedVolumes: 0,
+    };
     const node = { ...identity, createdAt: NOW - 30 * DAY, labels: {}, annotations: {}, ...healthy, ...fields };
     cluster.nodes.put(node);
     if (facts === null) continue;

@@ -162,6 +162,7 @@ test("Brupop's values keep their meaning", () => {
       imagePullSecrets: [{ name: 'brupop-registry' }],
     },
   });
+  expect(find('StatefulSet', 'gantry-temporal').spec.template.spec.nodeSelector).toMatchObject({ pool: 'system' });
   expect([env('apiserver').GANTRY_LISTEN, env('agent').GANTRY_APISERVER_URL]).toEqual([
     ':9443',
     'https://gantry-apiserver.brupop-bottlerocket-aws.svc:444',
@@ -183,9 +184,29 @@ test.each([
   [{ drain: { timeout: '0s' } }, /drain\/timeout/],
   [{ schedule: { windows: [{ start: '25:00', duration: '1h' }] } }, /windows\/0\/start/],
   [{ scheduler_cron_expression: '0 8 * * 0' }, /six or seven fields/],
+  [{ scheduler_cron_expression: '0 0 8 * * 0' }, /from 1, which is Sunday/],
+  [
+    { scheduler_cron_expression: '0 0 8 * * 1', schedule: { windows: [{ start: '2:00', duration: '1h' }] } },
+    /both set/,
+  ],
+  [{ schedule: { timeZone: 'Europe/Londen' } }, /timeZone is "Europe\/Londen"/],
+  [{ schedule: { freezes: [{ from: '2028-01-03', until: '2027-12-20' }] } }, /ends before it begins/],
+  [{ rollout: { gate: { url: 'http://prometheus:9090' } } }, /both url and query/],
   [{ temporal: { enabled: false } }, /temporal.address is required/],
 ])('%j is refused at install', (values, cause) => {
   expect(helm(values)).toMatchObject({ status: 1, stderr: expect.stringMatching(cause) });
+});
+
+test.each([
+  { schedule: { timeZone: 'Europe/London', freezes: [{ from: '2027-12-20', until: '2027-12-20' }] } },
+  {
+    schedule: { timeZone: 'Etc/UTC', windows: [{ start: '2:00', duration: '1h' }] },
+    scheduler_cron_expression: '* * * * * * *',
+  },
+  { scheduler_cron_expression: '0 0 0 10 * 1-5 2030' },
+  { scheduler_cron_expression: '@weekly' },
+])('%j passes both the chart and the worker', (values) => {
+  expect(render(values).config().warnings).toEqual([]);
 });
 
 test('every reason and every alert has its entry in the troubleshooting page', () => {

@@ -52,7 +52,10 @@ export const chartShape = {
     }),
     controller: placement('the class that the chart creates. These settings place the worker', besidesCordon),
     apiserver: placement('the class that the chart creates', besidesCordon),
-    temporal: placement('the class that the chart creates', besidesCordon),
+    temporal: placement(
+      "the class that the chart creates. Without tolerations or a nodeSelector of its own, Temporal has the worker's",
+      besidesCordon,
+    ),
   }),
   resources: section({
     agent: resources('5m', '64Mi', '128Mi'),

@@ -103,8 +103,8 @@ export function configFrom(values: unknown): Config {
   const parsed = valuesSchema.safeParse(cleaned);
   if (!parsed.success) {
     // A misspelt key also shows as a missing one; the misspelling is the cause.
-    const issues = parsed.error.issues;
-    const issue = issues.find(({ code }) => code === 'unrecognized_keys') ?? (issues[0] as z.core.$ZodIssue);
+    const issues = parsed.error.issues as [z.core.$ZodIssue];
+    const issue = issues.find(({ code }) => code === 'unrecognized_keys') ?? issues[0];
     throw new ConfigError(oneLine(describeIssue(issue, cleaned)));
   }
   let config: Config;

@@ -63,7 +63,7 @@ export function drainForecaster(snapshot: Snapshot): (node: NodeView) => Forecas
     const spenders = new Map<BudgetView, PodView[]>();
     for (const pod of podsOn(snapshot, node.name)) {
       if (!mustLeave(pod)) continue;
-      const cause = protection(pod, config.drain);
+      const cause = protection(pod, config.drain, snapshot.namespace);
       const budgets = isLive(pod) && pod.phase !== 'Pending' ? budgetsFor(snapshot, pod) : [];
       const [budget] = budgets;
       if (cause) blockers.push({ pod, cause });

@@ -55,11 +55,14 @@ export function mayOverride(pod: PodView, { crashLoopOverride }: Config['drain']
 export function protection(
   pod: PodView,
   drain: Config['drain'],
+  gantryNamespace: string,
 ): 'doNotDisturb' | 'noController' | 'emptyDir' | undefined {
   if (!isLive(pod)) return undefined;
   if (pod.doNotDisrupt || (drain.doNotDisturbSelector && matches(drain.doNotDisturbSelector, pod.labels))) {
     return 'doNotDisturb';
   }
   if (!pod.workload && drain.podsWithoutController === 'block') return 'noController';
-  return pod.emptyDir && drain.podsWithEmptyDir === 'block' ? 'emptyDir' : undefined;
+  // Gantry's own scratch data can always be lost.
+  const holdsData = pod.emptyDir && !gantryComponent(pod, gantryNamespace);
+  return holdsData && drain.podsWithEmptyDir === 'block' ? 'emptyDir' : undefined;
 }

@@ -170,7 +170,10 @@ export function admit(input: AdmissionInput): Admission {
   const startable = new Set(queue.filter((candidate) => !obstacleOf(candidate)));
   const ahead = standstill ? [] : [...new Set([...startable, ...open, ...queue])];
   const staging = new Set(
-    ahead.slice(0, stagingLimit(slots)).filter(({ staged, host, target }) => !staged && host.chosen === target),
+    ahead
+      .filter(({ staged, host, target }) => staged || host.chosen === target)
+      .slice(0, stagingLimit(slots))
+      .filter(({ staged }) => !staged),
   );
 
   const spent = new Map<BudgetView, number>();

@@ -1,21 +1,24 @@
 import { expect, test } from '@jest/globals';
 import { aHold, aPod, aSnapshot, NOW } from '../../lab/fixtures.js';
 import { withHaltLifted } from '../state.js';
-import { HOUR, iso, MINUTE } from '../time.js';
+import { DAY, HOUR, iso, MINUTE } from '../time.js';
+import { baseline } from '../workloads.js';
 import { plan } from './index.js';
 
 const KEY = 'aws-k8s-1.34/1.10.0';
 const WEB = 'shop/ReplicaSet/web';
 const longAgo = iso(NOW - HOUR);
 
-const updated = (name, workloads = []) => ({
+const updated = (name, workloads = [], at = longAgo) => ({
   name,
   host: { version: '1.10.0', chosen: undefined, staged: undefined },
-  status: { lastUpdate: { version: '1.10.0', from: '1.9.0', at: longAgo, workloads } },
+  status: { lastUpdate: { version: '1.10.0', from: '1.9.0', at, workloads } },
 });
 const on = (nodeName, fields) => aPod(`web-on-${nodeName}`, { nodeName, ...fields });
 const crashing = { ready: false, readyChangedAt: NOW, restarts: [{ count: 3, state: 'backoff' }] };
 const soaked = { updated: 1, soakFrom: longAgo };
+const proven = { canary: { ...soaked, provenAt: longAgo } };
+const down = (since) => ({ ...updated('new'), ready: false, readyChangedAt: since });
 
 function judge({ nodes = [updated('new')], pods = [], release = {}, canary = { nodes: 1, soak: '10m' }, grants }) {
   const state = { grants, releases: { [KEY]: { firstSeenAt: longAgo, canary: soaked, ...release } } };
@@ -40,6 +43,8 @@ test.each([
     },
     0,
   ],
+  ['nor while the canary is down', { nodes: [down(NOW - MINUTE)], release: proven }, 0],
+  ['a canary that is deleted during its soak is replaced', { nodes: [], release: proven }, 1],
   ['no canary, no waiting', { nodes: [], release: { canary: { updated: 0 } }, canary: { nodes: 0 } }, 3],
 ])('%s', (_name, fixture, admitted) => {
   expect(judge(fixture)).toMatchObject({ admitted, release: expect.not.objectContaining({ halt: expect.anything() }) });
@@ -83,6 +88,25 @@ test.each([
     { pods: [on('new', { ...crashing, restarts: [{ count: 1, state: 'backoff' }] }), on('old-1')] },
     false,
   ],
+  [
+    'its restarts are from earlier boots, and the node is just back',
+    {
+      nodes: [updated('new', [], iso(NOW - MINUTE))],
+      pods: [on('new', { ...crashing, nodeBound: true }), on('old-1')],
+    },
+    false,
+  ],
+  [
+    'it breaks weeks after the update, with no old node to compare',
+    {
+      release: passed,
+      nodes: ['new', 'new-2'].map((name) => updated(name, [{ key: WEB, ready: 2 }], iso(NOW - 20 * DAY))),
+      pods: [on('new', crashing), on('new-2', crashing)],
+    },
+    false,
+  ],
+  ['the canary dies during its soak', { nodes: [down(NOW - 20 * MINUTE)], release: proven }, true],
+  ['a second canary is deleted during its soak', { nodes: [], release: { canary: { ...soaked, gone: 1 } } }, true],
   ['it is a Job', { pods: [on('new', { ...crashing, longRunning: false }), on('old-1')] }, false],
   ['one node fails after the canary', { release: passed, pods: [on('new', crashing), on('old-1')] }, false],
   [
@@ -123,6 +147,16 @@ test.each([
   const { release, admitted } = judge(fixture);
   expect(release.halt !== undefined).toBe(halts);
   if (halts) expect(admitted).toBe(0);
+});
+
+test.each([
+  ['is still starting', { ready: false, readyChangedAt: NOW }, false],
+  ['is crashlooping', crashing, true],
+  ['has long been unready', { ready: false }, true],
+  ['is an unready DaemonSet pod', { ready: false, readyChangedAt: NOW, nodeBound: true }, true],
+])('whether a workload counts as broken before, when a pod %s', (_name, fields, broken) => {
+  const snapshot = aSnapshot({ nodes: [{ name: 'a' }], pods: [on('a', fields)] });
+  expect(baseline(snapshot, snapshot.nodes.get('a'))).toMatchObject([{ broken }]);
 });
 
 test('after a resume, the same evidence does not halt the release again', () => {

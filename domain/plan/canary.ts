@@ -38,10 +38,18 @@ function haltEvidence(release: Release, failures: Map<string, string>, { rollout
   if (release.vanishedInARow.length >= 2) {
     return `${release.vanishedInARow.join(' and ')} were deleted while rebooting into it, one after the other.`;
   }
+  if ((release.canary.gone ?? 0) >= 2) return 'two of its canaries left the fleet before they had passed.';
   const inCanary = rollout.canary.nodes > 0 && !release.canary.passedAt;
   if (failures.size < (inCanary ? 1 : failureLimit(rollout.maxFailures, release.tried))) return undefined;
   const list = shortList([...failures].map(([node, cause]) => `${node} (${cause})`));
   return inCanary ? `the canary failed on ${list}.` : `it failed on ${list}.`;
+}
+
+/** An auto-scaling group replaces a node that dies during its soak, and a canary that is gone has proved nothing. */
+function forgetGoneCanaries(release: Release, { updatedNodes }: ReleaseHealth, { rollout }: Config): void {
+  const { updated, passedAt, gone = 0 } = release.canary;
+  if (rollout.canary.nodes > 0 && !passedAt && updatedNodes < Math.min(updated, rollout.canary.nodes))
+    release.canary = { updated: updatedNodes, gone: gone + 1 };
 }
 
 function advanceCanary(
@@ -68,7 +76,7 @@ function advanceCanary(
   const soakedAt = Math.max(Date.parse(canary.soakFrom), Date.parse(canary.provenAt ?? canary.soakFrom)) + soak;
   if (now < soakedAt) return { slots: 0, message: `The canary soaks on ${version} until ${clock(soakedAt)}.` };
   if (health.undecided.length > 0) {
-    return { slots: 0, message: `Waiting for pods to become Ready on ${version}: ${shortList(health.undecided)}.` };
+    return { slots: 0, message: `Waiting for these to become Ready on ${version}: ${shortList(health.undecided)}.` };
   }
   if (!canary.provenAt)
     return { slots: 1, message: `No workload has run on ${version} yet, so nodes go one at a time.` };
@@ -85,9 +93,10 @@ export function judgeReleases(snapshot: Snapshot, members: Member[], rolling: Se
     const troubled = release.vanishedInARow.length > 0 || Object.keys(release.failures).length > 0;
     if (!rolling.has(key) && !troubled) continue;
     const health = judgeWorkloads(snapshot, members, key);
+    forgetGoneCanaries(release, health, snapshot.config);
     const evidence = haltEvidence(release, failuresOf(snapshot, members, key, release, health), snapshot.config);
     if (evidence) {
-      const workloads = [...new Set(health.casualties.map(({ workload }) => workload))].slice(0, 200);
+      const workloads = [...new Set(health.casualties.flatMap(({ workload }) => workload ?? []))].slice(0, 200);
       release.halt = { at: iso(snapshot.now), evidence, workloads };
       continue;
     }

@@ -1,31 +1,38 @@
 /** Judges a release by what it does to workloads. */
-import { gantryComponent, isLive, qualified, type PodView } from '../cluster.js';
+import { gantryComponent, isLive, qualified, type NodeView, type PodView } from '../cluster.js';
 import { isCrashLooping } from '../drain/pods.js';
 import type { Hold } from '../hold.js';
 import { podsOf, podsOn, type Snapshot } from '../snapshot.js';
 import { splitReleaseKey } from '../state.js';
+import { DAY, iso, MINUTE } from '../time.js';
 import type { Member } from './members.js';
 
 /** Pods often crash once or twice after a boot, while the node's network comes up. */
 const RESTARTS_TO_BLAME = 3;
+/** A pod that rode through the reboot also counts its restarts from before, so it gets this long to settle instead. */
+const SETTLE_MS = 5 * MINUTE;
+/** Once the canary has passed, trouble that starts later than this after a node's update needs other evidence. */
+const PROBATION_MS = DAY;
 
 export interface Casualty {
   node: string;
-  workload: string;
+  /** Absent when the node itself has died. */
+  workload?: string;
   symptom: string;
 }
 
 export interface ReleaseHealth {
-  /** Pods that the release is to blame for. */
+  updatedNodes: number;
+  /** Pods and nodes that the release is to blame for. */
   casualties: Casualty[];
-  /** Pods on updated nodes that are not Ready yet, and would be to blame if they stayed so. */
+  /** Updated nodes, and pods on them, that are not Ready, and would be to blame if they stayed so. */
   undecided: string[];
   /** An ordinary workload is Ready on an updated node. */
   servesWorkload: boolean;
 }
 
 interface Updated {
-  name: string;
+  node: NodeView;
   at: number;
   workloads: Hold['workloads'];
 }
@@ -33,11 +40,9 @@ interface Updated {
 function updatedNodes(members: Member[], key: string): Updated[] {
   const { variant, version } = splitReleaseKey(key);
   return members.flatMap(({ node, shadow, version: running }) => {
-    if (running !== version || shadow?.status.host?.variant !== variant || !node.ready) return [];
+    if (running !== version || shadow?.status.host?.variant !== variant) return [];
     const update = node.hold?.returnedAt ? { ...node.hold, at: node.hold.returnedAt } : shadow.status.lastUpdate;
-    return update?.version === version
-      ? { name: node.name, at: Date.parse(update.at), workloads: update.workloads }
-      : [];
+    return update?.version === version ? { node, at: Date.parse(update.at), workloads: update.workloads } : [];
   });
 }
 
@@ -47,26 +52,42 @@ export function judgeWorkloads(snapshot: Snapshot, members: Member[], key: strin
   const onRelease = new Set(
     members.filter(({ version }) => version === splitReleaseKey(key).version).map(({ node }) => node.name),
   );
-  const excused = state.releases[key]?.excused?.workloads ?? [];
+  const { excused, canary } = state.releases[key] ?? {};
+  const inCanary = config.rollout.canary.nodes > 0 && !canary?.passedAt;
+  const onProbation = ({ at }: Updated): boolean => inCanary || now - at < PROBATION_MS;
   const starved = (pod: PodView, from = 0): boolean =>
     now - Math.max(from, pod.createdAt, pod.readyChangedAt) > config.verify.timeout;
 
   const wouldBlame = (workload: string): boolean => {
-    const before = updated.flatMap(({ workloads }) => workloads.filter((entry) => entry.key === workload));
-    if (excused.includes(workload) || before.some(({ broken }) => broken)) return false;
+    const entries = ({ workloads }: Updated): Hold['workloads'] => workloads.filter((entry) => entry.key === workload);
+    if (excused?.workloads.includes(workload) || updated.flatMap(entries).some(({ broken }) => broken)) return false;
     const onOldNodes = podsOf(snapshot, workload).filter((pod) => {
       const node = snapshot.nodes.get(pod.nodeName ?? '');
       return isLive(pod) && node?.ready && !node.hold && !onRelease.has(node.name);
     });
     // A single restart on an old node is enough to doubt that the release is the cause.
     if (onOldNodes.some((pod) => !pod.ready && (pod.restarts || starved(pod)))) return false;
-    return before.length > 0 || onOldNodes.some((pod) => pod.ready);
+    const healthyBefore = updated
+      .filter(onProbation)
+      .flatMap(entries)
+      .some(({ ready }) => ready > 0);
+    return healthyBefore || onOldNodes.some((pod) => pod.ready);
   };
   const blamable = new Map<string, boolean>();
 
-  const health: ReleaseHealth = { casualties: [], undecided: [], servesWorkload: false };
-  for (const { name, at } of updated) {
-    for (const pod of podsOn(snapshot, name)) {
+  const health: ReleaseHealth = { updatedNodes: updated.length, casualties: [], undecided: [], servesWorkload: false };
+  for (const one of updated) {
+    const {
+      node: { name, ready, readyChangedAt },
+      at,
+    } = one;
+    if (!ready && onProbation(one) && iso(readyChangedAt) > (excused?.at ?? '')) {
+      if (now - readyChangedAt > config.reboot.nodeTimeout)
+        health.casualties.push({ node: name, symptom: 'down since its update' });
+      else health.undecided.push(name);
+    }
+    // The statuses of a silent node's pods are frozen, and prove nothing.
+    for (const pod of ready ? podsOn(snapshot, name) : []) {
       const { workload } = pod;
       if (!workload || !pod.longRunning || !isLive(pod)) continue;
       if (pod.ready) {
@@ -75,7 +96,8 @@ export function judgeWorkloads(snapshot: Snapshot, members: Member[], key: strin
       }
       if (!blamable.has(workload)) blamable.set(workload, wouldBlame(workload));
       if (!blamable.get(workload)) continue;
-      const crashing = isCrashLooping(pod, RESTARTS_TO_BLAME, now);
+      const settled = !(pod.nodeBound || pod.ignoresCordon) || now - at > Math.min(SETTLE_MS, config.verify.timeout);
+      const crashing = settled && isCrashLooping(pod, RESTARTS_TO_BLAME, now);
       if (crashing || starved(pod, at)) {
         health.casualties.push({
           node: name,

@@ -104,12 +104,12 @@ function grantSlots(state: ControlState, { admitted }: Admission, now: number): 
 /** Ends a trigger's run and the rollout once nobody is left in line. */
 function closeRuns(state: ControlState, nodes: NodePlan[]): void {
   if (state.trigger) {
-    const underWay = new Set(
-      nodes
-        .filter((one) => isUnderWay(one) && (one.target ?? one.status.reason === 'Checking'))
-        .map(({ node }) => shortUid(node.uid)),
+    // A node that has stepped aside keeps no run open, but may rejoin while others do.
+    const due = new Set(state.trigger.due);
+    const left = nodes.filter(
+      ({ node, target, status }) => due.has(shortUid(node.uid)) && (target ?? status.reason === 'Checking'),
     );
-    state.trigger.due = state.trigger.due.filter((uid) => underWay.has(uid));
+    state.trigger.due = left.some(isUnderWay) ? left.map(({ node }) => shortUid(node.uid)) : [];
   }
   const resumes = ({ status }: NodePlan): boolean =>
     ['Paused', 'OutsideWindow', 'NodeLost'].includes(status.reason ?? '');

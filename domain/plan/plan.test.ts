@@ -114,9 +114,37 @@ test.each([
     { a: 'Draining', b: 'AwaitingWave' },
   ],
   [
+    'nor for its own emptyDir',
+    {
+      nodes: nodes({}),
+      pods: [{ ...own('temporal', 'a'), emptyDir: true }],
+      values: { drain: { podsWithEmptyDir: 'block' } },
+    },
+    { a: 'Draining' },
+  ],
+  [
     'without waiting for blocked nodes',
     { nodes: nodes({}, {}), ...shutBudget, pods: [...shutBudget.pods, own('temporal', 'b')] },
     { a: 'DrainBlocked', b: 'Draining' },
+  ],
+  [
+    'hosts in lockdown, which cannot be pinned, say so and hold up nobody',
+    {
+      nodes: nodes(
+        ...Array(3).fill({ host: { versionLock: undefined, chosen: '1.11.0', staged: undefined } }),
+        unstaged,
+      ),
+      values: { updates: { version: '1.10.0' } },
+    },
+    { a: 'VersionLocked', b: 'VersionLocked', c: 'VersionLocked', d: 'Staging' },
+  ],
+  [
+    'nor do hosts that have yet to take the pin',
+    {
+      nodes: nodes(...Array(3).fill({ host: { chosen: '1.11.0', staged: undefined } }), unstaged),
+      values: { updates: { version: '1.10.0' } },
+    },
+    { a: 'Queued', b: 'Queued', c: 'Queued', d: 'Staging' },
   ],
   [
     'one zone at a time',
@@ -182,22 +210,24 @@ test.each([
   expect(outcome({ nodes: nodes({}) }, { state, detail: 'x' })).toEqual({ a: reason });
 });
 
-test("a trigger's run holds the nodes that were due, until they are done or step aside", () => {
+test("a trigger's run holds the nodes that were due, until all are done or have stepped aside", () => {
   const expression = '0 0 12 * * *';
   const fixture = { nodes: nodes({}, {}, {}), ...shutBudget, values: { scheduler_cron_expression: expression } };
   const { state } = plan(
     aSnapshot({ ...fixture, state: { trigger: { expression, handledUntil: iso(NOW - HOUR), due: [] } } }),
   );
-  expect(state.trigger.due).toEqual(['uid-b', 'uid-c']);
+  expect(state.trigger.due).toEqual(['uid-a', 'uid-b', 'uid-c']);
+  const alone = { ...fixture, nodes: nodes({}), state: { trigger: state.trigger } };
+  expect(plan(aSnapshot(alone)).state.trigger.due).toEqual([]);
   const later = {
     nodes: nodes({}, { host: { version: '1.10.0', chosen: undefined } }, {}, {}),
     values: fixture.values,
     now: NOW + 5 * HOUR,
   };
   expect(outcome({ ...later, state: { trigger: state.trigger } })).toEqual({
-    a: 'OutsideWindow',
+    a: 'Draining',
     b: 'UpToDate',
-    c: 'Draining',
+    c: 'Queued',
     d: 'OutsideWindow',
   });
 });

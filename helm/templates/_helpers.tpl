@@ -83,6 +83,16 @@ affinity:
   {{- end }}
 {{- end -}}
 
+{{/* Takes (list $ component). Brupop's values know nothing of Temporal, so it may go where the worker may. */}}
+{{- define "gantry.temporalPod" -}}
+{{- $placement := (first .).Values.placement -}}
+{{- $own := deepCopy $placement.temporal -}}
+{{- range list "tolerations" "nodeSelector" -}}
+{{- $_ := set $own . (get $own . | default (get $placement.controller .)) -}}
+{{- end -}}
+{{- include "gantry.pod" (list (first .) $own (last .)) -}}
+{{- end -}}
+
 {{- define "gantry.budget" -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget

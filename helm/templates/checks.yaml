@@ -12,6 +12,32 @@
 {{- fail (printf "scheduler_cron_expression is %q; it needs six or seven fields, seconds first and Sunday as 1. For Sundays at 08:00 UTC write \"0 0 8 * * Sun\"" $cron) }}
 {{- end }}
 
+{{- if and (has $fields (list 6 7)) (regexMatch "(^|[,-])0($|[,/-])" (index (regexSplit "\\s+" $cron -1) (sub (min $fields 6) 1 | int))) }}
+{{- fail (printf "scheduler_cron_expression is %q; its day of week runs from 1, which is Sunday, to 7. For Sundays at 08:00 UTC write \"0 0 8 * * Sun\"" $cron) }}
+{{- end }}
+
+{{- with .Values.schedule }}
+{{- if and .windows (regexMatch "[^*?\\s]" $cron) }}
+{{- fail "scheduler_cron_expression and schedule.windows are both set; allowed: one of them" }}
+{{- end }}
+{{- /* Helm takes an unknown zone for UTC, as it takes every zone where it has no zone data. */}}
+{{- $zone := .timeZone | default "UTC" }}
+{{- if and (eq (dateInZone "MST" 0 $zone) "UTC") (ne (dateInZone "MST" 0 "Asia/Tokyo") "UTC") (not (regexMatch "(?i)^(Etc/)?(UTC|UCT|Universal|Zulu)$" $zone)) }}
+{{- fail (printf "schedule.timeZone is %q; write an IANA name such as Europe/Berlin, with its capitals" $zone) }}
+{{- end }}
+{{- range .freezes }}
+{{- if gt (trunc 10 .from) (trunc 10 .until) }}
+{{- fail (printf "schedule.freezes has one from %s until %s, which ends before it begins" .from .until) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- with .Values.rollout.gate }}
+{{- if ne (empty .url) (empty .query) }}
+{{- fail "rollout.gate needs both url and query, or neither" }}
+{{- end }}
+{{- end }}
+
 {{- with .Values.temporal }}
 {{- if and (not .enabled) (not .address) }}
 {{- fail "temporal.address is required when temporal.enabled is false" }}

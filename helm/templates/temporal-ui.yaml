@@ -16,7 +16,7 @@ spec:
         kubectl.kubernetes.io/default-container: cli
     spec:
       automountServiceAccountToken: false
-      {{- include "gantry.pod" (list . .Values.placement.temporal "ui") | nindent 6 }}
+      {{- include "gantry.temporalPod" (list . "ui") | nindent 6 }}
       containers:
         - name: ui
           image: {{ quote .Values.temporal.images.ui }}

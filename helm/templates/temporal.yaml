@@ -31,7 +31,7 @@ spec:
         kubectl.kubernetes.io/default-container: temporal
     spec:
       automountServiceAccountToken: false
-      {{- include "gantry.pod" (list . .Values.placement.temporal "temporal") | nindent 6 }}
+      {{- include "gantry.temporalPod" (list . "temporal") | nindent 6 }}
       securityContext: { fsGroup: 999, fsGroupChangePolicy: OnRootMismatch }
       initContainers:
         {{- if $bundled }}

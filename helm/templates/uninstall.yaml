@@ -7,7 +7,7 @@ metadata:
     helm.sh/hook: pre-delete
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 spec:
-  backoffLimit: 5
+  backoffLimit: 2
   template:
     metadata:
       labels:

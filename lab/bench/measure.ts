@@ -28,6 +28,12 @@ export function cpuSeconds(pid: number | undefined): number {
   return (Number(user) + Number(system)) / 100;
 }
 
+/** User, nice and system time of all cores. */
+export function machineCpuSeconds(): number {
+  const ticks = readFileSync('/proc/stat', 'utf8').split(/\s+/).slice(1, 4);
+  return ticks.reduce((sum, field) => sum + Number(field), 0) / 100;
+}
+
 /** `VmRSS` is now, and `VmHWM` the peak. */
 export function residentMiB(pid: number | undefined, field: 'VmRSS' | 'VmHWM'): number {
   return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]) / 1024;

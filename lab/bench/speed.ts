@@ -5,7 +5,7 @@ import type { Machine } from '../machine.js';
 import { eventually } from '../wait.js';
 import { budget, deployment } from '../workloads.js';
 import { isReady, ownerKind } from '../world.js';
-import { atMost, median, rollOut, type Figure } from './measure.js';
+import { atMost, cpuSeconds, machineCpuSeconds, median, rollOut, type Figure } from './measure.js';
 
 const TIMINGS = { podStartMs: 500, podStopMs: 500, stageMs: 3000, rebootMs: 3000, leaseSeconds: 10 };
 
@@ -14,6 +14,17 @@ interface Run {
   evictionsPerPod: number;
   /** From a node's first eviction until its last pod is gone, summed. */
   drainSeconds: number;
+  /** CPU seconds by process, staging included. */
+  cpu: Record<string, number>;
+}
+
+function cpuByProcess({ plane, temporal, gantry }: Lab): Map<string, number> {
+  return new Map([
+    ['machine', machineCpuSeconds()],
+    ['kube-apiserver', cpuSeconds(plane.apiserver.pid)],
+    ['worker', cpuSeconds(gantry.of('worker')[0]?.daemon?.pid)],
+    ['Temporal', cpuSeconds(temporal.pid)],
+  ]);
 }
 
 async function runScript(lab: Lab, machines: Machine[], concurrency: number): Promise<void> {
@@ -53,6 +64,7 @@ async function measure(lab: Lab, who: 'gantry' | 'script', nodes: number, concur
       gone.set(pod.name, { node: String(pod.spec?.nodeName), at: Date.now() });
   };
   lab.world.pods.on('change', onPod);
+  const cpuBefore = cpuByProcess(lab);
   await (who === 'gantry' ? rollOut(lab, machines) : runScript(lab, machines, concurrency));
   lab.world.pods.off('change', onPod);
 
@@ -68,6 +80,9 @@ async function measure(lab: Lab, who: 'gantry' | 'script', nodes: number, concur
     seconds:
       (Math.max(...cordons.map(({ until }) => until ?? NaN)) - Math.min(...cordons.map(({ from }) => from))) / 1000,
     evictionsPerPod: evictions.length / gone.size,
+    cpu: Object.fromEntries(
+      [...cpuByProcess(lab)].map(([name, seconds]) => [name, seconds - Number(cpuBefore.get(name))]),
+    ),
     drainSeconds: drains.reduce((sum, ms) => sum + ms, 0) / 1000,
   };
 }
@@ -83,7 +98,7 @@ export async function* speed(runs: number): AsyncGenerator<Figure> {
       for (let run = 0; run < runs; run++) {
         for (const who of ['script', 'gantry'] as const) results[who].push(await measure(lab, who, nodes, concurrency));
       }
-      const mid = (who: keyof typeof results, field: keyof Run): number =>
+      const mid = (who: keyof typeof results, field: 'seconds' | 'evictionsPerPod'): number =>
         median(results[who].map((run) => run[field]));
       const floor = (Math.ceil(nodes / concurrency) * (TIMINGS.podStopMs + TIMINGS.rebootMs)) / 1000;
       const label = `${nodes} nodes, ${concurrency} at a time`;
@@ -92,6 +107,10 @@ export async function* speed(runs: number): AsyncGenerator<Figure> {
           name: `${label}: ${who}`,
           measured: `${mid(who, 'seconds').toFixed(1)} s, ${(mid(who, 'seconds') / floor).toFixed(2)} x the floor`,
         };
+        const spent = [...cpuByProcess(lab).keys()].map(
+          (name) => `${name} ${median(results[who].map(({ cpu }) => Number(cpu[name]))).toFixed(0)}`,
+        );
+        yield { name: `${label}: ${who}, CPU seconds`, measured: spent.join(', ') };
       }
       yield atMost(
         `${label}: Gantry against the script`,

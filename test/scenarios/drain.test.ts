@@ -3,7 +3,7 @@ import https from 'node:https';
 import { json } from 'node:stream/consumers';
 import { serve } from '../../lab/network.js';
 import { barePod, budget, deployment, workload } from '../../lab/workloads.js';
-import { ALL_AT_ONCE, barrier, useLab } from '../support.js';
+import { ALL_AT_ONCE, barrier, HOLD, useLab } from '../support.js';
 
 const scene = useLab({ faultyApi: true });
 
@@ -201,12 +201,12 @@ test('pods that must not be evicted hold back their own node, without a slot', a
   await scene.updated(marked);
 });
 
-async function evictionWebhook(verdictOn) {
+async function webhook(operation, resource, verdictOn) {
   const { lab } = scene;
   const { cert, key } = lab.plane.certificate;
   const server = https.createServer({ cert, key }, async (request, response) => {
     const review = (await json(request)).request;
-    const status = verdictOn(review);
+    const status = await verdictOn(review);
     const answer = { uid: review.uid, allowed: !status, status };
     response
       .setHeader('content-type', 'application/json')
@@ -216,7 +216,7 @@ async function evictionWebhook(verdictOn) {
     url: `https://127.0.0.1:${(await serve(server, lab.signal)).port}`,
     caBundle: Buffer.from(cert).toString('base64'),
   };
-  const rules = [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['pods/eviction'] }];
+  const rules = [{ apiGroups: [''], apiVersions: ['v1'], operations: [operation], resources: [resource] }];
   const webhooks = [
     { name: 'guard.example.com', clientConfig, rules, sideEffects: 'None', admissionReviewVersions: ['v1'] },
   ];
@@ -245,7 +245,7 @@ test("a webhook's denial is found before the cordon; its 429 is retried and neve
   await lab.deploy(barePod('guarded', denied.name), deployment('slow', 1, { near: busy.name, behaviour: 'crashloop' }));
   let denying = true;
   let busyReplies = 0;
-  await evictionWebhook(({ name, dryRun }) => {
+  await webhook('CREATE', 'pods/eviction', ({ name, dryRun }) => {
     if (name === 'guarded') return denying ? { code: 403, message: 'not <b>now</b>' } : undefined;
     return dryRun || ++busyReplies <= 2 ? { code: 429, message: 'moving it myself' } : undefined;
   });
@@ -259,6 +259,31 @@ test("a webhook's denial is found before the cordon; its 429 is retried and neve
   expect(scene.cordonsOf(denied)).toEqual([]);
   denying = false;
   await scene.updated(denied);
+});
+
+test('a refused cordon frees the slot, and a pod that lands just before the reboot order costs no attempt', async () => {
+  const { lab } = scene;
+  const [refused, invaded] = await scene.fleet([{ version: '1.8.0' }, {}], { updates: { deny: ['1.9.0'] } });
+  let inForce = false;
+  let landed = false;
+  await webhook('UPDATE', 'nodes', async ({ name, object }) => {
+    inForce = true;
+    if (name === refused.name && object.spec.unschedulable) return { code: 403, message: 'hands off' };
+    if (landed || !object.metadata.annotations?.[HOLD]?.includes('"Rebooting"')) return undefined;
+    landed = true;
+    await lab.deploy(barePod('invader', name));
+  });
+  await scene.until(
+    'the webhook to be in force',
+    async () => (await lab.label(invaded, { probe: `${Date.now()}` }), inForce),
+  );
+  scene.release();
+  expect((await scene.reports(refused, 'DrainBlocked', 'Blocked')).message).toMatch(/refused the cordon: .*hands off/);
+  await scene.updated(invaded, undefined, 30_000);
+  expect([scene.cordonsOf(invaded).length, scene.status(invaded).tally]).toMatchObject([
+    2,
+    { reboots: 1, setbacks: 0 },
+  ]);
 });
 
 test('missing RBAC is found before the cordon', async () => {

@@ -92,7 +92,7 @@ test('three nodes, with the database tied to one: it goes last, through a helm u
   expect(ownPods('worker').map(({ metadata }) => metadata.labels.release)).toContain('2');
 }, 400_000);
 
-test('one node, and a database without a volume: the rollout finishes; then an uninstall in mid-drain gives everything back', async () => {
+test('one node, and a database without a volume: the rollout finishes; then an uninstall in mid-drain, with Temporal down, gives everything back', async () => {
   const [machine] = await cluster(1);
   const { lab } = scene;
   const values = { ...WITHOUT_VOLUME, drain: { timeout: '3m' } };
@@ -110,6 +110,7 @@ test('one node, and a database without a volume: the rollout finishes; then an u
     'the drain',
     () => scene.evictions('slow').length > 0 && machine.host.settings['version-lock'] === 'v1.11.0',
   );
+  await lab.temporal.kill();
   succeeded(await lab.gantry.helm('uninstall', 'gantry'));
   expect([scene.cordoned(machine), lab.node(machine.name).metadata.annotations, machine.reboots]).toEqual([
     false,

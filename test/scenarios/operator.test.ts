@@ -122,13 +122,13 @@ test('Gantry does not run beside a live Brupop', async () => {
 test('a changed config that is bad is refused, and the last good one stays', async () => {
   const { lab } = scene;
   const [machine] = await scene.fleet(1, { rollout: { maxConcurrent: 0 } });
-  expect((await lab.gantry.tryInstall({ schedule: { timeZone: 'Berlin' } })).code).toBe(0);
-  await scene.until('the refusal', () =>
-    lab.supervisor.readLog('worker-1').includes('write an IANA name such as Europe/Berlin'),
-  );
+  expect((await lab.gantry.tryInstall({ scheduler_cron_expression: '0 0 8 30 Feb *' })).code).toBe(0);
+  await scene.until('the refusal', () => lab.supervisor.readLog('worker-1').includes('the changed config is refused'));
   scene.release();
   expect((await scene.reports(machine, 'Queued')).message).toContain('allows 0');
-  expect((await lab.cli('status')).stdout).toContain('The config is refused: schedule.timeZone is "Berlin"');
+  expect((await lab.cli('status')).stdout).toContain(
+    'The config is refused: scheduler_cron_expression is "0 0 8 30 Feb *"',
+  );
 });
 
 test("both workers serve current metrics, and a real Prometheus fires the chart's alert on them", async () => {
