@@ -6,7 +6,7 @@ JEST = node --experimental-vm-modules --disable-warning=ExperimentalWarning node
 IMAGE ?= gantry:0.1.0
 IMAGE_FLAGS ?= --load
 
-.PHONY: build lint format generate image test test-unit test-scenarios test-ui test-package histories chaos bench demo
+.PHONY: build lint format generate image test test-unit test-scenarios test-long test-ui test-package histories chaos bench demo
 
 node_modules/.package-lock.json: package-lock.json
 	@$(TOOLS) npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
@@ -32,6 +32,9 @@ test-unit: build
 # Two labs at a time, since a scenario mostly waits.
 test-scenarios: build
 	@$(TOOLS) $(JEST) $(ARGS) --maxWorkers=2 --verbose --selectProjects scenarios
+
+test-long: build
+	@$(TOOLS) $(JEST) $(ARGS) --runInBand --verbose --selectProjects long
 
 test-ui: build
 	@$(TOOLS) chromium=$$(scripts/debian-tools.sh chromium) && CHROMIUM=$$chromium $(JEST) $(ARGS) --selectProjects ui

@@ -13,10 +13,12 @@ export default {
       ...typescript,
       displayName: 'unit',
       testMatch: ['**/*.test.ts'],
-      testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(scenarios|ui|package)/'],
+      testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(scenarios|long|ui|package)/'],
     },
-    { ...typescript, displayName: 'scenarios', testMatch: ['<rootDir>/test/scenarios/*.test.ts'] },
-    { ...typescript, displayName: 'package', testMatch: ['<rootDir>/test/package/*.test.ts'] },
-    { ...typescript, displayName: 'ui', testMatch: ['<rootDir>/test/ui/*.test.ts'] },
+    ...['scenarios', 'long', 'ui', 'package'].map((name) => ({
+      ...typescript,
+      displayName: name,
+      testMatch: [`<rootDir>/test/${name}/*.test.ts`],
+    })),
   ],
 };

@@ -39,6 +39,16 @@ export class Scene {
     this.lab.repository.publish(release);
   }
 
+  /** Hosts check at different moments, so their order is certain only if all have seen the release before any starts. */
+  async releaseToAll(machines) {
+    await this.lab.setPaused(true);
+    this.release();
+    await this.until('every host to see the release', () =>
+      machines.every((one) => this.status(one).target_version === NEW),
+    );
+    await this.lab.setPaused(false);
+  }
+
   status(machine) {
     return this.lab.status(machine);
   }
@@ -53,6 +63,12 @@ export class Scene {
   async reports(machine, reason, phase) {
     const matches = (status) => status.reason === reason && status.phase === (phase ?? status.phase) && status;
     return this.until(`${machine.name} to report ${reason}`, () => matches(this.status(machine)));
+  }
+
+  halted(machines) {
+    return this.until('the halt', () =>
+      machines.map((machine) => this.status(machine)).find(({ reason }) => reason === 'Halted'),
+    );
   }
 
   /** On the version, with its attempt over. */

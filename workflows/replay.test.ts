@@ -1,9 +1,11 @@
 import { expect, test } from '@jest/globals';
-import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
+import { DefaultLogger, makeTelemetryFilterString, Runtime, Worker } from '@temporalio/worker';
 import { globSync, readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 
-Runtime.install({ logger: new DefaultLogger('ERROR', () => undefined) });
+// A failed replay is a result here, not something to log.
+const logging = { filter: makeTelemetryFilterString({ core: 'ERROR' }), forward: {} };
+Runtime.install({ logger: new DefaultLogger('ERROR', () => undefined), telemetryOptions: { logging } });
 
 const recorded = globSync('test/histories/*/*.json').map((file) => ({
   workflowId: basename(file, '.json'),

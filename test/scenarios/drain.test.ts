@@ -77,7 +77,7 @@ test('a drain that passes its timeout gives the node back, frees the slot, and w
     updates: { deny: ['1.9.0'] },
   });
   await lab.deploy(barePod('limpet', stuck.name, { behaviour: 'neverStops' }));
-  scene.release();
+  await scene.releaseToAll([stuck, other]);
   const { message } = await scene.reports(stuck, 'DrainBlocked', 'Blocked');
   expect(message).toMatch(
     /did not finish, so the node is back in service\.\nshop\/limpet: still terminating[^]*The next try is at .* gantry retry/,
@@ -277,7 +277,7 @@ test('a refused cordon frees the slot, and a pod that lands just before the rebo
     'the webhook to be in force',
     async () => (await lab.label(invaded, { probe: `${Date.now()}` }), inForce),
   );
-  scene.release();
+  await scene.releaseToAll([refused, invaded]);
   expect((await scene.reports(refused, 'DrainBlocked', 'Blocked')).message).toMatch(/refused the cordon: .*hands off/);
   await scene.updated(invaded, undefined, 30_000);
   expect([scene.cordonsOf(invaded).length, scene.status(invaded).tally]).toMatchObject([

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { CHAOS_OPTIONS, runKill, runSeed } from '../../lab/chaos/runs.js';
+import { CHAOS_OPTIONS, runKill } from '../../lab/chaos/runs.js';
 import { barePod } from '../../lab/workloads.js';
 import { ALL_AT_ONCE, barrier, useLab } from '../support.js';
 
@@ -74,11 +74,3 @@ test('while Temporal is down, cordons still end at their deadline or by hand, st
   expect(machines.map(({ reboots }) => reboots)).toEqual([1, 1, 1]);
   await lab.gantry.whenReady();
 });
-
-test.each([1, 2, 3])(
-  'a random rollout under faults, seed %i, keeps every promise and converges',
-  async (seed) => {
-    expect(await runSeed(scene.lab, seed)).toEqual([]);
-  },
-  300_000,
-);

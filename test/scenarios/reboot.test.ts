@@ -17,7 +17,7 @@ test('an agent that needs the uncordon gets it from a timer, and the fleet goes 
     updates: { deny: [OLD] },
   });
   lost.faults.agent = 'dead';
-  scene.release();
+  await scene.releaseToAll([lost, next]);
   await scene.reports(lost, 'AgentLost', 'Verifying');
   expect([scene.cordoned(lost), scene.cordonsOf(next)]).toEqual([false, []]);
   const history = JSON.parse(await scene.workflow('show', lost, '-o', 'json'));
@@ -99,7 +99,7 @@ test('a node that does not return keeps its slot, although it reads as Ready, an
     updates: { deny: [OLD] },
   });
   lost.faults.staysDown = true;
-  scene.release();
+  await scene.releaseToAll([lost, next]);
   await scene.reports(lost, 'NodeLost', 'Failed');
   await lost.reportStatus(false);
   expect(await scene.lab.cli('release', lost.name)).toMatchObject({
@@ -167,7 +167,7 @@ test('the uncordon waits for DaemonSet pods, and the slot for displaced workload
     });
   const starting = holdAt(spare, 'startPod');
   first.faults.before = async (step) => void (step === 'boot' && (await behave('unready')));
-  scene.release();
+  await scene.releaseToAll([first, second]);
 
   await scene.until(
     'the agent on the new boot',

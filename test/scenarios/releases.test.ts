@@ -4,18 +4,12 @@ import { createServer } from 'node:http';
 import { serve } from '../../lab/network.js';
 import { freePort } from '../../lab/processes.js';
 import { toolPath } from '../../lab/tools.js';
-import { budget, deployment } from '../../lab/workloads.js';
+import { deployment } from '../../lab/workloads.js';
 import { ALL_AT_ONCE, NEW, OLD, useLab } from '../support.js';
 
 const scene = useLab({ agents: 'shared', leaseSeconds: 20 });
 
-const CANARY = { canary: { nodes: 1, soak: '2s' } };
 const lockOf = ({ host }) => host.settings['version-lock'];
-const on = (machines, version) => machines.filter(({ host }) => host.version === version);
-const halted = (machines) =>
-  scene.until('the halt', () =>
-    machines.map((machine) => scene.status(machine)).find(({ reason }) => reason === 'Halted'),
-  );
 
 test("a pin works upwards and downwards in its own transaction, and the owner's lock returns when it is lifted", async () => {
   const { lab } = scene;
@@ -67,80 +61,6 @@ test('a release that appears during the download, or is withdrawn during the dra
   expect([machine.host.activated, machine.reboots]).toEqual([[NEW], 1]);
 });
 
-test('a release that crashes workloads reaches at most two of 20 nodes, stays halted, and is rolled back', async () => {
-  const { lab } = scene;
-  const values = { rollout: CANARY, verify: { timeout: '5s' }, updates: { checkInterval: '3s' } };
-  const machines = await scene.fleet(20, values);
-  await lab.deploy(...['web', 'api'].flatMap((app) => [deployment(app, 20), budget(app)]));
-  scene.release({ version: NEW, defect: 'crashesWorkloads' });
-  expect((await halted(machines)).message).toMatch(
-    /^1\.10\.0 was halted at .*: the canary failed on node-\d+ \(shop\/(web|api)-.* is crashlooping\)/,
-  );
-  await scene.until('the updates to end', () => machines.every((machine) => !scene.hold(machine)));
-  const reached = on(machines, NEW);
-  expect(reached.length).toBeLessThanOrEqual(2);
-
-  const [waiting] = on(machines, OLD);
-  const [worker] = lab.gantry.of('worker');
-  await worker.stop('SIGTERM');
-  await worker.start();
-  await scene.reports(waiting, 'Halted');
-  await scene.until('a retry', async () =>
-    (await lab.cli('retry', waiting.name)).stdout.includes('retried; now Blocked (Halted)'),
-  );
-  expect((await lab.cli('status')).stdout).toMatch(/^Halted: 1\.10\.0 is not rolling out/);
-
-  expect((await lab.cli('rollback')).stdout).toMatch(/^1\.10\.0 is now denied\. Rolling \d nodes? back to 1\.9\.0\./);
-  await lab.gantry.configure({ ...values, drain: { crashLoopOverride: { enabled: true } } });
-  await scene.updated(reached, OLD);
-  await scene.reports(waiting, 'ReleaseDenied');
-  expect([on(machines, OLD).length, machines.filter(({ reboots }) => reboots > 0)]).toEqual([20, reached]);
-  await scene.until(
-    'the workloads to recover',
-    () => lab.podsOf('web').filter(({ status }) => status.containerStatuses?.[0].ready).length === 20,
-  );
-});
-
-test('a release that does not boot reaches one of 20 nodes, the chosen canary; a newer one gets its own canary', async () => {
-  const { lab } = scene;
-  const specs = Array.from({ length: 20 }, (_, index) =>
-    index === 7 ? { labels: { 'gantry.bottlerocket.aws/canary': 'true' } } : {},
-  );
-  const machines = await scene.fleet(specs, {
-    rollout: { ...CANARY, maxConcurrent: 5 },
-    reboot: { nodeTimeout: '3s' },
-    updates: { checkInterval: '3s' },
-  });
-  const canary = machines[7];
-  scene.release({ version: NEW, defect: 'neverBoots' });
-  await scene.until('the canary to go down', () => canary.reboots === 1 && !canary.up);
-  await canary.reportStatus(false);
-  expect((await halted(machines)).message).toContain(`the canary failed on ${canary.name} (NodeLost)`);
-  expect(lab.observer.cordons.map(({ node }) => node)).toEqual([canary.name]);
-
-  await lab.removeMachine(canary);
-  scene.release('1.11.0');
-  await scene.until(
-    'the new canary',
-    () => on(machines, '1.11.0').length > 0 && scene.state().releases['aws-k8s-1.34/1.11.0'].canary.soakFrom,
-  );
-  expect(lab.observer.peakOut).toBe(1);
-});
-
-test('a good release beside an always-broken workload is not halted', async () => {
-  const machines = await scene.fleet(20, { rollout: CANARY, updates: { checkInterval: '3s' } });
-  await scene.lab.deploy(deployment('web', 20), budget('web'), deployment('wreck', 6, { behaviour: 'crashloop' }));
-  scene.release();
-  await scene.updated(machines, NEW, 150_000);
-  expect(Object.values(scene.state().releases)).toEqual([
-    expect.objectContaining({
-      tried: 20,
-      failures: {},
-      canary: expect.objectContaining({ passedAt: expect.any(String) }),
-    }),
-  ]);
-});
-
 test('two nodes in a row that vanish while rebooting halt a release, until it is resumed', async () => {
   const { lab } = scene;
   const machines = await scene.fleet(4);
@@ -152,7 +72,7 @@ test('two nodes in a row that vanish while rebooting halt a release, until it is
     await lab.removeMachine(down);
   }
   const left = machines.filter(({ reboots }) => reboots === 0);
-  expect((await halted(left)).message).toContain('were deleted while rebooting into it');
+  expect((await scene.halted(left)).message).toContain('were deleted while rebooting into it');
   expect(left).toHaveLength(2);
   scene.release(NEW);
   expect((await lab.cli('resume')).stdout).toBe('Lifted the halt of 1.10.0.\n');

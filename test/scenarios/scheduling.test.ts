@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { barePod, budget, deployment } from '../../lab/workloads.js';
-import { ALL_AT_ONCE, barrier, NEW, useLab } from '../support.js';
+import { ALL_AT_ONCE, barrier, useLab } from '../support.js';
 
 const scene = useLab({ agents: 'shared', leaseSeconds: 20 });
 
@@ -98,23 +98,3 @@ test('load balancers are left before the drain, never by every node, and only ma
   expect(lab.observer.peakOut).toBe(1);
   expect(machines.map(({ name }) => lab.node(name).metadata.annotations)).toEqual([theirs, undefined]);
 });
-
-test('the limit holds when 100 nodes are labelled at once, and across a restart of the worker', async () => {
-  const { lab } = scene;
-  const values = { rollout: { maxConcurrent: '20%' }, updates: { checkInterval: '10m' } };
-  scene.release();
-  const machines = await scene.fleet(
-    Array.from({ length: 100 }, () => ({ labelled: false })),
-    values,
-  );
-  await Promise.all(
-    machines.map((machine) => lab.label(machine, { 'bottlerocket.aws/updater-interface-version': '2.0.0' })),
-  );
-  await scene.until('some reboots', () => machines.filter(({ reboots }) => reboots > 0).length >= 30, 150_000);
-  const [worker] = lab.gantry.of('worker');
-  await worker.stop('SIGTERM');
-  await worker.start();
-  await scene.updated(machines, NEW, 200_000);
-  expect(lab.observer.peakOut).toBeGreaterThan(5);
-  expect(new Set(machines.map(({ reboots }) => reboots))).toEqual(new Set([1]));
-}, 400_000);
