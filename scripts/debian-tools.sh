@@ -11,7 +11,7 @@ case "${1:-}" in
   chromium)
     found "${CHROMIUM:-chromium}" google-chrome chromium-browser && exit
     as_root apt-get update -qq
-    as_root apt-get install -y -qq chromium
+    as_root apt-get install -y -qq --no-install-recommends -o Dpkg::Use-Pty=0 chromium fonts-dejavu-core
     found chromium
     ;;
   promtool)
