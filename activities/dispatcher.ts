@@ -9,6 +9,8 @@ import type { OpenWorkflow, Temporal } from './temporal.js';
 /** How long a signal may take to show in Temporal's index before it is sent again. */
 const SETTLE_MS = 3 * SECOND;
 const MAX_REPAIRS_PER_AUDIT = 100;
+/** An audit lists every open workflow. Resting for each one keeps that load the same at any size. */
+const AUDIT_REST = { atLeastMs: 2 * SECOND, perWorkflowMs: 20 };
 
 const shown = ({ status, target }: NodePlan): Shown => ({ ...status, targetVersion: target });
 
@@ -31,6 +33,10 @@ export class Dispatcher {
   private readonly wokenAt = new Map<string, number>();
 
   constructor(private readonly temporal: Temporal) {}
+
+  get auditRestMs(): number {
+    return Math.max(AUDIT_REST.atLeastMs, this.open.size * AUDIT_REST.perWorkflowMs);
+  }
 
   async wake(planned: NodePlan): Promise<void> {
     const { name } = planned.node;

@@ -17,7 +17,6 @@ import { Prober } from './prober.js';
 import { Publisher } from './publisher.js';
 import type { Temporal } from './temporal.js';
 
-const AUDIT_EVERY_MS = 2 * SECOND;
 const REPORT_AT_LEAST_EVERY_MS = HOUR;
 /** However busy the cluster, planning rests this many times as long as it took. */
 const REST_FACTOR = 15;
@@ -134,7 +133,7 @@ export class Steersman {
     ];
     void Promise.allSettled(chores).then((results) => {
       this.reportAudit(results.find((result) => result.status === 'rejected')?.reason);
-      this.auditAt = Date.now() + AUDIT_EVERY_MS;
+      this.auditAt = Date.now() + this.dispatcher.auditRestMs;
     });
   }
 }

@@ -21,6 +21,7 @@ import { FLEET_WORKFLOW_ID, nodeWorkflowId, TASK_QUEUE } from '../domain/names.j
 import { markdownCode } from '../domain/text.js';
 
 const CALL_TIMEOUT_MS = 5000;
+const LIST_PAGE_SIZE = 250;
 const RETENTION_SECONDS = 30 * 24 * 3600;
 const GRPC = { notFound: 5, alreadyExists: 6, permissionDenied: 7, unimplemented: 12 };
 const INDEXED_TYPES = { KEYWORD: 2, BOOL: 5 };
@@ -159,20 +160,22 @@ export class Temporal {
   }
 
   /** By node name. The index behind this trails the workflows by a moment. */
-  openNodeWorkflows(): Promise<Map<string, OpenWorkflow>> {
-    return this.call(async () => {
-      const open = new Map<string, OpenWorkflow>();
-      const query = `WorkflowType = "${NODE_WORKFLOW}" AND ExecutionStatus = "Running"`;
-      for await (const { workflowId, typedSearchAttributes } of this.client.workflow.list({ query, pageSize: 1000 })) {
-        const [phase, reason] = ['GantryPhase', 'GantryReason'].map((name) =>
-          typedSearchAttributes.get({ name, type: 'KEYWORD' }),
-        );
-        open.set(workflowId.slice(nodeWorkflowId('').length), {
-          phase,
-          reason: reason === NO_REASON ? undefined : reason,
-        });
-      }
-      return open;
-    });
+  async openNodeWorkflows(): Promise<Map<string, OpenWorkflow>> {
+    const open = new Map<string, OpenWorkflow>();
+    const query = `WorkflowType = "${NODE_WORKFLOW}" AND ExecutionStatus = "Running"`;
+    const listing = this.client.workflow.list({ query, pageSize: LIST_PAGE_SIZE })[Symbol.asyncIterator]();
+    for (;;) {
+      // Each page has its own deadline, or a large fleet could never be listed.
+      const next = await this.call(() => listing.next());
+      if (next.done) return open;
+      const { workflowId, typedSearchAttributes } = next.value;
+      const [phase, reason] = ['GantryPhase', 'GantryReason'].map((name) =>
+        typedSearchAttributes.get({ name, type: 'KEYWORD' }),
+      );
+      open.set(workflowId.slice(nodeWorkflowId('').length), {
+        phase,
+        reason: reason === NO_REASON ? undefined : reason,
+      });
+    }
   }
 }

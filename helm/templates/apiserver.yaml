@@ -17,7 +17,8 @@ spec:
       containers:
         - name: apiserver
           image: {{ quote .Values.image }}
-          command: [node, --max-semi-space-size=4, dist/apiserver/main.js]
+          # By default V8 lets garbage grow to several times the live heap.
+          command: [node, --max-semi-space-size=4, --heap-growing-percent=30, dist/apiserver/main.js]
           env:
             - { name: GANTRY_CONFIG, value: /etc/gantry/config/config.yaml }
             - { name: GANTRY_NAMESPACE, value: {{ include "gantry.namespace" . | quote }} }

@@ -21,7 +21,8 @@ spec:
       containers:
         - name: worker
           image: {{ quote .Values.image }}
-          command: [node, --max-semi-space-size=8, dist/worker.js]
+          # By default V8 lets garbage grow to several times the live heap.
+          command: [node, --max-semi-space-size=8, --heap-growing-percent=30, dist/worker.js]
           env:
             - { name: GANTRY_CONFIG, value: /etc/gantry/config/config.yaml }
             - { name: GANTRY_NAMESPACE, value: {{ include "gantry.namespace" . | quote }} }
