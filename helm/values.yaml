@@ -168,12 +168,12 @@ resources:
     limits: {"memory":"128Mi"}
   apiserver:
     # Resource requests.
-    requests: {"cpu":"50m","memory":"192Mi"}
+    requests: {"cpu":"50m","memory":"256Mi"}
     # Resource limits.
     limits: {"memory":"512Mi"}
   controller:
     # Resource requests.
-    requests: {"cpu":"100m","memory":"384Mi"}
+    requests: {"cpu":"100m","memory":"448Mi"}
     # Resource limits.
     limits: {"memory":"1Gi"}
   temporal:
