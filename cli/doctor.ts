@@ -170,7 +170,9 @@ export async function doctor(session: Session): Promise<Result> {
       ...more.map((line) => indent(`    ${line}`)),
     );
   });
-  const verdict = failed > 0 ? `${plural(failed, 'problem')} found.` : 'No problem found.';
+  const warned = checks.filter(({ level }) => level === 'warn').length;
+  const problems = failed > 0 ? plural(failed, 'problem') : 'No problem';
+  const verdict = `${problems} found${warned > 0 ? `, with ${plural(warned, 'warning')}` : ''}.`;
   return {
     data: { verdict, checks },
     text: lines(verdict, ...rows),

@@ -59,6 +59,7 @@ test('status, explain, plan and doctor each name the stuck node, the cause and t
     3,
     { agents: 'fail', budgets: 'warn', labels: 'warn', rbac: 'ok', temporal: 'ok', certificate: 'ok', brupop: 'ok' },
   ]);
+  expect(JSON.parse(doctor.stdout).verdict).toMatch(/^\d problems? found, with \d warnings\.$/);
 });
 
 test("the manual's temporal commands work as written", async () => {
