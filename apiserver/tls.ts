@@ -7,7 +7,6 @@ import { MINUTE } from '../domain/time.js';
 import { retryOnConflict } from '../kube/client.js';
 import { paths } from '../kube/paths.js';
 import type { Service } from '../runtime/process.js';
-import { issueCertificate } from './issue.js';
 
 const SECRET_KEY = 'certificates.json';
 
@@ -28,6 +27,7 @@ async function selfIssued({ kube: { client, namespace }, config, log }: Service)
 
   const certificates = unexpired(kept, Date.now());
   if (needsSuccessor(certificates, names, Date.now())) {
+    const { issueCertificate } = await import('./issue.js'); // Large, and seldom needed.
     certificates.push(await issueCertificate(names, lifetime));
     const metadata = { resourceVersion: secret.metadata?.resourceVersion };
     await client.patch(secretPath, { metadata, stringData: { [SECRET_KEY]: JSON.stringify(certificates) } });

@@ -9,8 +9,9 @@ import { parseConfig, type Config } from '../domain/config/index.js';
 import { CONFIG_KEY, CONFIG_MAP, DEFAULT_NAMESPACE } from '../domain/names.js';
 import { errorMessage, oneLine } from '../domain/text.js';
 import type { Kind } from '../kube/cache.js';
-import { hasCode, KubeClient, loadKubeConfig } from '../kube/client.js';
+import { hasCode, KubeClient } from '../kube/client.js';
 import { connectKube } from '../kube/index.js';
+import { kubeConfigAccess, loadKubeConfig } from '../kube/kubeconfig.js';
 import { paths } from '../kube/paths.js';
 import { UsageError } from './output.js';
 
@@ -28,6 +29,7 @@ export interface GlobalOptions {
 
 export interface Session extends Context {
   options: GlobalOptions;
+  kubeConfig: KubeConfig;
   /** The cluster's config is refused, so the defaults stand in for it here. */
   configProblem?: string;
 }
@@ -45,7 +47,7 @@ function kubeConfigFor({ kubeconfig, context, cluster, user, server, token }: Gl
 
 async function findNamespace(config: KubeConfig): Promise<string> {
   const own = config.getContextObject(config.getCurrentContext())?.namespace;
-  const client = new KubeClient(config);
+  const client = new KubeClient(kubeConfigAccess(config));
   try {
     const query = { fieldSelector: `metadata.name=${CONFIG_MAP}` };
     const { items } = await client.list(paths.configMaps(), ({ metadata }: V1ConfigMap) => metadata?.namespace, query);
@@ -72,8 +74,15 @@ export async function openSession(options: GlobalOptions, kinds: Kind[], { watch
   const kubeConfig = kubeConfigFor(options);
   const namespace = options.namespace ?? process.env.GANTRY_NAMESPACE ?? (await findNamespace(kubeConfig));
   const config: { current: Config } = { current: parseConfig('') };
-  const kube = connectKube(kubeConfig, namespace);
-  const session = { kube, config, options, log: pino({ enabled: false }), signal: new AbortController().signal };
+  const kube = connectKube(kubeConfigAccess(kubeConfig), namespace);
+  const session = {
+    kube,
+    kubeConfig,
+    config,
+    options,
+    log: pino({ enabled: false }),
+    signal: new AbortController().signal,
+  };
   await reloadConfig(session);
   // A plain listing first, so that missing rights are an error and not an endless retry.
   await kube.cache.load(kinds);

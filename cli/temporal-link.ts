@@ -22,7 +22,7 @@ export async function forwardPort(
   podPort: number,
   localPort = 0,
 ): Promise<string> {
-  const { client, namespace } = session.kube;
+  const { namespace } = session.kube;
   const readyPod = async (): Promise<string> => {
     const pod = (await ownPods(session, component)).find(({ ready, deletionAt }) => ready && !deletionAt);
     if (!pod) throw new Error(`no ${component} pod in ${namespace} is Ready`);
@@ -32,7 +32,7 @@ export async function forwardPort(
   const server = createServer((socket) => {
     socket.on('error', () => socket.destroy());
     readyPod()
-      .then((pod) => new PortForward(client.config).portForward(namespace, pod, [podPort], socket, null, socket))
+      .then((pod) => new PortForward(session.kubeConfig).portForward(namespace, pod, [podPort], socket, null, socket))
       .then((tunnel) => (typeof tunnel === 'function' ? tunnel() : tunnel)?.on('close', () => socket.end()))
       .catch((error: unknown) => {
         process.stderr.write(`gantry: cannot forward to the ${component} pod: ${errorMessage(error)}\n`);

@@ -1,17 +1,15 @@
 /**
- * The one way to the Kubernetes API. The client library supplies credentials and types. Requests are made here, since
- * its generated calls have no deadline, open a connection each, and drop the fields that their models lack.
+ * The one way to the Kubernetes API. Requests are made here, since the client library's
+ * generated calls have no deadline, open a connection each, and drop the fields that their models lack.
  */
-import { KubeConfig, type V1Status } from '@kubernetes/client-node';
-import { existsSync } from 'node:fs';
+import type { V1Status } from '@kubernetes/client-node';
 import type { IncomingMessage } from 'node:http';
 import https from 'node:https';
-import { homedir } from 'node:os';
-import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import type { ApiRefusal } from '../domain/drain/eviction.js';
 import { FIELD_MANAGER } from '../domain/names.js';
 import { oneLine } from '../domain/text.js';
+import type { ApiAccess } from './access.js';
 
 const REQUEST_TIMEOUT_MS = 20_000;
 const CREDENTIALS_TTL_MS = 10_000;
@@ -54,32 +52,17 @@ export interface Page<T> {
   metadata: { resourceVersion: string; continue?: string };
 }
 
-/** Never falls back to an unauthenticated local port, as the library's default does. */
-export function loadKubeConfig(file?: string): KubeConfig {
-  const config = new KubeConfig();
-  const home = join(homedir(), '.kube', 'config');
-  if (file) config.loadFromFile(file);
-  else if (process.env.KUBECONFIG || existsSync(home)) config.loadFromDefault();
-  else if (process.env.KUBERNETES_SERVICE_HOST) config.loadFromCluster();
-  else throw new Error('no Kubernetes cluster is configured: set KUBECONFIG');
-  return config;
-}
-
 export class KubeClient {
   private readonly pool = new https.Agent({ keepAlive: true, maxSockets: MAX_CONNECTIONS, timeout: 30_000 });
-  private readonly server: string;
   private credentials?: { options: Promise<https.RequestOptions>; loadedAt: number };
 
-  constructor(readonly config: KubeConfig) {
-    const cluster = config.getCurrentCluster();
-    if (!cluster) throw new Error(`the kubeconfig has no cluster for context "${config.getCurrentContext()}"`);
-    this.server = cluster.server.replace(/\/$/, '');
-  }
+  constructor(readonly access: ApiAccess) {}
 
   /** Resolves once the headers of a successful reply have arrived. The deadline covers its body too. */
   async open(method: string, path: string, request: RequestOptions): Promise<IncomingMessage> {
     const { query = {}, body, contentType, signal, timeoutMs = REQUEST_TIMEOUT_MS } = request;
-    const url = new URL(this.server + path);
+    const { server } = this.access;
+    const url = new URL(server + path);
     for (const [key, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(key, value);
     const options = await this.loadCredentials();
     const payload = body === undefined ? '' : JSON.stringify(body);
@@ -90,11 +73,11 @@ export class KubeClient {
       'content-length': Buffer.byteLength(payload),
       'user-agent': 'gantry',
     };
-    const agent = this.config.getCurrentCluster()?.proxyUrl ? options.agent : this.pool;
+    const agent = options.agent ?? this.pool;
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       const call = https.request(url, { ...options, method, headers, agent, signal }, resolve).on('error', reject);
       const timer = setTimeout(() => {
-        const late = new Error(`no answer from ${this.server} in ${timeoutMs / 1000}s`);
+        const late = new Error(`no answer from ${server} in ${timeoutMs / 1000}s`);
         call.destroy(late);
         reject(late); // A request that still waits for a connection reports nothing by itself.
       }, timeoutMs).unref();
@@ -153,11 +136,7 @@ export class KubeClient {
   /** Tokens and certificates rotate on disk, but not so fast that every request must read them. */
   private loadCredentials(): Promise<https.RequestOptions> {
     if (!this.credentials || Date.now() - this.credentials.loadedAt > CREDENTIALS_TTL_MS) {
-      const options: https.RequestOptions = {};
-      this.credentials = {
-        options: this.config.applyToHTTPSOptions(options).then(() => options),
-        loadedAt: Date.now(),
-      };
+      this.credentials = { options: this.access.credentials(), loadedAt: Date.now() };
     }
     return this.credentials.options;
   }

@@ -1,5 +1,5 @@
-import type { KubeConfig } from '@kubernetes/client-node';
 import type { Logger } from 'pino';
+import type { ApiAccess } from './access.js';
 import { ClusterCache } from './cache.js';
 import { KubeClient } from './client.js';
 import { Events } from './events.js';
@@ -16,8 +16,8 @@ export interface Kube {
   events: Events;
 }
 
-export function connectKube(config: KubeConfig, namespace: string, log?: Logger): Kube {
-  const client = new KubeClient(config);
+export function connectKube(access: ApiAccess, namespace: string, log?: Logger): Kube {
+  const client = new KubeClient(access);
   const cache = new ClusterCache(client, namespace, log);
   const records = new Records(client, namespace, cache);
   return { namespace, client, cache, records, pods: new Pods(client), events: new Events(client, log) };

@@ -4,7 +4,8 @@ import { writeFileSync } from 'node:fs';
 import { issueCertificate } from '../apiserver/issue.js';
 import type { Certificate } from '../domain/certificates.js';
 import { DAY } from '../domain/time.js';
-import { KubeClient, loadKubeConfig } from '../kube/client.js';
+import { KubeClient } from '../kube/client.js';
+import { kubeConfigAccess, loadKubeConfig } from '../kube/kubeconfig.js';
 import { freePort, type Daemon, type Supervisor } from './processes.js';
 import { toolPath } from './tools.js';
 import { eventually } from './wait.js';
@@ -27,13 +28,14 @@ export class ControlPlane {
   readonly kubeconfig: string;
   readonly admin: KubeClient;
   readonly apiserver: Daemon;
-  private readonly controllers: Daemon[] = [];
+  readonly controllers: Daemon[] = [];
 
   private constructor(
     private readonly supervisor: Supervisor,
     readonly port: number,
     /** Valid for 127.0.0.1, so the lab's other TLS servers use it too. */
     readonly certificate: Certificate,
+    readonly etcd: Daemon,
     etcdUrl: string,
     namespace: string,
   ) {
@@ -45,7 +47,7 @@ export class ControlPlane {
     const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
     const signingKey = file('accounts.key', privateKey.export({ type: 'sec1', format: 'pem' }).toString());
     this.kubeconfig = file('kubeconfig', this.kubeconfigFor(token));
-    this.admin = new KubeClient(loadKubeConfig(this.kubeconfig));
+    this.admin = new KubeClient(kubeConfigAccess(loadKubeConfig(this.kubeconfig)));
     const args = flags({
       'etcd-servers': etcdUrl,
       'bind-address': '127.0.0.1',
@@ -83,7 +85,7 @@ export class ControlPlane {
       'initial-cluster': `default=${peerUrl}`,
       'unsafe-no-fsync': true,
     });
-    supervisor
+    const etcd = supervisor
       .daemon('etcd', {
         command: toolPath('etcd'),
         args,
@@ -91,7 +93,7 @@ export class ControlPlane {
       })
       .start();
     const certificate = await issueCertificate(['127.0.0.1'], 30 * DAY);
-    const plane = new ControlPlane(supervisor, await freePort(), certificate, clientUrl, namespace);
+    const plane = new ControlPlane(supervisor, await freePort(), certificate, etcd, clientUrl, namespace);
     await plane.startApiserver();
     return plane;
   }
@@ -127,9 +129,9 @@ export class ControlPlane {
     }
   }
 
-  kubeconfigFor(token: string, port = this.port): string {
+  private kubeconfigFor(token: string): string {
     const cluster = {
-      server: `https://127.0.0.1:${port}`,
+      server: `https://127.0.0.1:${this.port}`,
       'certificate-authority-data': Buffer.from(this.certificate.cert).toString('base64'),
     };
     return JSON.stringify({

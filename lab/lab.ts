@@ -220,7 +220,7 @@ export class Lab implements Site {
   /** As `gantry pause` and `gantry resume` leave the control state, without the time that starting them takes. */
   async setPaused(paused: boolean): Promise<void> {
     const pause = paused ? { by: 'lab', why: 'setting up', at: new Date().toISOString() } : undefined;
-    const { records, client } = connectKube(this.plane.admin.config, this.namespace);
+    const { records, client } = connectKube(this.plane.admin.access, this.namespace);
     await records.updateState((state) => Object.assign(state, { pause }));
     client.close();
   }

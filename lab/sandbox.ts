@@ -53,11 +53,11 @@ export class Sandbox {
     }
     if (this.env.GANTRY_LISTEN) this.env.GANTRY_LISTEN = `127.0.0.1:${(this.port ??= await freePort())}`;
     if (automountServiceAccountToken !== false) {
-      this.env.KUBECONFIG = this.write(
-        '',
-        'kubeconfig',
-        plane.kubeconfigFor(await this.token(), this.site.productApiPort),
-      );
+      this.write('account', 'token', await this.token());
+      this.write('account', 'ca.crt', plane.certificate.cert);
+      this.env.GANTRY_SERVICE_ACCOUNT_DIR = join(this.directory, 'account');
+      this.env.KUBERNETES_SERVICE_HOST = '127.0.0.1';
+      this.env.KUBERNETES_SERVICE_PORT = `${this.site.productApiPort}`;
     }
   }
 

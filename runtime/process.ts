@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pino, { type Logger } from 'pino';
 import { DEFAULT_NAMESPACE } from '../domain/names.js';
 import { errorMessage } from '../domain/text.js';
-import { loadKubeConfig } from '../kube/client.js';
+import { findAccess } from '../kube/access.js';
 import { connectKube, type Kube } from '../kube/index.js';
 import { topics } from '../kube/changes.js';
 import { ConfigFile } from './config-file.js';
@@ -42,7 +42,7 @@ export async function runService(
   }
   try {
     const config = new ConfigFile(process.env.GANTRY_CONFIG, log, name);
-    const kube = connectKube(loadKubeConfig(), process.env.GANTRY_NAMESPACE ?? DEFAULT_NAMESPACE, log);
+    const kube = connectKube(await findAccess(), process.env.GANTRY_NAMESPACE ?? DEFAULT_NAMESPACE, log);
     const reload = (): void => {
       if (config.reload()) kube.cache.changes.announce(topics.config, topics.any);
     };
