@@ -1,15 +1,25 @@
 import express, { type ErrorRequestHandler, type Express, type Request, type Response } from 'express';
+import { hash } from 'node:crypto';
 import type { NodeView } from '../domain/cluster.js';
 import { MAX_REPORT_BYTES, ORDERS_PATH, REPORT_PATH } from '../domain/protocol.js';
 import { parseReport } from '../domain/report.js';
 import { errorMessage } from '../domain/text.js';
 import type { Service } from '../runtime/process.js';
 import { authenticate, bearerToken } from './authenticate.js';
+import { RecentCallers } from './callers.js';
 import { awaitOrders, storeReport } from './mailbox.js';
 import { Refusal } from './refusal.js';
 import { Throttle } from './throttle.js';
 
-type AgentResponse = Response<unknown, { node: NodeView }>;
+interface Caller {
+  /** The node of the token's last review, if that was lately. */
+  remembered?: NodeView;
+  /** Set by `review`, which every route calls before it stores or reveals anything. */
+  node: NodeView;
+  review(): Promise<void>;
+}
+
+type AgentResponse = Response<unknown, Caller>;
 
 function asRefusal(error: unknown): Refusal {
   if (error instanceof Refusal) return error;
@@ -22,6 +32,7 @@ function asRefusal(error: unknown): Refusal {
 export function createApp(service: Service): Express {
   const { kube, log } = service;
   const throttle = new Throttle();
+  const callers = new RecentCallers();
   const app = express().disable('x-powered-by').disable('etag');
 
   app.get('/healthz', (_request, response) => void response.send('ok\n'));
@@ -29,10 +40,38 @@ export function createApp(service: Service): Express {
     response.status(kube.cache.live ? 200 : 503).send(kube.cache.live ? 'ok\n' : 'not watching Kubernetes\n');
   });
 
+  app.use('/v1', async ({ headers, ip = '' }: Request, { locals }: AgentResponse, next) => {
+    const token = bearerToken(headers.authorization);
+    const digest = hash('sha256', token);
+    locals.remembered = callers.recall(digest);
+    await throttle.admit(ip, digest, locals.remembered !== undefined);
+    locals.review = async () => {
+      locals.node = await throttle
+        .review(ip, () => authenticate(kube, token))
+        .catch((error: unknown) => {
+          if (error instanceof Refusal && [401, 403].includes(error.status)) callers.forget(digest);
+          throw error;
+        });
+      callers.remember(digest, locals.node);
+    };
+    next();
+  });
+
+  app.get(ORDERS_PATH, async ({ query: { seen }, socket }: Request, response: AgentResponse) => {
+    const { locals } = response;
+    const hungUp = new AbortController();
+    response.on('close', () => hungUp.abort());
+    if (socket.destroyed) return;
+    // Orders that the caller has already are no secret from it, so an idle fleet's polls need no review.
+    const orders = locals.remembered && (await awaitOrders(service, locals.remembered, seen, hungUp.signal));
+    if (orders && orders.revision === seen) return void response.json(orders);
+    await locals.review();
+    response.json(await awaitOrders(service, locals.node, seen, hungUp.signal));
+  });
+
   // Before any body is read.
-  app.use('/v1', async (request: Request, response: AgentResponse, next) => {
-    const token = bearerToken(request.headers.authorization);
-    response.locals.node = await throttle.guard(request.ip ?? '', token, () => authenticate(kube, token));
+  app.use('/v1', async (_request: Request, { locals }: AgentResponse, next) => {
+    await locals.review();
     next();
   });
 
@@ -42,13 +81,6 @@ export function createApp(service: Service): Express {
     if ('problem' in parsed) throw new Refusal(400, parsed.problem);
     await storeReport(service, response.locals.node, parsed.report);
     response.status(204).end();
-  });
-
-  app.get(ORDERS_PATH, async (request: Request, response: AgentResponse) => {
-    const hungUp = new AbortController();
-    response.on('close', () => hungUp.abort());
-    if (!request.socket.destroyed)
-      response.json(await awaitOrders(service, response.locals.node, request.query.seen, hungUp.signal));
   });
 
   app.use(() => {

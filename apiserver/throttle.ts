@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import { RateLimiterMemory, RateLimiterRes } from 'rate-limiter-flexible';
 import { Refusal } from './refusal.js';
 
@@ -14,25 +13,22 @@ const tooMany = (what: string, msBeforeNext = 1000): Refusal =>
 export class Throttle {
   private readonly requests = new RateLimiterMemory({ points: REQUESTS_PER_TOKEN, duration: WINDOW_SECONDS });
   private readonly rejections = new RateLimiterMemory({ points: REJECTIONS_PER_ADDRESS, duration: WINDOW_SECONDS });
-  /** Tokens that passed lately, so that a flood from a shared address does not lock out the agents behind it. */
-  private readonly passed = new RateLimiterMemory({ points: 1, duration: 120 });
   private pendingReviews = 0;
 
-  async guard<T>(address: string, token: string, review: () => Promise<T>): Promise<T> {
-    const key = createHash('sha256').update(token).digest('base64');
-    if (!(await this.passed.get(key))) {
-      const rejected = await this.rejections.get(address);
-      if (rejected?.remainingPoints === 0) throw tooMany('rejected tokens from this address', rejected.msBeforeNext);
-    }
-    if (this.pendingReviews >= MAX_PENDING_REVIEWS) throw tooMany('requests at once');
-    await this.requests.consume(key).catch((error: unknown) => {
+  /** A `known` token has passed lately, so a flood from a shared address does not lock out the agents behind it. */
+  async admit(address: string, digest: string, known: boolean): Promise<void> {
+    const rejected = known ? undefined : await this.rejections.get(address);
+    if (rejected?.remainingPoints === 0) throw tooMany('rejected tokens from this address', rejected.msBeforeNext);
+    await this.requests.consume(digest).catch((error: unknown) => {
       throw error instanceof RateLimiterRes ? tooMany('requests with this token', error.msBeforeNext) : error;
     });
+  }
+
+  async review<T>(address: string, authenticate: () => Promise<T>): Promise<T> {
+    if (this.pendingReviews >= MAX_PENDING_REVIEWS) throw tooMany('requests at once');
     this.pendingReviews += 1;
     try {
-      const caller = await review();
-      await this.passed.set(key, 1, 120);
-      return caller;
+      return await authenticate();
     } catch (error) {
       if (error instanceof Refusal && error.status < 500) await this.rejections.penalty(address);
       throw error;

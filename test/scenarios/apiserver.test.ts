@@ -97,6 +97,58 @@ test('bad tokens and bad bodies are refused, and change nothing', async () => {
   expect(await shadows()).toEqual([]);
 });
 
+const poll = (token, seen = '') => call(token, '', `/v1/orders?seen=${seen}`, 'GET');
+
+test('waiting costs no TokenReview, and a token that is revoked meanwhile gets no new orders', async () => {
+  const { lab } = scene;
+  await lab.gantry.configure({});
+  const waiting = {};
+  for (const name of ['kept', 'revoked']) {
+    await nodeWithPod(name);
+    const token = await mint({ pod: name });
+    await call(token);
+    const { revision } = await scene.until('the report to be stored', async () => {
+      const orders = JSON.parse((await poll(token)).body);
+      return !orders.reportWanted && orders;
+    });
+    waiting[name] = { token, revision };
+  }
+  // Kubernetes trusts a token for a few seconds after each look at it. This one is looked at last.
+  const witness = await mint({ pod: 'revoked' });
+  await call(witness);
+  await lab.remove('/api/v1/namespaces/gantry/pods/revoked');
+  await scene.until('the revocation', async () => (await call(witness)).status === 401, 60_000, 500);
+
+  // Any review would now end its poll with a 503.
+  lab.apiFaults.fail = (_method, path) => (path.includes('tokenreviews') ? 'before' : undefined);
+  const polls = Object.values(waiting).map(({ token, revision }) => poll(token, revision));
+  expect((await poll(waiting.kept.token)).status).toBe(503);
+  lab.apiFaults = {};
+
+  await lab.gantry.configure({ updates: { checkInterval: '7m' } });
+  expect((await Promise.all(polls)).map(({ status, body }) => [status, JSON.parse(body)])).toEqual([
+    [200, expect.objectContaining({ checkIntervalMs: 420_000 })],
+    [401, { error: expect.stringContaining('not valid') }],
+  ]);
+  await lab.gantry.configure({});
+  // The old revision is current again, but a token that has been refused may no longer wait on it.
+  expect((await poll(waiting.revoked.token, waiting.revoked.revision)).status).toBe(401);
+});
+
+test('outside a cluster, the apiserver reaches Kubernetes through KUBECONFIG', async () => {
+  await apiserver().stop();
+  const { env } = apiserver().sandbox;
+  Object.assign(env, { KUBECONFIG: scene.lab.plane.kubeconfig });
+  await apiserver().start();
+  await scene.until('the apiserver', () => apiserver().isReady());
+  await nodeWithPod('outside');
+  // This proxy is the only way in for a pod's own service account.
+  scene.lab.apiFaults.fail = () => 'before';
+  expect((await call(await mint({ pod: 'outside' }))).status).toBe(204);
+  scene.lab.apiFaults = {};
+  await restartApiserver();
+});
+
 test('a flood is refused with 429, and does not lock out an agent at the same address', async () => {
   await nodeWithPod('noisy');
   await nodeWithPod('quiet');
