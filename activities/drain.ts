@@ -1,6 +1,6 @@
 import type { PodView } from '../domain/cluster.js';
 import { describeBlockers, type Blocker } from '../domain/drain/blockers.js';
-import { drainObstacle } from '../domain/drain/forecast.js';
+import { drainObstacle, reportBlockedAfterMs } from '../domain/drain/forecast.js';
 import { mustLeave, nextWave, protection, withReturningPods } from '../domain/drain/pods.js';
 import type { Outcome } from '../domain/hold.js';
 import type { Attempt } from '../domain/messages.js';
@@ -23,8 +23,6 @@ import {
   type Held,
 } from './holds.js';
 
-/** A budget that shuts while a replacement starts is the normal course of a drain, and not worth a report. */
-const REPORT_BLOCKED_AFTER_MS = 60 * SECOND;
 const REPORT_EVERY_MS = 10 * SECOND;
 
 export function drainTimedOut({ hold }: Held, causes = hold.blockedBy): Outcome {
@@ -53,7 +51,7 @@ function expectEvictable({ config, kube }: Context, pods: PodView[], blockers: B
 
 /** Puts the blocking pods where people look: the pending activity at once, the node's status once it lasts. */
 function blockerReporter(context: Context, attempt: Attempt): (held: Held, blockers: Blocker[]) => Promise<void> {
-  const patienceMs = Math.min(REPORT_BLOCKED_AFTER_MS, context.config.current.drain.timeout / 10);
+  const patienceMs = reportBlockedAfterMs(context.config.current);
   let reportAt = Infinity;
   return async ({ hold }, blockers) => {
     const text = describeBlockers(blockers) || undefined;

@@ -66,6 +66,8 @@ export interface BudgetView extends Stored {
   healthy: number;
   required: number;
   expected: number;
+  /** Since when it has allowed no eviction. */
+  shutSince?: number;
   /** The disruption controller's complaint, if it cannot compute this budget. */
   syncError?: string;
   alwaysAllowUnhealthy: boolean;

@@ -115,6 +115,7 @@ export function podView(pod: V1Pod): PodView {
 }
 
 export function budgetView({ metadata, spec, status }: V1PodDisruptionBudget): BudgetView {
+  const changedAt = status?.conditions?.find(({ type }) => type === 'DisruptionAllowed')?.lastTransitionTime;
   return {
     ...stored(metadata),
     namespace: metadata?.namespace ?? '',
@@ -123,6 +124,7 @@ export function budgetView({ metadata, spec, status }: V1PodDisruptionBudget): B
     healthy: status?.currentHealthy ?? 0,
     required: status?.desiredHealthy ?? 0,
     expected: status?.expectedPods ?? 0,
+    shutSince: status?.disruptionsAllowed ? undefined : time(changedAt ?? metadata?.creationTimestamp),
     syncError: status?.conditions?.find(({ reason }) => reason === 'SyncFailed')?.message,
     alwaysAllowUnhealthy: spec?.unhealthyPodEvictionPolicy === 'AlwaysAllow',
   };

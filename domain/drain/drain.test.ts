@@ -3,7 +3,7 @@ import { aBudget, aHold, aPod, aSnapshot, NOW } from '../../lab/fixtures.js';
 import { configFrom } from '../config/index.js';
 import { describeBlockers } from './blockers.js';
 import { classifyRefusal, evictionDelayMs } from './eviction.js';
-import { drainForecaster } from './forecast.js';
+import { drainForecaster, drainObstacle } from './forecast.js';
 import { mayOverride, mustLeave, nextWave } from './pods.js';
 
 const budgetCause = (message) => [{ reason: 'DisruptionBudget', message }];
@@ -119,6 +119,27 @@ test.each([
     pods: pods.map((pod, index) => aPod(`web-${index}`, { nodeName: 'a', ...pod })),
   });
   expect(drainForecaster(snapshot)(snapshot.nodes.get('a')).blockers.map(({ cause }) => cause)).toEqual(causes);
+});
+
+const starting = { ready: false };
+const justShut = { ...shut, shutSince: NOW - 5000 };
+
+test.each([
+  ['has just shut, as in any deployment', justShut, starting, {}, 'Queued'],
+  ['is too new to have been counted', { ...justShut, healthy: 0, required: 0, expected: 0 }, starting, {}, 'Queued'],
+  ['stays shut', { ...shut, shutSince: NOW - 30_000 }, starting, {}, 'DrainBlocked'],
+  ['has been shut for a tenth of drain.timeout', justShut, starting, { timeout: '50s' }, 'DrainBlocked'],
+  ['has just been shut by a crash', justShut, crashing, {}, 'DrainBlocked'],
+  ['can never open', { ...justShut, required: 5 }, starting, {}, 'DrainBlocked'],
+  ['cannot be computed', { ...justShut, syncError: 'no controller' }, starting, {}, 'DrainBlocked'],
+])('a node behind a budget that %s', (_name, budget, sibling, drain, reason) => {
+  const snapshot = aSnapshot({
+    nodes: twoNodes,
+    values: { drain },
+    budgets: [aBudget('web', budget)],
+    pods: [aPod('web-1', { nodeName: 'a' }), aPod('web-2', { nodeName: 'b', ...sibling })],
+  });
+  expect(drainObstacle(drainForecaster(snapshot)(snapshot.nodes.get('a')).blockers).reason).toBe(reason);
 });
 
 test('blockers are grouped by cause, sorted and shortened', () => {

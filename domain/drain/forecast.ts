@@ -1,10 +1,11 @@
 /** Whether a drain could finish, judged without touching the node. */
 import { isLive, qualified, type BudgetView, type NodeView, type PodView } from '../cluster.js';
+import type { Config } from '../config/index.js';
 import { budgetsFor, heldNodes, podsOf, podsOn, type Snapshot } from '../snapshot.js';
 import type { Obstacle } from '../status.js';
-import { MINUTE } from '../time.js';
+import { MINUTE, SECOND } from '../time.js';
 import { readyCount } from '../workloads.js';
-import { describeBlockers, type Blocker } from './blockers.js';
+import { describeBlockers, isPassing, type Blocker } from './blockers.js';
 import { isCrashLooping, mayOverride, mustLeave, protection } from './pods.js';
 
 export interface Forecast {
@@ -19,9 +20,20 @@ export function evictsFreely(pod: PodView, budget: BudgetView): boolean {
   return !pod.ready && (budget.alwaysAllowUnhealthy || (budget.healthy >= budget.required && budget.required > 0));
 }
 
-export function budgetBlocker(pod: PodView, budget: BudgetView, { config, now }: Snapshot): Blocker {
+/** A budget shuts whenever one of its pods is replaced. That is not worth a report until it has lasted this long. */
+export const reportBlockedAfterMs = ({ drain }: Config): number => Math.min(30 * SECOND, drain.timeout / 10);
+
+const isImpossible = ({ syncError, required, expected, healthy }: BudgetView): boolean =>
+  syncError !== undefined || (expected > 0 ? required >= expected : healthy > 0);
+
+export function budgetBlocker(pod: PodView, budget: BudgetView, snapshot: Snapshot): Blocker {
+  const { config, now } = snapshot;
   const crashLooping = isCrashLooping(pod, 1, now) && !mayOverride(pod, config.drain, now);
-  return { pod, cause: 'budget', budget, crashLooping };
+  const passing =
+    now - (budget.shutSince ?? -Infinity) < reportBlockedAfterMs(config) &&
+    !isImpossible(budget) &&
+    !podsOf(snapshot, pod.workload ?? '').some((sibling) => isCrashLooping(sibling, 1, now));
+  return { pod, cause: 'budget', budget, crashLooping, passing };
 }
 
 /** Per budget, the healthy pods that updates in flight have displaced and are waiting to see back. */
@@ -93,6 +105,8 @@ export const blockedDrain = (causes: string): Obstacle => ({
 
 export function drainObstacle(blockers: Blocker[]): Obstacle | undefined {
   if (blockers.length === 0) return undefined;
+  if (blockers.every(isPassing))
+    return { reason: 'Queued', message: 'Waiting for a PodDisruptionBudget that shut a moment ago to open again.' };
   const shielded = blockers.filter(({ cause }) => cause === 'doNotDisturb');
   if (shielded.length === 0) return blockedDrain(describeBlockers(blockers));
   return {
@@ -102,8 +116,4 @@ export function drainObstacle(blockers: Blocker[]): Obstacle | undefined {
 }
 
 /** Budgets that allow no eviction even when all of their pods are healthy. */
-export function impossibleBudgets(budgets: BudgetView[]): string[] {
-  const impossible = ({ syncError, required, expected, healthy }: BudgetView): boolean =>
-    syncError !== undefined || (expected > 0 ? required >= expected : healthy > 0);
-  return budgets.filter(impossible).map(qualified);
-}
+export const impossibleBudgets = (budgets: BudgetView[]): string[] => budgets.filter(isImpossible).map(qualified);

@@ -122,12 +122,12 @@ function pickNext(eligible: Candidate[], spent: Map<BudgetView, number>, now: nu
     .filter((candidate) => candidate.staged)
     .slice(0, LOOK_AHEAD)
     .filter((candidate) => first && comparePriority(first, candidate) === 0);
+  const waitsFor = (budget: BudgetView, count: number): number => {
+    const ahead = (spent.get(budget) ?? 0) + Number(budget.allowed === 0);
+    return Math.min(ahead, Math.max(0, ahead + count - budget.allowed));
+  };
   const contention = ({ spends }: Candidate): number =>
-    [...spends].reduce(
-      (sum, [budget, count]) =>
-        sum + Math.min(spent.get(budget) ?? 0, Math.max(0, (spent.get(budget) ?? 0) + count - budget.allowed)),
-      0,
-    );
+    [...spends].reduce((sum, [budget, count]) => sum + waitsFor(budget, count), 0);
   return equals.map((candidate) => ({ candidate, cost: contention(candidate) })).sort((a, b) => a.cost - b.cost)[0]
     ?.candidate;
 }
@@ -164,15 +164,18 @@ export function admit(input: AdmissionInput): Admission {
   const obstacleOf = (candidate: Candidate): Obstacle | undefined =>
     fleetWide(candidate) ??
     (candidate.hostsTemporal && othersRemain(candidate) ? lastAndAlone : undefined) ??
-    crowding.check(candidate);
+    crowding.check(candidate) ??
+    candidate.budgetWait;
 
   // Those that could start go first in the download queue, so that a slot never waits behind another zone's nodes.
   const startable = new Set(queue.filter((candidate) => !obstacleOf(candidate)));
   const ahead = standstill ? [] : [...new Set([...startable, ...open, ...queue])];
+  // A node's place is refilled once its reboot is ordered, so that the next download does not compete with its drain.
+  const leaving = members.filter((member) => holdsSlot(member) && !member.node.hold?.orderedAt).length;
   const staging = new Set(
     ahead
       .filter(({ staged, host, target }) => staged || host.chosen === target)
-      .slice(0, stagingLimit(slots))
+      .slice(0, Math.max(0, stagingLimit(slots) - leaving))
       .filter(({ staged }) => !staged),
   );
 

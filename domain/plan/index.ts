@@ -1,5 +1,6 @@
 /** The fleet's one decision. docs/scheduling.md lists the order of precedence. */
 import type { NodeView } from '../cluster.js';
+import { isPassing } from '../drain/blockers.js';
 import { blockedDrain, drainForecaster, drainObstacle } from '../drain/forecast.js';
 import { advanceTrigger } from '../schedule.js';
 import type { BorrowedSettings, Shadow } from '../shadow.js';
@@ -141,7 +142,8 @@ export function plan(observed: Snapshot, gate: Gate = { state: 'open' }): Plan {
     if (holdsSlot(member) || member.obstacle || !host || !choice.target) continue;
     const drain = forecast(node);
     const refusal = shadow?.status.drainRefusal;
-    const obstacle = drainObstacle(drain.blockers) ?? (refusal ? blockedDrain(refusal) : undefined);
+    const lasting = drain.blockers.filter((blocker) => !isPassing(blocker));
+    const obstacle = drainObstacle(lasting) ?? (refusal ? blockedDrain(refusal) : undefined);
     if (obstacle) obstacles.set(node, obstacle);
     else queue.push(candidate(snapshot, member, host, choice.target, drain));
   }

@@ -18,5 +18,5 @@ export const unhealthyLimit = (maxUnhealthy: Amount, nodes: number): number =>
 export const failureLimit = (maxFailures: Amount, tried: number): number =>
   Math.max(1, Math.min(MAX_FAILURES, resolve(maxFailures, tried, Math.ceil, 2)));
 
-/** How many nodes may hold a download while they wait for a slot. */
+/** How many nodes may hold a download while they wait for a slot or drain. */
 export const stagingLimit = (slots: number): number => Math.max(3, 2 * slots);

@@ -30,6 +30,7 @@ const unaware = { host: { available: ['1.9.0'], chosen: undefined, staged: undef
 const pause = { by: 'ops', why: 'incident', at: iso(NOW) };
 const closed = { windows: [{ days: ['Sat'], start: '2:00', duration: '1h' }] };
 const shutBudget = { pods: [aPod('web-1', { nodeName: 'a' })], budgets: [aBudget('web', { allowed: 0 })] };
+const justShut = { ...shutBudget, budgets: [aBudget('web', { allowed: 0, shutSince: NOW })] };
 
 test.each([
   ['one at a time', { nodes: nodes({}, {}) }, { a: 'Draining', b: 'Queued' }],
@@ -74,6 +75,26 @@ test.each([
     "a node's own trouble comes before the fleet's",
     { nodes: nodes({}, {}), ...shutBudget, state: { pause } },
     { a: 'DrainBlocked', b: 'Paused' },
+  ],
+  [
+    'a budget that has just shut lets another node go',
+    { nodes: nodes({}, {}), ...justShut },
+    { a: 'Queued', b: 'Draining' },
+  ],
+  ['and changes no other wait', { nodes: nodes({}), ...justShut, state: { pause } }, { a: 'Paused' }],
+  ['nor holds up a download', { nodes: nodes(unstaged), ...justShut }, { a: 'Staging' }],
+  [
+    'the next download waits while a node drains',
+    { nodes: nodes({ hold: aHold() }, {}, {}, unstaged), state: { grants: grant('a') } },
+    { a: 'Draining', b: 'Queued', c: 'Queued', d: 'Queued' },
+  ],
+  [
+    'and starts with its reboot',
+    {
+      nodes: nodes({ hold: aHold({ step: 'Rebooting', orderedAt: iso(NOW) }) }, {}, {}, unstaged),
+      state: { grants: grant('a') },
+    },
+    { a: 'Rebooting', b: 'Queued', c: 'Queued', d: 'Staging' },
   ],
   ['a blocked node takes no slot', { nodes: nodes({}, {}), ...shutBudget }, { a: 'DrainBlocked', b: 'Draining' }],
   [
@@ -186,6 +207,17 @@ test.each([
       values: { rollout: { maxConcurrent: 2 } },
       budgets: [aBudget('web')],
       pods: [aPod('web-1', { nodeName: 'a' }), aPod('web-2', { nodeName: 'b' })],
+    },
+    { a: 'Draining', b: 'Queued', c: 'Draining' },
+  ],
+  [
+    'a budget that awaits the replacement of an evicted pod is tight too',
+    {
+      nodes: nodes({ hold: aHold({ workloads: [{ key: 'shop/ReplicaSet/web', ready: 2 }] }) }, {}, {}),
+      state: { grants: grant('a') },
+      values: { rollout: { maxConcurrent: 2 } },
+      budgets: [aBudget('web', { allowed: 0, healthy: 4 })],
+      pods: [aPod('web-2', { nodeName: 'b' })],
     },
     { a: 'Draining', b: 'Queued', c: 'Draining' },
   ],

@@ -1,9 +1,10 @@
 /** The nodes that could be updated, in the order in which they should be. */
 import { gantryComponent, isLive, type BudgetView } from '../cluster.js';
-import type { Forecast } from '../drain/forecast.js';
+import { drainObstacle, type Forecast } from '../drain/forecast.js';
 import type { HostFacts } from '../protocol.js';
 import { isStaged, tallyFor } from '../shadow.js';
 import { podsOn, type Snapshot } from '../snapshot.js';
+import type { Obstacle } from '../status.js';
 import { compareVersions } from '../versions.js';
 import { isChosenCanary, type AssessedMember } from './members.js';
 
@@ -11,6 +12,8 @@ export interface Candidate extends AssessedMember {
   host: HostFacts;
   target: string;
   spends: Map<BudgetView, number>;
+  /** Set while one of those budgets is shut for a moment. */
+  budgetWait?: Obstacle;
   staged: boolean;
   hostsTemporal: boolean;
   /** Lower goes first. */
@@ -28,13 +31,22 @@ export function candidate(
   member: AssessedMember,
   host: HostFacts,
   target: string,
-  { spends }: Forecast,
+  { spends, blockers }: Forecast,
 ): Candidate {
   const { node, shadow } = member;
   const temporal = hostsTemporal(snapshot, node.name);
   const ownPods = podsOn(snapshot, node.name).some((pod) => !pod.nodeBound && gantryComponent(pod, snapshot.namespace));
   const rank = [temporal, !isChosenCanary(node), ownPods, tallyFor(shadow, target).setbacks].map(Number);
-  return { ...member, host, target, spends, staged: isStaged(node, shadow, target), hostsTemporal: temporal, rank };
+  return {
+    ...member,
+    host,
+    target,
+    spends,
+    budgetWait: drainObstacle(blockers),
+    staged: isStaged(node, shadow, target),
+    hostsTemporal: temporal,
+    rank,
+  };
 }
 
 /** Zero between nodes whose order does not matter. */
