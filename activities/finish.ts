@@ -8,7 +8,7 @@ import { oneLine } from '../domain/text.js';
 import { awaitAnswer, disarmCommand, post } from './commands.js';
 import type { Context } from './context.js';
 import { announceUncordon } from './cordon.js';
-import { announce, editHold, readHold, Setback, watchHold } from './holds.js';
+import { announce, editHold, readHold, Setback, watchHold, type Held } from './holds.js';
 import { markLost } from './return.js';
 
 /** Tells the fleet that the grant is spent, and counts the attempt. It happens once, however often it is called. */
@@ -65,12 +65,11 @@ export async function recordSetback(context: Context, attempt: Attempt, outcome:
     await closeAttempt(context, node, attempt.id, grant.version, outcome);
 }
 
-function unlessReleased(error: unknown): void {
+function unlessReleased(error: unknown): undefined {
   if (!(error instanceof Setback)) throw error;
 }
 
-async function windUp(context: Context, attempt: Attempt, evenIfDown: boolean): Promise<void> {
-  let { node, hold } = await readHold(context, attempt);
+async function windUp(context: Context, attempt: Attempt, { node, hold }: Held, evenIfDown: boolean): Promise<void> {
   const { outcome } = hold;
   if (!outcome) return; // Its reboot was ordered and has no verdict yet; the fleet starts a workflow to see it through.
 
@@ -104,6 +103,11 @@ export async function finish(
   fallback: Outcome,
   { evenIfDown = false } = {},
 ): Promise<void> {
-  await recordSetback(context, attempt, fallback);
-  await windUp(context, attempt, evenIfDown).catch(unlessReleased);
+  const read = (): Promise<Held | undefined> => readHold(context, attempt).catch(unlessReleased);
+  let held = await read();
+  if (!held?.hold.outcome) {
+    await recordSetback(context, attempt, fallback);
+    held = await read();
+  }
+  if (held) await windUp(context, attempt, held, evenIfDown).catch(unlessReleased);
 }

@@ -18,6 +18,8 @@ import { Publisher } from './publisher.js';
 import type { Temporal } from './temporal.js';
 
 const REPORT_AT_LEAST_EVERY_MS = HOUR;
+/** Admissions are gathered for this long, so that reporting them does not compete with the cordons. */
+const REPORT_ADMISSIONS_AFTER_MS = 3 * SECOND;
 /** However busy the cluster, planning rests this many times as long as it took. */
 const REST_FACTOR = 15;
 
@@ -28,7 +30,7 @@ function headline({ pause: paused, releases, rollout }: ControlState): string {
   return paused ? 'Paused' : halted.length > 0 ? `Halted: ${halted.join(', ')}` : rollout ? 'Rolling out' : 'Idle';
 }
 
-function report({ state, admitted, nodes }: Plan): FleetReport {
+function report({ state, nodes }: Plan, admitted: string[]): FleetReport {
   const phases = [...Map.groupBy(nodes, ({ status }) => status.phase)].map(
     ([phase, group]) => [phase, group.length] as const,
   );
@@ -60,13 +62,15 @@ export class Steersman {
   async steer(knownHeadline: string, signal: AbortSignal): Promise<FleetReport> {
     const { cache } = this.context.kube;
     const changes = cache.changes.subscribe([topics.any], signal);
-    const reportBy = Date.now() + REPORT_AT_LEAST_EVERY_MS;
+    let reportBy = Date.now() + REPORT_AT_LEAST_EVERY_MS;
+    const admitted: string[] = [];
     try {
       for (;;) {
         await cache.whenLive(signal);
         const done = await this.pass();
-        if (done && (done.admitted.length > 0 || headline(done.state) !== knownHeadline || Date.now() > reportBy))
-          return report(done);
+        admitted.push(...(done?.admitted ?? []));
+        if (admitted.length > 0) reportBy = Math.min(reportBy, Date.now() + REPORT_ADMISSIONS_AFTER_MS);
+        if (done && (headline(done.state) !== knownHeadline || Date.now() > reportBy)) return report(done, admitted);
         await pause(Math.min(Math.max(10, this.planCpuMs * REST_FACTOR), 5 * SECOND), signal);
         if (!done) changes.poke();
         await changes.wait(SECOND / 2);

@@ -3,11 +3,12 @@ import { assess, type Assessment } from '../domain/assess.js';
 import type { NodeView } from '../domain/cluster.js';
 import type { NextStep, NodeRef } from '../domain/messages.js';
 import { dueCommand, isStaged, tallyFor, withOutcome, withRetry, type Shadow } from '../domain/shadow.js';
+import type { ControlState } from '../domain/state.js';
 import { needsPerson, restingStatus, UP_TO_DATE } from '../domain/status.js';
 import { iso, MINUTE } from '../domain/time.js';
 import { awaitAnswer, post } from './commands.js';
 import type { Context } from './context.js';
-import { announce } from './holds.js';
+import { announce, peekShadow } from './holds.js';
 
 interface Situation extends Assessment {
   node: NodeView;
@@ -16,14 +17,28 @@ interface Situation extends Assessment {
   attempt?: { id: string; version: string };
 }
 
-async function situation({ kube: { records }, config }: Context, nodeName: string): Promise<Situation | undefined> {
-  const [node, state] = await Promise.all([records.readNode(nodeName), records.readState()]);
-  if (!node) return undefined;
-  const shadow = await records.readShadow(node);
+function judge(
+  { config }: Context,
+  node: NodeView,
+  shadow: Shadow | undefined,
+  state: ControlState,
+): Situation | undefined {
   const grant = state.grants[node.uid];
   const attempt = node.hold ?? (grant?.id === shadow?.status.lastAttempt?.id ? undefined : grant);
   if (!node.managed && !attempt) return undefined;
   return { node, shadow, attempt, ...assess({ config: config.current, state, now: Date.now() }, node, shadow) };
+}
+
+async function situation(context: Context, nodeName: string): Promise<Situation | undefined> {
+  const { records } = context.kube;
+  const [node, state] = await Promise.all([records.readNode(nodeName), records.readState()]);
+  return node && judge(context, node, await records.readShadow(node), state);
+}
+
+function cachedSituation(context: Context, nodeName: string): Situation | undefined {
+  const { cache } = context.kube;
+  const node = cache.live ? cache.cluster.nodes.get(nodeName) : undefined;
+  return node && judge(context, node, peekShadow(context, node), cache.state);
 }
 
 /** The version to download now: the fleet has given the node its turn, and policy still agrees. */
@@ -32,14 +47,22 @@ function versionToStage({ node, shadow, attempt, host, choice: { target }, obsta
   return allowed && target && !isStaged(node, shadow, target) ? target : undefined;
 }
 
+function workFor(now: Situation): NextStep | undefined {
+  const { node, attempt } = now;
+  if (attempt) return { step: 'update', version: attempt.version, attempt: { nodeName: node.name, id: attempt.id } };
+  const version = versionToStage(now);
+  return version ? { step: 'stage', version } : undefined;
+}
+
+/** The cache is enough to start work, since every step checks for itself. Resting takes a fresh read. */
 export async function nextStep(context: Context, { nodeName }: NodeRef): Promise<NextStep> {
-  const now = await situation(context, nodeName);
+  const cached = cachedSituation(context, nodeName);
+  const now = cached && workFor(cached) ? cached : await situation(context, nodeName);
   if (!now)
     return { step: 'done', shown: { phase: 'Waiting', message: 'The node was deleted or is no longer labelled.' } };
-  const { attempt, choice, obstacle, armed, shadow } = now;
-  if (attempt) return { step: 'update', version: attempt.version, attempt: { nodeName, id: attempt.id } };
-  const version = versionToStage(now);
-  if (version) return { step: 'stage', version };
+  const work = workFor(now);
+  if (work) return work;
+  const { choice, obstacle, armed, shadow } = now;
   if (choice.target || armed || needsPerson(obstacle?.reason)) return { step: 'wait' };
   const status = obstacle && obstacle.reason !== 'Checking' ? restingStatus(obstacle) : UP_TO_DATE;
   return { step: 'done', shown: { ...status, targetVersion: shadow?.status.lastUpdate?.version } };
@@ -53,9 +76,11 @@ export async function stage(context: Context, { nodeName }: NodeRef, commandId: 
   if (!now || !version) return;
   const { node } = now;
   // A download overwrites the spare partition, so what was known about it no longer holds.
-  await kube.records.updateShadow(node, 'status', (shadow) =>
-    shadow.status.tally?.stagedInBoot ? { tally: { ...shadow.status.tally, stagedInBoot: undefined } } : {},
-  );
+  if (now.shadow?.status.tally?.stagedInBoot) {
+    await kube.records.updateShadow(node, 'status', ({ status: { tally } }) => ({
+      tally: tally && { ...tally, stagedInBoot: undefined },
+    }));
+  }
   const expiresAt = Date.now() + config.current.updates.stageTimeout;
   await post(context, node, { id: commandId, action: 'stage', version, bootId: node.bootId, expiresAt });
   const { state, error } = await awaitAnswer(context, node, commandId);

@@ -1,6 +1,5 @@
 /** Bottlerocket's API on its unix socket. */
 import { randomUUID } from 'node:crypto';
-import { request } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { HostSettings } from '../domain/protocol.js';
 import { oneLine } from '../domain/text.js';
@@ -13,6 +12,9 @@ import {
   type UpdateStatus,
 } from './host-replies.js';
 import { send, type Reply } from './http.js';
+
+// An import would read every export, and one of them loads all of `fetch`.
+const { request } = process.getBuiltinModule('node:http');
 
 const REQUEST_TIMEOUT_MS = 30_000;
 const STALE_SOCKET_MS = 2 * 60_000;

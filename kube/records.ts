@@ -7,7 +7,7 @@ import { HOLD_ANNOTATION, shadowName, STATE_MAP } from '../domain/names.js';
 import { shadowOf, type Shadow } from '../domain/shadow.js';
 import { parseState, type ControlState } from '../domain/state.js';
 import { STATE_KEY, stateView, type ClusterCache, type StateMap } from './cache.js';
-import { retryOnConflict, type KubeClient } from './client.js';
+import { hasCode, retryOnConflict, type KubeClient } from './client.js';
 import { paths, SHADOW_API } from './paths.js';
 import { nodeView, shadowView, type RawShadow } from './views.js';
 
@@ -73,15 +73,24 @@ export class Records {
     return this.sawShadow(await this.client.patch(path, [precondition, ...edits]));
   }
 
-  updateShadow<P extends Part>(
+  /**
+   * `edit` is tried on the cached shadow first, since the conditional write proves that copy current. If it comes to no
+   * write, it runs again on a fresh read.
+   */
+  async updateShadow<P extends Part>(
     node: NodeView,
     part: P,
     edit: (shadow: Shadow) => Shadow[P] | Promise<Shadow[P]>,
   ): Promise<Shadow> {
-    return retryOnConflict(async () => {
-      const shadow = await this.ensureShadow(node);
-      return this.writeShadow(shadow, part, await edit(shadow));
-    });
+    const apply = async (shadow: Shadow): Promise<Shadow> => this.writeShadow(shadow, part, await edit(shadow));
+    const cached = shadowOf(node, this.cache.cluster.shadows.get(node.name));
+    try {
+      const written = cached && (await apply(cached));
+      if (written && written !== cached) return written;
+    } catch (error) {
+      if (!hasCode(error, 409) && !hasCode(error, 404)) throw error;
+    }
+    return retryOnConflict(async () => apply(await this.ensureShadow(node)));
   }
 
   async deleteShadow({ nodeName, uid, resourceVersion }: Shadow): Promise<void> {
