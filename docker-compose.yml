@@ -84,13 +84,13 @@ services:
 
   worker:
     <<: *gantry
-    command: [node, dist/worker.js]
+    command: [node, --max-semi-space-size=8, --heap-growing-percent=30, dist/worker.js]
     ports:
       - 127.0.0.1:8080:8080
 
   apiserver:
     <<: *gantry
-    command: [node, dist/apiserver/main.js]
+    command: [node, --max-semi-space-size=4, --heap-growing-percent=30, dist/apiserver/main.js]
     ports:
       - 127.0.0.1:8443:8443
 

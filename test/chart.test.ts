@@ -227,7 +227,7 @@ test('every reason and every alert has its entry in the troubleshooting page', (
   ).toEqual([]);
 });
 
-test("docker-compose.yml is valid, keeps its ports on loopback, and pins the chart's images", () => {
+test("docker-compose.yml is valid, keeps its ports on loopback, and has the chart's images and commands", () => {
   const { stdout, stderr } = spawnSync(toolPath('docker-compose', 'checks'), ['config', '--format', 'json'], {
     encoding: 'utf8',
   });
@@ -237,6 +237,10 @@ test("docker-compose.yml is valid, keeps its ports on loopback, and pins the cha
   expect(services.map(({ image }) => image)).toEqual(
     expect.arrayContaining(Object.values(YAML.parse(readFileSync('helm/values.yaml', 'utf8')).temporal.images)),
   );
+  for (const name of ['worker', 'apiserver']) {
+    const { command } = JSON.parse(stdout).services[name];
+    expect(readFileSync(`helm/templates/${name}.yaml`, 'utf8')).toContain(`command: [${command.join(', ')}]`);
+  }
 });
 
 test('the GitHub workflow is valid', () => {

@@ -23,8 +23,10 @@ export function atMost(name: string, value: number, limit: number, unit = '', di
 export const median = (values: number[]): number =>
   Number(values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)]);
 
-export function cpuSeconds(pid: number | undefined): number {
-  const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1]?.split(' ').slice(11, 13) ?? [];
+/** With `ended`, that of the children which the process has seen end, in place of its own. */
+export function cpuSeconds(pid: number | undefined, { ended = false } = {}): number {
+  const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1]?.split(' ') ?? [];
+  const [user, system] = fields.slice(ended ? 13 : 11);
   return (Number(user) + Number(system)) / 100;
 }
 

@@ -9,6 +9,10 @@ import { atMost, cpuSeconds, machineCpuSeconds, median, rollOut, type Figure } f
 
 const TIMINGS = { podStartMs: 500, podStopMs: 500, stageMs: 3000, rebootMs: 3000, leaseSeconds: 10 };
 
+/** The last shows what it costs that the agents' processes start on the control plane's cores. It has no target. */
+const CONTESTANTS = ['script', 'gantry', 'gantry, agents in one process'] as const;
+type Contestant = (typeof CONTESTANTS)[number];
+
 interface Run {
   seconds: number;
   evictionsPerPod: number;
@@ -19,11 +23,17 @@ interface Run {
 }
 
 function cpuByProcess({ plane, temporal, gantry }: Lab): Map<string, number> {
+  const sum = (daemons: ({ pid?: number } | undefined)[]): number =>
+    daemons.reduce((total, daemon) => total + (daemon?.pid ? cpuSeconds(daemon.pid) : 0), 0);
+  const own = (component: string): number => sum(gantry.of(component).map(({ daemon }) => daemon));
   return new Map([
     ['machine', machineCpuSeconds()],
-    ['kube-apiserver', cpuSeconds(plane.apiserver.pid)],
-    ['worker', cpuSeconds(gantry.of('worker')[0]?.daemon?.pid)],
-    ['Temporal', cpuSeconds(temporal.pid)],
+    ['control plane', sum([plane.apiserver, plane.etcd, ...plane.controllers])],
+    ['agents or kubectl', own('agent') + cpuSeconds(process.pid, { ended: true })],
+    ['worker', own('worker')],
+    ['apiserver', own('apiserver')],
+    ['Temporal', sum([temporal])],
+    ['lab', sum([process])],
   ]);
 }
 
@@ -50,12 +60,13 @@ async function runScript(lab: Lab, machines: Machine[], concurrency: number): Pr
   await eventually('the last uncordon to be seen', () => lab.observer.cordons.every(({ until }) => until));
 }
 
-async function measure(lab: Lab, who: 'gantry' | 'script', nodes: number, concurrency: number): Promise<Run> {
+async function measure(lab: Lab, who: Contestant, nodes: number, concurrency: number): Promise<Run> {
   await lab.reset();
+  lab.options.agents = who === 'gantry' ? 'processes' : 'shared';
   await lab.gantry.configure({ updates: { checkInterval: '10m' }, rollout: { maxConcurrent: concurrency } });
   await lab.setPaused(true);
   lab.repository.publish('1.10.0');
-  const machines = await lab.addMachines(Array.from({ length: nodes }, () => ({ labelled: who === 'gantry' })));
+  const machines = await lab.addMachines(Array.from({ length: nodes }, () => ({ labelled: who !== 'script' })));
   await lab.deploy(...machines.flatMap((_, index) => [deployment(`app-${index}`, 5), budget(`app-${index}`)]));
 
   const gone = new Map<string, { node: string; at: number }>();
@@ -65,7 +76,7 @@ async function measure(lab: Lab, who: 'gantry' | 'script', nodes: number, concur
   };
   lab.world.pods.on('change', onPod);
   const cpuBefore = cpuByProcess(lab);
-  await (who === 'gantry' ? rollOut(lab, machines) : runScript(lab, machines, concurrency));
+  await (who === 'script' ? runScript(lab, machines, concurrency) : rollOut(lab, machines));
   lab.world.pods.off('change', onPod);
 
   const evictions = lab.observer.audit().filter(({ objectRef }) => objectRef?.subresource === 'eviction');
@@ -94,15 +105,16 @@ export async function* speed(runs: number): AsyncGenerator<Figure> {
       [12, 1, 1.1],
       [24, 4, 0.85],
     ] as const) {
-      const results = { script: [] as Run[], gantry: [] as Run[] };
+      const contestants = CONTESTANTS.slice(0, concurrency > 1 ? 3 : 2);
+      const results: Record<Contestant, Run[]> = { script: [], gantry: [], 'gantry, agents in one process': [] };
       for (let run = 0; run < runs; run++) {
-        for (const who of ['script', 'gantry'] as const) results[who].push(await measure(lab, who, nodes, concurrency));
+        for (const who of contestants) results[who].push(await measure(lab, who, nodes, concurrency));
       }
-      const mid = (who: keyof typeof results, field: 'seconds' | 'evictionsPerPod'): number =>
+      const mid = (who: Contestant, field: 'seconds' | 'evictionsPerPod'): number =>
         median(results[who].map((run) => run[field]));
       const floor = (Math.ceil(nodes / concurrency) * (TIMINGS.podStopMs + TIMINGS.rebootMs)) / 1000;
       const label = `${nodes} nodes, ${concurrency} at a time`;
-      for (const who of ['script', 'gantry'] as const) {
+      for (const who of contestants) {
         yield {
           name: `${label}: ${who}`,
           measured: `${mid(who, 'seconds').toFixed(1)} s, ${(mid(who, 'seconds') / floor).toFixed(2)} x the floor`,
