@@ -4,7 +4,7 @@ import type { RequestOptions } from 'node:https';
 import { isIPv6 } from 'node:net';
 import { join } from 'node:path';
 
-const SERVICE_ACCOUNT_DIR = '/var/run/secrets/kubernetes.io/serviceaccount';
+export const SERVICE_ACCOUNT_DIR = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 export interface ApiAccess {
   server: string;
@@ -28,7 +28,7 @@ function serviceAccountAccess(host: string, port: string, directory: string): Ap
 export async function findAccess(env = process.env): Promise<ApiAccess> {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port = '443' } = env;
   if (host && !env.KUBECONFIG)
-    return serviceAccountAccess(host, port, env.GANTRY_SERVICE_ACCOUNT_DIR ?? SERVICE_ACCOUNT_DIR);
+    return serviceAccountAccess(host, port, (env.GANTRY_SERVICE_ACCOUNT_ROOT ?? '') + SERVICE_ACCOUNT_DIR);
   const { kubeConfigAccess, loadKubeConfig } = await import('./kubeconfig.js');
   return kubeConfigAccess(loadKubeConfig());
 }

@@ -12,7 +12,7 @@ export function loadKubeConfig(file?: string): KubeConfig {
   const home = join(homedir(), '.kube', 'config');
   if (file) config.loadFromFile(file);
   else if (process.env.KUBECONFIG || existsSync(home)) config.loadFromDefault();
-  else if (process.env.KUBERNETES_SERVICE_HOST) config.loadFromCluster();
+  else if (process.env.KUBERNETES_SERVICE_HOST) config.loadFromCluster(process.env.GANTRY_SERVICE_ACCOUNT_ROOT);
   else throw new Error('no Kubernetes cluster is configured: set KUBECONFIG');
   return config;
 }

@@ -2,6 +2,7 @@
 import type { AuthenticationV1TokenRequest, V1Container, V1EnvVar, V1Pod, V1Volume } from '@kubernetes/client-node';
 import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { SERVICE_ACCOUNT_DIR } from '../kube/access.js';
 import type { Site } from './site.js';
 import { freePort } from './processes.js';
 
@@ -53,9 +54,9 @@ export class Sandbox {
     }
     if (this.env.GANTRY_LISTEN) this.env.GANTRY_LISTEN = `127.0.0.1:${(this.port ??= await freePort())}`;
     if (automountServiceAccountToken !== false) {
-      this.write('account', 'token', await this.token());
-      this.write('account', 'ca.crt', plane.certificate.cert);
-      this.env.GANTRY_SERVICE_ACCOUNT_DIR = join(this.directory, 'account');
+      this.write(SERVICE_ACCOUNT_DIR, 'token', await this.token());
+      this.write(SERVICE_ACCOUNT_DIR, 'ca.crt', plane.certificate.cert);
+      this.env.GANTRY_SERVICE_ACCOUNT_ROOT = this.directory;
       this.env.KUBERNETES_SERVICE_HOST = '127.0.0.1';
       this.env.KUBERNETES_SERVICE_PORT = `${this.site.productApiPort}`;
     }
