@@ -44,7 +44,7 @@ export function createApp(service: Service): Express {
     const token = bearerToken(headers.authorization);
     const digest = hash('sha256', token);
     locals.remembered = callers.recall(digest);
-    await throttle.admit(ip, digest, locals.remembered !== undefined);
+    await throttle.admit(ip, digest, callers.knows(digest));
     locals.review = async () => {
       locals.node = await throttle
         .review(ip, () => authenticate(kube, token))

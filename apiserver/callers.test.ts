@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
-import { RecentCallers, REMEMBER_MS } from './callers.js';
+import { KNOWN_MS, RecentCallers, REMEMBER_MS } from './callers.js';
 
-test('a caller is forgotten a fixed time after its last review, however often it is recalled', () => {
+test('a caller is due a review a fixed time after its last, however often it is recalled', () => {
   const callers = new RecentCallers();
   callers.remember('busy', { name: 'a' }, 0);
   callers.remember('idle', { name: 'b' }, 1);
@@ -11,5 +11,14 @@ test('a caller is forgotten a fixed time after its last review, however often it
     ['a', 'b', undefined],
     ['a', undefined, undefined],
     [undefined, undefined, undefined],
+  ]);
+});
+
+test('a caller that is due another review is still known, so that a flood from its address cannot deny it one', () => {
+  const callers = new RecentCallers();
+  callers.remember('agent', { name: 'a' }, 0);
+  expect([REMEMBER_MS, KNOWN_MS].map((now) => [callers.recall('agent', now), callers.knows('agent', now)])).toEqual([
+    [undefined, true],
+    [undefined, false],
   ]);
 });

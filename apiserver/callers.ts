@@ -2,6 +2,8 @@ import type { NodeView } from '../domain/cluster.js';
 import { MINUTE } from '../domain/time.js';
 
 export const REMEMBER_MS = 10 * MINUTE;
+/** Longer, so that a token is still known when its next review falls due. */
+export const KNOWN_MS = 2 * REMEMBER_MS;
 
 /** Whose tokens passed a review lately, by digest. That is enough to be let wait, and for nothing else. */
 export class RecentCallers {
@@ -18,10 +20,15 @@ export class RecentCallers {
   }
 
   recall(digest: string, now = performance.now()): NodeView | undefined {
+    const review = this.reviews.get(digest);
+    return review && now - review.at < REMEMBER_MS ? review.node : undefined;
+  }
+
+  knows(digest: string, now = performance.now()): boolean {
     for (const [key, { at }] of this.reviews) {
-      if (now - at < REMEMBER_MS) break;
+      if (now - at < KNOWN_MS) break;
       this.reviews.delete(key);
     }
-    return this.reviews.get(digest)?.node;
+    return this.reviews.has(digest);
   }
 }
