@@ -40,6 +40,12 @@ export class Mirror<Raw, View extends Stored> {
     if (store.get(store.keyOf(item))?.uid === item.uid) this.put(item);
   }
 
+  /** Takes in that a read of our own found the object gone. `item` is the copy that was held before that read. */
+  acceptDeletion(item: View): void {
+    const { store } = this.options;
+    if (store.get(store.keyOf(item))?.uid === item.uid) this.remove(item);
+  }
+
   async load(): Promise<string> {
     const { path, query, view, store } = this.options;
     const { items, resourceVersion } = await this.client.list(path, view, query);

@@ -21,7 +21,9 @@ export class Records {
   ) {}
 
   async readNode(name: string): Promise<NodeView | undefined> {
+    const cached = this.cache.cluster.nodes.get(name);
     const raw = await this.client.find<V1Node>(paths.nodes(name));
+    if (cached && !raw) this.cache.mirrors.nodes.acceptDeletion(cached);
     return raw && this.sawNode(raw);
   }
 

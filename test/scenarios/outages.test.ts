@@ -1,4 +1,6 @@
 import { expect, test } from '@jest/globals';
+import { connectKube } from '../../kube/index.js';
+import { paths } from '../../kube/paths.js';
 import { CHAOS_OPTIONS, runKill } from '../../lab/chaos/runs.js';
 import { barePod } from '../../lab/workloads.js';
 import { ALL_AT_ONCE, barrier, useLab } from '../support.js';
@@ -73,4 +75,19 @@ test('while Temporal is down, cordons still end at their deadline or by hand, st
   await scene.updated(machines);
   expect(machines.map(({ reboots }) => reboots)).toEqual([1, 1, 1]);
   await lab.gantry.whenReady();
+});
+
+test('a read that finds a node gone corrects the cache, even if no watch tells of it', async () => {
+  const { plane, namespace } = scene.lab;
+  const { cache, records, client } = connectKube(plane.admin.access, namespace);
+  try {
+    await client.create(paths.nodes(), { metadata: { name: 'short-lived' } });
+    await cache.load(['nodes']);
+    await client.request('DELETE', paths.nodes('short-lived'));
+    expect(cache.cluster.nodes.get('short-lived')).toBeDefined();
+    expect(await records.readNode('short-lived')).toBeUndefined();
+    expect(cache.cluster.nodes.get('short-lived')).toBeUndefined();
+  } finally {
+    client.close();
+  }
 });
