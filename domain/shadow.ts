@@ -69,6 +69,8 @@ export interface ShadowStatus {
   // Written for the fleet workflow.
   /** The version that the node may download now. */
   mayStage?: string;
+  /** Since when it has been the node's turn, with a budget shut whenever the fleet looked. */
+  budgetWaitSince?: string;
   /** Why the API server would refuse this node's evictions, when no budget says so. */
   drainRefusal?: string;
   current_state?: string;

@@ -3,14 +3,11 @@ import { qualified, type BudgetView, type PodView } from '../cluster.js';
 import { oneLine, shortList } from '../text.js';
 
 export type Blocker = { pod: PodView } & (
-  | { cause: 'budget'; budget: BudgetView; crashLooping: boolean; passing?: boolean }
+  | { cause: 'budget'; budget: BudgetView; crashLooping: boolean }
   | { cause: 'twoBudgets'; budgets: BudgetView[] }
   | { cause: 'doNotDisturb' | 'noController' | 'emptyDir' | 'terminating' | 'forbidden' }
   | { cause: 'refused'; detail: string }
 );
-
-/** A budget that shut a moment ago, and can be expected to open by itself. */
-export const isPassing = (blocker: Blocker): boolean => blocker.cause === 'budget' && blocker.passing === true;
 
 const SHOWN_CAUSES = 3;
 

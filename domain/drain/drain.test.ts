@@ -3,7 +3,7 @@ import { aBudget, aHold, aPod, aSnapshot, NOW } from '../../lab/fixtures.js';
 import { configFrom } from '../config/index.js';
 import { describeBlockers } from './blockers.js';
 import { classifyRefusal, evictionDelayMs } from './eviction.js';
-import { drainForecaster, drainObstacle } from './forecast.js';
+import { drainForecaster, isPassing } from './forecast.js';
 import { mayOverride, mustLeave, nextWave } from './pods.js';
 
 const budgetCause = (message) => [{ reason: 'DisruptionBudget', message }];
@@ -125,21 +125,22 @@ const starting = { ready: false };
 const justShut = { ...shut, shutSince: NOW - 5000 };
 
 test.each([
-  ['has just shut, as in any deployment', justShut, starting, {}, 'Queued'],
-  ['is too new to have been counted', { ...justShut, healthy: 0, required: 0, expected: 0 }, starting, {}, 'Queued'],
-  ['stays shut', { ...shut, shutSince: NOW - 30_000 }, starting, {}, 'DrainBlocked'],
-  ['has been shut for a tenth of drain.timeout', justShut, starting, { timeout: '50s' }, 'DrainBlocked'],
-  ['has just been shut by a crash', justShut, crashing, {}, 'DrainBlocked'],
-  ['can never open', { ...justShut, required: 5 }, starting, {}, 'DrainBlocked'],
-  ['cannot be computed', { ...justShut, syncError: 'no controller' }, starting, {}, 'DrainBlocked'],
-])('a node behind a budget that %s', (_name, budget, sibling, drain, reason) => {
+  ['has just shut, as in any deployment', justShut, starting, {}, true],
+  ['is too new to have been counted', { ...justShut, healthy: 0, required: 0, expected: 0 }, starting, {}, true],
+  ['stays shut', { ...shut, shutSince: NOW - 30_000 }, starting, {}, false],
+  ['has been shut for a tenth of drain.timeout', justShut, starting, { timeout: '50s' }, false],
+  ['has just been shut by a crash', justShut, crashing, {}, false],
+  ['can never open', { ...justShut, required: 5 }, starting, {}, false],
+  ['cannot be computed', { ...justShut, syncError: 'no controller' }, starting, {}, false],
+])('whether to wait quietly for a budget that %s', (_name, budget, sibling, drain, passing) => {
   const snapshot = aSnapshot({
     nodes: twoNodes,
     values: { drain },
     budgets: [aBudget('web', budget)],
     pods: [aPod('web-1', { nodeName: 'a' }), aPod('web-2', { nodeName: 'b', ...sibling })],
   });
-  expect(drainObstacle(drainForecaster(snapshot)(snapshot.nodes.get('a')).blockers).reason).toBe(reason);
+  const [blocker] = drainForecaster(snapshot)(snapshot.nodes.get('a')).blockers;
+  expect(isPassing(blocker, snapshot)).toBe(passing);
 });
 
 test('blockers are grouped by cause, sorted and shortened', () => {

@@ -5,7 +5,7 @@ import { budgetsFor, heldNodes, podsOf, podsOn, type Snapshot } from '../snapsho
 import type { Obstacle } from '../status.js';
 import { MINUTE, SECOND } from '../time.js';
 import { readyCount } from '../workloads.js';
-import { describeBlockers, isPassing, type Blocker } from './blockers.js';
+import { describeBlockers, type Blocker } from './blockers.js';
 import { isCrashLooping, mayOverride, mustLeave, protection } from './pods.js';
 
 export interface Forecast {
@@ -26,14 +26,21 @@ export const reportBlockedAfterMs = ({ drain }: Config): number => Math.min(30 *
 const isImpossible = ({ syncError, required, expected, healthy }: BudgetView): boolean =>
   syncError !== undefined || (expected > 0 ? required >= expected : healthy > 0);
 
-export function budgetBlocker(pod: PodView, budget: BudgetView, snapshot: Snapshot): Blocker {
-  const { config, now } = snapshot;
+export function budgetBlocker(pod: PodView, budget: BudgetView, { config, now }: Snapshot): Blocker {
   const crashLooping = isCrashLooping(pod, 1, now) && !mayOverride(pod, config.drain, now);
-  const passing =
+  return { pod, cause: 'budget', budget, crashLooping };
+}
+
+/** A budget that shut a moment ago, and can be expected to open by itself. */
+export function isPassing(blocker: Blocker, snapshot: Snapshot): boolean {
+  if (blocker.cause !== 'budget') return false;
+  const { config, now } = snapshot;
+  const { pod, budget } = blocker;
+  return (
     now - (budget.shutSince ?? -Infinity) < reportBlockedAfterMs(config) &&
     !isImpossible(budget) &&
-    !podsOf(snapshot, pod.workload ?? '').some((sibling) => isCrashLooping(sibling, 1, now));
-  return { pod, cause: 'budget', budget, crashLooping, passing };
+    ![pod, ...podsOf(snapshot, pod.workload ?? '')].some((replica) => isCrashLooping(replica, 1, now))
+  );
 }
 
 /** Per budget, the healthy pods that updates in flight have displaced and are waiting to see back. */
@@ -105,8 +112,6 @@ export const blockedDrain = (causes: string): Obstacle => ({
 
 export function drainObstacle(blockers: Blocker[]): Obstacle | undefined {
   if (blockers.length === 0) return undefined;
-  if (blockers.every(isPassing))
-    return { reason: 'Queued', message: 'Waiting for a PodDisruptionBudget that shut a moment ago to open again.' };
   const shielded = blockers.filter(({ cause }) => cause === 'doNotDisturb');
   if (shielded.length === 0) return blockedDrain(describeBlockers(blockers));
   return {

@@ -1,7 +1,6 @@
 /** The fleet's one decision. docs/scheduling.md lists the order of precedence. */
 import type { NodeView } from '../cluster.js';
-import { isPassing } from '../drain/blockers.js';
-import { blockedDrain, drainForecaster, drainObstacle } from '../drain/forecast.js';
+import { blockedDrain, drainForecaster, drainObstacle, isPassing, reportBlockedAfterMs } from '../drain/forecast.js';
 import { advanceTrigger } from '../schedule.js';
 import type { BorrowedSettings, Shadow } from '../shadow.js';
 import { brupopPods, type Gate, type Snapshot } from '../snapshot.js';
@@ -31,6 +30,7 @@ export interface NodePlan {
   target?: string;
   status: NodeStatus;
   mayStage?: string;
+  budgetWaitSince?: string;
   settings?: BorrowedSettings;
   /** It has work to do, or a person needs somewhere to look and to send a retry. */
   needsWorkflow: boolean;
@@ -137,12 +137,17 @@ export function plan(observed: Snapshot, gate: Gate = { state: 'open' }): Plan {
   const forecast = drainForecaster(snapshot);
   const obstacles = new Map(members.map(({ node, obstacle }) => [node, obstacle]));
   const queue: Candidate[] = [];
+  const budgetWaits = new Map<NodeView, string>();
   for (const member of members) {
     const { node, shadow, host, choice } = member;
     if (holdsSlot(member) || member.obstacle || !host || !choice.target) continue;
     const drain = forecast(node);
     const refusal = shadow?.status.drainRefusal;
-    const lasting = drain.blockers.filter((blocker) => !isPassing(blocker));
+    // The node keeps its own clock too, since a budget may open and shut between two passes for ever.
+    const since = drain.blockers.length > 0 ? shadow?.status.budgetWaitSince : undefined;
+    if (since) budgetWaits.set(node, since);
+    const overdue = since !== undefined && snapshot.now - Date.parse(since) >= reportBlockedAfterMs(snapshot.config);
+    const lasting = drain.blockers.filter((blocker) => overdue || !isPassing(blocker, snapshot));
     const obstacle = drainObstacle(lasting) ?? (refusal ? blockedDrain(refusal) : undefined);
     if (obstacle) obstacles.set(node, obstacle);
     else queue.push(candidate(snapshot, member, host, choice.target, drain));
@@ -152,12 +157,16 @@ export function plan(observed: Snapshot, gate: Gate = { state: 'open' }): Plan {
 
   const admission = admit({ snapshot, members, queue, canaries, gate, forecast });
   grantSlots(state, admission, snapshot.now);
-  for (const [{ node }, obstacle] of admission.waiting) obstacles.set(node, obstacle);
+  for (const [{ node, budgetWait }, obstacle] of admission.waiting) {
+    obstacles.set(node, obstacle);
+    if (obstacle === budgetWait && !budgetWaits.has(node)) budgetWaits.set(node, iso(snapshot.now));
+  }
   const staging = new Set([...admission.staging].map(({ node }) => node));
 
-  const nodes = members.map((member) =>
-    nodePlan(snapshot, member, obstacles.get(member.node), staging.has(member.node)),
-  );
+  const nodes = members.map((member) => ({
+    ...nodePlan(snapshot, member, obstacles.get(member.node), staging.has(member.node)),
+    budgetWaitSince: budgetWaits.get(member.node),
+  }));
   closeRuns(state, nodes);
   const names = (candidates: Iterable<Candidate>): string[] => [...candidates].map(({ node }) => node.name);
   return { state, nodes, admitted: names(admission.admitted), queue: names(admission.waiting.keys()) };

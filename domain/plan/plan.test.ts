@@ -81,7 +81,16 @@ test.each([
     { nodes: nodes({}, {}), ...justShut },
     { a: 'Queued', b: 'Draining' },
   ],
-  ['and changes no other wait', { nodes: nodes({}), ...justShut, state: { pause } }, { a: 'Paused' }],
+  [
+    'one that is shut again whenever the fleet looks is reported',
+    { nodes: nodes({ status: { budgetWaitSince: iso(NOW - 30_000) } }), ...justShut },
+    { a: 'DrainBlocked' },
+  ],
+  [
+    'a budget that has just shut changes no other wait',
+    { nodes: nodes({}), ...justShut, state: { pause } },
+    { a: 'Paused' },
+  ],
   ['nor holds up a download', { nodes: nodes(unstaged), ...justShut }, { a: 'Staging' }],
   [
     'the next download waits while a node drains',
@@ -309,4 +318,21 @@ test('whatever the fleet, no rule is broken, no slot is wasted, and every waitin
     },
   );
   fc.assert(property, { seed: 4, numRuns: 300 });
+});
+
+const earlier = iso(NOW - 40_000);
+
+test.each([
+  ['starts when only the budget holds the node back', justShut, undefined, iso(NOW)],
+  ['does not start while something else does', { ...justShut, state: { pause } }, undefined, undefined],
+  ['runs on once the node is reported', justShut, earlier, earlier],
+  ['stops when the budget is seen open', { ...justShut, budgets: [aBudget('web')] }, earlier, undefined],
+])("the clock of a node's wait for a budget %s", (_name, fixture, budgetWaitSince, expected) => {
+  const [planned] = plan(aSnapshot({ nodes: nodes({ status: { budgetWaitSince } }), ...fixture })).nodes;
+  expect(planned.budgetWaitSince).toBe(expected);
+});
+
+test('a node that waits for a budget names it', () => {
+  const [planned] = plan(aSnapshot({ nodes: nodes({}), ...justShut })).nodes;
+  expect(planned.status).toMatchObject({ reason: 'Queued', message: expect.stringContaining('shop/web') });
 });

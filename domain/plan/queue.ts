@@ -1,6 +1,7 @@
 /** The nodes that could be updated, in the order in which they should be. */
 import { gantryComponent, isLive, type BudgetView } from '../cluster.js';
-import { drainObstacle, type Forecast } from '../drain/forecast.js';
+import { describeBlockers, type Blocker } from '../drain/blockers.js';
+import type { Forecast } from '../drain/forecast.js';
 import type { HostFacts } from '../protocol.js';
 import { isStaged, tallyFor } from '../shadow.js';
 import { podsOn, type Snapshot } from '../snapshot.js';
@@ -26,6 +27,12 @@ export function hostsTemporal(snapshot: Snapshot, nodeName: string): boolean {
   );
 }
 
+function budgetWait(blockers: Blocker[]): Obstacle | undefined {
+  if (blockers.length === 0) return undefined;
+  const message = `Waiting for a budget that shut a moment ago to open again.\n${describeBlockers(blockers)}`;
+  return { reason: 'Queued', message };
+}
+
 export function candidate(
   snapshot: Snapshot,
   member: AssessedMember,
@@ -42,7 +49,7 @@ export function candidate(
     host,
     target,
     spends,
-    budgetWait: drainObstacle(blockers),
+    budgetWait: budgetWait(blockers),
     staged: isStaged(node, shadow, target),
     hostsTemporal: temporal,
     rank,

@@ -67,4 +67,5 @@ spec:
                 lastUpdate: *record
                 retriedAt: { type: string }
                 mayStage: { type: string }
+                budgetWaitSince: { type: string }
                 drainRefusal: { type: string }
