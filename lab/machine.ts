@@ -35,6 +35,7 @@ export class Machine {
   uid = '';
   /** Those that the host's API was asked for. */
   reboots = 0;
+  rebootAskedAt?: number;
   /** It went down on such a request, and has not reported back. */
   downByOrder = false;
   private life?: AbortController;
@@ -59,6 +60,7 @@ export class Machine {
       await onRebootRequest(this, obeys);
       if (!obeys) return;
       this.reboots += 1;
+      this.rebootAskedAt = askedAt;
       inBackground(
         site.signal,
         sleep(SHUTDOWN_MS).then(() => this.reboot(askedAt)),

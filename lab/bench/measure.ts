@@ -36,6 +36,15 @@ export function machineCpuSeconds(): number {
   return ticks.reduce((sum, field) => sum + Number(field), 0) / 100;
 }
 
+/** The time in which some task was waiting for a core. NaN where the kernel does not count it. */
+export function contendedSeconds(): number {
+  try {
+    return Number(/total=(\d+)/.exec(readFileSync('/proc/pressure/cpu', 'utf8'))?.[1]) / 1e6;
+  } catch {
+    return NaN;
+  }
+}
+
 /** `VmRSS` is now, and `VmHWM` the peak. */
 export function residentMiB(pid: number | undefined, field: 'VmRSS' | 'VmHWM'): number {
   return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]) / 1024;

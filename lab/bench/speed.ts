@@ -4,38 +4,15 @@ import { Lab } from '../lab.js';
 import type { Machine } from '../machine.js';
 import { eventually } from '../wait.js';
 import { budget, deployment } from '../workloads.js';
-import { isReady, ownerKind } from '../world.js';
-import { atMost, cpuSeconds, machineCpuSeconds, median, rollOut, type Figure } from './measure.js';
+import { isReady } from '../world.js';
+import { atMost, median, rollOut, type Figure } from './measure.js';
+import { profile, type Profile } from './profile.js';
 
 const TIMINGS = { podStartMs: 500, podStopMs: 500, stageMs: 3000, rebootMs: 3000, leaseSeconds: 10 };
 
 /** The last shows what it costs that the agents' processes start on the control plane's cores. It has no target. */
 const CONTESTANTS = ['script', 'gantry', 'gantry, agents in one process'] as const;
 type Contestant = (typeof CONTESTANTS)[number];
-
-interface Run {
-  seconds: number;
-  evictionsPerPod: number;
-  /** From a node's first eviction until its last pod is gone, summed. */
-  drainSeconds: number;
-  /** CPU seconds by process, staging included. */
-  cpu: Record<string, number>;
-}
-
-function cpuByProcess({ plane, temporal, gantry }: Lab): Map<string, number> {
-  const sum = (daemons: ({ pid?: number } | undefined)[]): number =>
-    daemons.reduce((total, daemon) => total + (daemon?.pid ? cpuSeconds(daemon.pid) : 0), 0);
-  const own = (component: string): number => sum(gantry.of(component).map(({ daemon }) => daemon));
-  return new Map([
-    ['machine', machineCpuSeconds()],
-    ['control plane', sum([plane.apiserver, plane.etcd, ...plane.controllers])],
-    ['agents or kubectl', own('agent') + cpuSeconds(process.pid, { ended: true })],
-    ['worker', own('worker')],
-    ['apiserver', own('apiserver')],
-    ['Temporal', sum([temporal])],
-    ['lab', sum([process])],
-  ]);
-}
 
 async function runScript(lab: Lab, machines: Machine[], concurrency: number): Promise<void> {
   const apiOf = (machine: Machine): HostApi => new HostApi(machine.files.socketPath, lab.signal);
@@ -60,7 +37,7 @@ async function runScript(lab: Lab, machines: Machine[], concurrency: number): Pr
   await eventually('the last uncordon to be seen', () => lab.observer.cordons.every(({ until }) => until));
 }
 
-async function measure(lab: Lab, who: Contestant, nodes: number, concurrency: number): Promise<Run> {
+async function measure(lab: Lab, who: Contestant, nodes: number, concurrency: number): Promise<Profile> {
   await lab.reset();
   lab.options.agents = who === 'gantry' ? 'processes' : 'shared';
   await lab.gantry.configure({ updates: { checkInterval: '10m' }, rollout: { maxConcurrent: concurrency } });
@@ -69,33 +46,16 @@ async function measure(lab: Lab, who: Contestant, nodes: number, concurrency: nu
   const machines = await lab.addMachines(Array.from({ length: nodes }, () => ({ labelled: who !== 'script' })));
   await lab.deploy(...machines.flatMap((_, index) => [deployment(`app-${index}`, 5), budget(`app-${index}`)]));
 
-  const gone = new Map<string, { node: string; at: number }>();
-  const onPod: Parameters<typeof lab.world.pods.on<'change'>>[1] = (pod, exists) => {
-    if (!exists && ownerKind(pod) === 'ReplicaSet')
-      gone.set(pod.name, { node: String(pod.spec?.nodeName), at: Date.now() });
-  };
-  lab.world.pods.on('change', onPod);
-  const cpuBefore = cpuByProcess(lab);
-  await (who === 'script' ? runScript(lab, machines, concurrency) : rollOut(lab, machines));
-  lab.world.pods.off('change', onPod);
-
-  const evictions = lab.observer.audit().filter(({ objectRef }) => objectRef?.subresource === 'eviction');
-  const drains = [...Map.groupBy(evictions, ({ objectRef }) => gone.get(objectRef?.name ?? '')?.node).values()].map(
-    (requests) => {
-      const last = Math.max(...requests.map(({ objectRef }) => gone.get(objectRef?.name ?? '')?.at ?? 0));
-      return last - Math.min(...requests.map(({ requestReceivedTimestamp }) => Date.parse(requestReceivedTimestamp)));
-    },
+  return profile(lab, concurrency, () =>
+    who === 'script' ? runScript(lab, machines, concurrency) : rollOut(lab, machines),
   );
-  const { cordons } = lab.observer;
-  return {
-    seconds:
-      (Math.max(...cordons.map(({ until }) => until ?? NaN)) - Math.min(...cordons.map(({ from }) => from))) / 1000,
-    evictionsPerPod: evictions.length / gone.size,
-    cpu: Object.fromEntries(
-      [...cpuByProcess(lab)].map(([name, seconds]) => [name, seconds - Number(cpuBefore.get(name))]),
-    ),
-    drainSeconds: drains.reduce((sum, ms) => sum + ms, 0) / 1000,
-  };
+}
+
+/** The median of each part, as one line. */
+function medians(runs: Record<string, number>[], digits: number): string {
+  return Object.keys(runs[0] ?? {})
+    .map((name) => `${name} ${median(runs.map((run) => Number(run[name]))).toFixed(digits)}`)
+    .join(', ');
 }
 
 export async function* speed(runs: number): AsyncGenerator<Figure> {
@@ -106,7 +66,7 @@ export async function* speed(runs: number): AsyncGenerator<Figure> {
       [24, 4, 0.85],
     ] as const) {
       const contestants = CONTESTANTS.slice(0, concurrency > 1 ? 3 : 2);
-      const results: Record<Contestant, Run[]> = { script: [], gantry: [], 'gantry, agents in one process': [] };
+      const results: Record<Contestant, Profile[]> = { script: [], gantry: [], 'gantry, agents in one process': [] };
       for (let run = 0; run < runs; run++) {
         for (const who of contestants) results[who].push(await measure(lab, who, nodes, concurrency));
       }
@@ -119,10 +79,20 @@ export async function* speed(runs: number): AsyncGenerator<Figure> {
           name: `${label}: ${who}`,
           measured: `${mid(who, 'seconds').toFixed(1)} s, ${(mid(who, 'seconds') / floor).toFixed(2)} x the floor`,
         };
-        const spent = [...cpuByProcess(lab).keys()].map(
-          (name) => `${name} ${median(results[who].map(({ cpu }) => Number(cpu[name]))).toFixed(0)}`,
-        );
-        yield { name: `${label}: ${who}, CPU seconds`, measured: spent.join(', ') };
+        yield {
+          name: `${label}: ${who}, seconds per node`,
+          measured: medians(
+            results[who].map(({ turn }) => turn),
+            2,
+          ),
+        };
+        yield {
+          name: `${label}: ${who}, CPU seconds`,
+          measured: medians(
+            results[who].map(({ cpu }) => cpu),
+            0,
+          ),
+        };
       }
       yield atMost(
         `${label}: Gantry against the script`,
@@ -138,7 +108,7 @@ export async function* speed(runs: number): AsyncGenerator<Figure> {
         );
       else {
         const own = results.gantry.map(
-          (run) => (run.seconds - run.drainSeconds) / nodes - (TIMINGS.rebootMs + TIMINGS.podStartMs) / 1000,
+          (run) => run.seconds / nodes - run.turn.drain - (TIMINGS.rebootMs + TIMINGS.podStartMs) / 1000,
         );
         yield atMost("Gantry's own time per node", median(own), 1, ' s');
       }

@@ -1,0 +1,74 @@
+/** Where a rollout's time goes. */
+import type { V1Pod } from '@kubernetes/client-node';
+import type { Lab } from '../lab.js';
+import { ownerKind, type Whole } from '../world.js';
+import { contendedSeconds, cpuSeconds, machineCpuSeconds } from './measure.js';
+
+export interface Profile {
+  /** From the first cordon to the last uncordon. */
+  seconds: number;
+  evictionsPerPod: number;
+  /** The mean seconds that a slot spends on a node, by step. They add up to the rollout's time. */
+  turn: Record<'cordon' | 'drain' | 'until the reboot' | 'until the uncordon' | 'until the next cordon', number>;
+  /** CPU seconds by process, and the time spent waiting for a core. Staging is included. */
+  cpu: Record<string, number>;
+}
+
+function cpuByProcess({ plane, temporal, gantry }: Lab): Map<string, number> {
+  const sum = (daemons: ({ pid?: number } | undefined)[]): number =>
+    daemons.reduce((total, daemon) => total + (daemon?.pid ? cpuSeconds(daemon.pid) : 0), 0);
+  const own = (component: string): number => sum(gantry.of(component).map(({ daemon }) => daemon));
+  return new Map([
+    ['machine', machineCpuSeconds()],
+    ['control plane', sum([plane.apiserver, plane.etcd, ...plane.controllers])],
+    ['agents or kubectl', own('agent') + cpuSeconds(process.pid, { ended: true })],
+    ['worker', own('worker')],
+    ['apiserver', own('apiserver')],
+    ['Temporal', sum([temporal])],
+    ['lab', sum([process])],
+    ['waiting for a core', contendedSeconds()],
+  ]);
+}
+
+export async function profile(lab: Lab, concurrency: number, rollout: () => Promise<void>): Promise<Profile> {
+  const gone = new Map<string, { node: string; at: number }>();
+  const onPod = (pod: Whole<V1Pod>, exists: boolean): void => {
+    if (!exists && ownerKind(pod) === 'ReplicaSet')
+      gone.set(pod.name, { node: String(pod.spec?.nodeName), at: Date.now() });
+  };
+  lab.world.pods.on('change', onPod);
+  const cpuBefore = cpuByProcess(lab);
+  await rollout();
+  const cpu = [...cpuByProcess(lab)].map(([name, seconds]) => [name, seconds - Number(cpuBefore.get(name))] as const);
+  lab.world.pods.off('change', onPod);
+
+  const evictions = lab.observer
+    .audit()
+    .filter(({ objectRef }) => objectRef?.subresource === 'eviction')
+    .map(({ objectRef, requestReceivedTimestamp }) => ({
+      pod: gone.get(objectRef?.name ?? ''),
+      at: Date.parse(requestReceivedTimestamp),
+    }));
+  const turns = lab.observer.cordons.map(({ node, from, until = NaN }) => {
+    const own = evictions.filter(({ pod }) => pod?.node === node);
+    const evicting = own[0]?.at ?? from;
+    const drained = Math.max(evicting, ...own.map(({ pod }) => Number(pod?.at)));
+    return { from, evicting, drained, ordered: Number(lab.machines.get(node)?.rebootAskedAt), until };
+  });
+  type Moment = keyof (typeof turns)[number];
+  const mean = (start: Moment, end: Moment): number =>
+    turns.reduce((sum, turn) => sum + turn[end] - turn[start], 0) / turns.length / 1000;
+  const seconds = (Math.max(...turns.map(({ until }) => until)) - Math.min(...turns.map(({ from }) => from))) / 1000;
+  return {
+    seconds,
+    evictionsPerPod: evictions.length / gone.size,
+    turn: {
+      cordon: mean('from', 'evicting'),
+      drain: mean('evicting', 'drained'),
+      'until the reboot': mean('drained', 'ordered'),
+      'until the uncordon': mean('ordered', 'until'),
+      'until the next cordon': (seconds * concurrency) / turns.length - mean('from', 'until'),
+    },
+    cpu: Object.fromEntries(cpu),
+  };
+}
