@@ -173,7 +173,7 @@ resources:
     limits: {"memory":"512Mi"}
   controller:
     # Resource requests.
-    requests: {"cpu":"100m","memory":"448Mi"}
+    requests: {"cpu":"100m","memory":"384Mi"}
     # Resource limits.
     limits: {"memory":"1Gi"}
   temporal:
