@@ -30,17 +30,22 @@ async function ask({ url, query }: Config['rollout']['gate']): Promise<Gate> {
   }
 }
 
-/** The operator's Prometheus query. Callers share answers, so many nodes make no more queries than one. */
+/** The operator's Prometheus query. Callers share answers, so many waiting nodes make no more queries than one. */
 export class GateKeeper {
   last: Gate = { state: 'open' };
-  private asked?: { at: number; answer: Promise<Gate> };
+  private asked?: { at: number; question: string; answer: Promise<Gate> };
 
   constructor(private readonly config: { current: Config }) {}
 
-  async read(maxAgeMs: number): Promise<Gate> {
+  /** An answer counts only for the same question, put after the time `askedAfter` and at most `maxAgeMs` ago. */
+  async read(maxAgeMs: number, askedAfter = 0): Promise<Gate> {
     const { gate } = this.config.current.rollout;
     if (!gate.url) return (this.last = { state: 'open' });
-    if (!this.asked || Date.now() - this.asked.at > maxAgeMs) this.asked = { at: Date.now(), answer: ask(gate) };
+    const question = JSON.stringify(gate);
+    const at = Date.now();
+    if (this.asked?.question !== question || this.asked.at <= Math.max(at - maxAgeMs, askedAfter)) {
+      this.asked = { at, question, answer: ask(gate) };
+    }
     return (this.last = await this.asked.answer);
   }
 }

@@ -29,6 +29,7 @@ export async function verify(context: Context, attempt: Attempt, gateKeeper: Gat
   const workloadTopics = workloads.map(({ key }) => topics.workload(key));
   // Once back, a workload is not waited for again when another node's drain displaces it.
   let short = workloads.map(({ key }) => key);
+  let backAt: number | undefined;
   const outcome = await watchHold(
     context,
     attempt,
@@ -41,7 +42,9 @@ export async function verify(context: Context, attempt: Attempt, gateKeeper: Gat
       const awaited = [...short, ...(awaitsAgent(node, shadow) ? ['the agent'] : [])];
       context.showProgress?.(`Waiting for ${shortList(awaited) || 'rollout.gate'}.`);
       if (awaited.length > 0 && !overdue) return undefined;
-      const gate = await gateKeeper.read(SECOND);
+      // An answer from before the node and its workloads were back says nothing about the update.
+      backAt ??= Date.now();
+      const gate = await gateKeeper.read(SECOND, backAt);
       if (gate.state !== 'open' && !overdue) return undefined;
       if (short.length > 0) context.log.warn(`verify.timeout passed while waiting for ${shortList(short)}`);
       return verdict(node, hold, shadow, gate);
