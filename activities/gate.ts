@@ -1,4 +1,5 @@
 import type { Config } from '../domain/config/index.js';
+import { sameJson } from '../domain/json.js';
 import type { Gate } from '../domain/snapshot.js';
 import { errorMessage, oneLine, shortList } from '../domain/text.js';
 
@@ -10,7 +11,9 @@ interface QueryReply {
   data?: { resultType?: string; result?: { metric?: Record<string, string> }[] };
 }
 
-async function ask({ url, query }: Config['rollout']['gate']): Promise<Gate> {
+type Question = Config['rollout']['gate'];
+
+async function ask({ url, query }: Question): Promise<Gate> {
   try {
     const body = new URLSearchParams({ query, limit: '100' });
     const response = await fetch(`${url.replace(/\/$/, '')}/api/v1/query`, {
@@ -33,7 +36,7 @@ async function ask({ url, query }: Config['rollout']['gate']): Promise<Gate> {
 /** The operator's Prometheus query. Callers share answers, so many waiting nodes make no more queries than one. */
 export class GateKeeper {
   last: Gate = { state: 'open' };
-  private asked?: { at: number; question: string; answer: Promise<Gate> };
+  private asked?: { at: number; question: Question; answer: Promise<Gate> };
 
   constructor(private readonly config: { current: Config }) {}
 
@@ -41,10 +44,9 @@ export class GateKeeper {
   async read(maxAgeMs: number, askedAfter = 0): Promise<Gate> {
     const { gate } = this.config.current.rollout;
     if (!gate.url) return (this.last = { state: 'open' });
-    const question = JSON.stringify(gate);
     const at = Date.now();
-    if (this.asked?.question !== question || this.asked.at <= Math.max(at - maxAgeMs, askedAfter)) {
-      this.asked = { at, question, answer: ask(gate) };
+    if (!this.asked || !sameJson(this.asked.question, gate) || this.asked.at <= Math.max(at - maxAgeMs, askedAfter)) {
+      this.asked = { at, question: { ...gate }, answer: ask(gate) };
     }
     return (this.last = await this.asked.answer);
   }
