@@ -2,7 +2,7 @@
 import { WAKE_SIGNAL, type Shown } from '../domain/messages.js';
 import type { NodePlan, Plan } from '../domain/plan/index.js';
 import { dueCommand } from '../domain/shadow.js';
-import { isActive, UP_TO_DATE, type Phase } from '../domain/status.js';
+import { isActive, runsByItself, UP_TO_DATE } from '../domain/status.js';
 import { SECOND } from '../domain/time.js';
 import type { OpenWorkflow, Temporal } from './temporal.js';
 
@@ -13,10 +13,6 @@ const MAX_REPAIRS_PER_AUDIT = 100;
 const AUDIT_REST = { atLeastMs: 2 * SECOND, perWorkflowMs: 20 };
 
 const shown = ({ status, target }: NodePlan): Shown => ({ ...status, targetVersion: target });
-
-/** An attempt that goes well needs no signals: its workflow shows its own steps. */
-export const runsByItself = ({ phase, reason }: OpenWorkflow): boolean =>
-  isActive(phase as Phase) && phase !== 'Staging' && reason === undefined;
 
 function isOutOfStep(planned: NodePlan, workflow: OpenWorkflow | undefined, { state }: Plan, now: number): boolean {
   const { node, shadow, status, mayStage, needsWorkflow } = planned;

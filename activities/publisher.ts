@@ -1,15 +1,14 @@
 /** Writes each node's part of the plan to its shadow, in the background, and passes changes on. */
-import { displayedSpec, displayedStatus, hasMoved } from '../domain/display.js';
-import { changedKeys } from '../domain/json.js';
+import { displayedSpec, displayedStatus, hasMoved, needsRedisplay } from '../domain/display.js';
 import { nodeNotice } from '../domain/notices.js';
 import type { NodePlan, Plan } from '../domain/plan/index.js';
 import { dueCommand, type Shadow } from '../domain/shadow.js';
-import { needsPerson } from '../domain/status.js';
+import { needsPerson, runsByItself } from '../domain/status.js';
 import { errorMessage, oneLine } from '../domain/text.js';
 import { HOUR, SECOND } from '../domain/time.js';
 import { hasCode } from '../kube/client.js';
 import type { Context } from './context.js';
-import { runsByItself, type Dispatcher } from './dispatcher.js';
+import type { Dispatcher } from './dispatcher.js';
 import type { Notifier } from './notifier.js';
 
 const MAX_WRITES_AT_ONCE = 16;
@@ -38,7 +37,10 @@ export class Publisher {
     for (const [name, until] of this.restsUntil) if (until < now) this.restsUntil.delete(name);
     for (const [name, at] of this.rewordSignalledAt)
       if (now - at > RESIGNAL_EVERY_MS) this.rewordSignalledAt.delete(name);
-    const due = nodes.filter((planned) => !this.writing.has(planned.node.name) && this.needsWrite(planned, now));
+    const due = nodes.filter((planned) => {
+      const { name } = planned.node;
+      return !this.writing.has(name) && needsRedisplay(planned, this.restsUntil.has(name), now);
+    });
     this.queue = due.sort((a, b) => Number(a.needsWorkflow) - Number(b.needsWorkflow));
     this.drainQueue();
   }
@@ -53,19 +55,6 @@ export class Publisher {
       const armed = dueCommand(shadow, Date.now())?.action === 'disarm' && shadow.spec.command?.bootId === node.bootId;
       if (!shadow.spec.settings && !armed) await records.deleteShadow(shadow);
     }
-  }
-
-  private needsWrite(planned: NodePlan, now: number): boolean {
-    const { shadow, node } = planned;
-    // A shadow is created a moment before the first report lands in it, and that is no missing agent.
-    if (!shadow || (!shadow.status.host && !node.hold)) return false;
-    const resting = this.restsUntil.has(node.name);
-    if (resting && runsByItself(planned.status) && runsByItself(shadow.status)) return false;
-    const changed = [
-      ...changedKeys(shadow.spec, displayedSpec(planned, now)),
-      ...changedKeys(shadow.status, displayedStatus(planned, now)),
-    ];
-    return changed.some((key) => key !== 'message' || !resting);
   }
 
   private drainQueue(): void {

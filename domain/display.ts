@@ -1,7 +1,8 @@
 /** Turns a node's plan into the shadow's fields for people, Brupop's among them. */
+import { changedKeys } from './json.js';
 import type { NodePlan } from './plan/index.js';
 import { tallyFor, type Condition, type ShadowSpec, type ShadowStatus } from './shadow.js';
-import { isActive, needsPerson, type NodeStatus } from './status.js';
+import { isActive, needsPerson, runsByItself, type NodeStatus } from './status.js';
 import { iso } from './time.js';
 
 const TIMELINE_LENGTH = 20;
@@ -70,4 +71,19 @@ export function displayedSpec(planned: NodePlan, now: number): ShadowSpec {
     settings: planned.settings,
     ...(moved && { state_transition_timestamp: iso(now) }),
   };
+}
+
+/** A shadow that is `resting` was written a moment ago, and is not written again for a new wording or a brief step. */
+export function needsRedisplay(planned: NodePlan, resting: boolean, now: number): boolean {
+  const { shadow, node, status } = planned;
+  // A shadow is created a moment before the first report lands in it, and that is no missing agent.
+  if (!shadow || (!shadow.status.host && !node.hold)) return false;
+  // The reboot is never skipped. It waits for its order, whose conditional write would otherwise lose to this one.
+  const rebootOrdered = status.phase === 'Rebooting' && shadow.spec.command?.action === 'reboot';
+  if (resting && !rebootOrdered && runsByItself(status) && runsByItself(shadow.status)) return false;
+  const changed = [
+    ...changedKeys(shadow.spec, displayedSpec(planned, now)),
+    ...changedKeys(shadow.status, displayedStatus(planned, now)),
+  ];
+  return changed.some((key) => key !== 'message' || !resting);
 }

@@ -74,3 +74,7 @@ export const needsPerson = (reason: Reason | undefined): boolean =>
   reason !== undefined && REASONS[reason] !== 'waiting';
 
 export const isActive = (phase: Phase | undefined): boolean => ACTIVE_PHASES.some((active) => active === phase);
+
+/** An attempt that goes well needs no signals: its workflow shows its own steps. */
+export const runsByItself = ({ phase, reason }: { phase?: string; reason?: string }): boolean =>
+  isActive(phase as Phase) && phase !== 'Staging' && reason === undefined;

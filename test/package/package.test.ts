@@ -61,8 +61,13 @@ test('from a git URL, the demo starts, and Ctrl-C leaves nothing behind', async 
   mkdirSync(TMPDIR);
   const demo = spawn(gantry, ['demo'], { env: { ...process.env, TMPDIR } });
   let output = '';
-  demo.stdout.on('data', (data) => (output += data));
-  await eventually('the rollout', () => output.includes('Rebooting'));
+  for (const stream of [demo.stdout, demo.stderr]) stream.on('data', (data) => (output += data));
+  await eventually(
+    'a reboot, or the end of the demo',
+    () => output.includes('Rebooting') || demo.exitCode !== null,
+    300_000,
+  );
+  expect(output).toContain('Rebooting');
   const mentionsLab = (pid) =>
     ['cmdline', 'environ'].some((file) => readFileSync(`/proc/${pid}/${file}`, 'utf8').includes(`${TMPDIR}/gantry-`));
   const labProcesses = () =>
