@@ -29,14 +29,21 @@ async function asIntruder(act) {
     logger: new DefaultLogger('ERROR'),
   });
   const worker = await Worker.create({ connection: native, taskQueue: 'intruder', workflowBundle });
-  const start = (type, taskQueue, { name }, ...args) =>
-    client.workflow.start(type, {
-      workflowId: `node-update-${name}`,
-      taskQueue,
-      args,
-      workflowIdConflictPolicy: 'TERMINATE_EXISTING',
+  const options = (taskQueue, { name }, args) => ({
+    workflowId: `node-update-${name}`,
+    taskQueue,
+    args,
+    workflowIdConflictPolicy: 'TERMINATE_EXISTING',
+  });
+  const callSteps = (machine, ...args) => client.workflow.start('callSteps', options('intruder', machine, args));
+  // One call, because a forged update may be refused and end before a separate signal reaches it.
+  const startAndWake = (machine, input, orders) =>
+    client.workflow.signalWithStart('updateNode', {
+      ...options('gantry', machine, [input]),
+      signal: 'wake',
+      signalArgs: [orders],
     });
-  await worker.runUntil(() => act(start));
+  await worker.runUntil(() => act({ callSteps, startAndWake }));
   await Promise.all([native.close(), connection.close()]);
 }
 
@@ -56,19 +63,17 @@ test('forged input and forged steps cannot touch an unlabelled node, skip the wi
   scene.release();
   await scene.until('the download', () => scene.status(due).tally?.stagedInBoot);
 
-  await asIntruder(async (start) => {
+  await asIntruder(async ({ callSteps, startAndWake }) => {
     const tryEverything = async (machine) => {
       const input = { ...FORGED, nodeName: machine.name };
-      await (
-        await start('updateNode', 'gantry', machine, input)
-      ).signal('wake', { phase: 'Draining', message: 'go', ...FORGED });
-      return (await start('callSteps', 'intruder', machine, STEPS, input)).result();
+      await startAndWake(machine, input, { phase: 'Draining', message: 'go', ...FORGED });
+      return (await callSteps(machine, STEPS, input)).result();
     };
     for (const machine of [unlabelled, due, crashing])
       expect((await tryEverything(machine)).cordon).toMatch(/^refused/);
     await lab.gantry.configure({ rollout: { maxConcurrent: 0 } });
     expect((await tryEverything(due)).cordon).toBe('refused: The node holds no slot.');
-    const elsewhere = await start('callSteps', 'intruder', unlabelled, ['cordon'], { ...FORGED, nodeName: due.name });
+    const elsewhere = await callSteps(unlabelled, ['cordon'], { ...FORGED, nodeName: due.name });
     expect(await elsewhere.result()).toEqual({ cordon: `refused: only node-update-${due.name} may do this` });
     expect([lab.observer.cordons, scene.evictions(), lab.podsOf('cart').length, unlabelled.host.commands]).toEqual([
       [],
@@ -83,7 +88,7 @@ test('forged input and forged steps cannot touch an unlabelled node, skip the wi
     due.faults.before = (step) => (step === 'stopPod' ? stopping.wait() : undefined);
     await lab.gantry.configure({});
     await scene.until('the drain', () => stopping.reached);
-    const skipping = await start('callSteps', 'intruder', due, ['reboot'], {
+    const skipping = await callSteps(due, ['reboot'], {
       nodeName: due.name,
       id: scene.hold(due).id,
     });
