@@ -11,7 +11,7 @@ case "${1:-lab}" in
   cluster) packages=(go-nocgo=1.26.3 crun=1.27 coredns=1.8.4) ;;
   # These two are copied into images, and have the path that they will have there compiled in.
   node-image) packages=(nodejs=24.16.0) flags=(--relocate-prefix /usr/local) ;;
-  postgres-image) packages=(postgresql=16.10) flags=(--relocate-prefix /usr/local) ;;
+  postgres-image) packages=(postgresql=16.14) flags=(--relocate-prefix /usr/local) ;;
   *) echo "unknown tool set '$1': use lab, checks, cluster, node-image or postgres-image" >&2; exit 2 ;;
 esac
 

@@ -9,7 +9,7 @@ import { RUN, SOURCES, toolSet } from './places.js';
 import { bookwormArchive, temporalServer, temporalUi } from './programs.js';
 
 /** The release that `helm upgrade` is tested from. */
-export const RELEASED_COMMIT = '3860f6a';
+export const RELEASED_COMMIT = '6bb1ae9';
 
 /** What the README's REGISTRY stands for. No such host can exist, and nothing is pulled. */
 export const REGISTRY = { current: 'current.invalid', released: 'released.invalid' };
