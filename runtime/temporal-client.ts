@@ -1,5 +1,11 @@
 /** What the worker and the command line ask of Temporal as clients. */
-import { Client, Connection, isGrpcServiceError, WorkflowNotFoundError } from '@temporalio/client';
+import {
+  Client,
+  Connection,
+  isGrpcServiceError,
+  WorkflowNotFoundError,
+  type ConnectionOptions,
+} from '@temporalio/client';
 import { isDeepStrictEqual } from 'node:util';
 import {
   FLEET_WORKFLOW,
@@ -15,7 +21,6 @@ import { markdownCode } from '../domain/lib/text.js';
 import { configuredAddress, temporalConnection, type TemporalConnection } from './temporal-connection.js';
 
 const CALL_TIMEOUT_MS = 5000;
-const BUNDLED_OR_FORWARDED = /^(localhost|[\d.]+|\[.*]|.*\.svc):\d+$/;
 const LIST_PAGE_SIZE = 250;
 const RETENTION_SECONDS = 30 * 24 * 3600;
 const GRPC = {
@@ -39,6 +44,17 @@ export interface OpenWorkflow {
 const isSilence = (error: unknown): boolean =>
   failedWith(error, GRPC.unavailable, GRPC.deadlineExceeded) || (error instanceof Error && isSilence(error.cause));
 
+/** Makes gRPC treat the address that it dials as a proxy. */
+function tunnelArgs({ address, proxy }: TemporalConnection): ConnectionOptions['channelArgs'] {
+  if (!proxy) return {};
+  const { basicAuth } = proxy;
+  return {
+    'grpc.http_connect_target': `dns:${address}`,
+    'grpc.default_authority': address,
+    ...(basicAuth && { 'grpc.http_connect_creds': `${basicAuth.username}:${basicAuth.password}` }),
+  };
+}
+
 export class Temporal {
   private link?: { client: Client; settings: TemporalConnection };
   /** As `performance.now()`. */
@@ -57,14 +73,18 @@ export class Temporal {
   private get client(): Client {
     if (this.link) return this.link.client;
     const settings = temporalConnection(this.address);
+    const { proxy, ...direct } = settings;
     const connection = Connection.lazy({
-      ...settings,
+      ...direct,
+      address: proxy?.targetHost ?? direct.address,
       // Callers retry. The SDK's own retries would hide a DNS or TLS error behind the deadline.
       interceptors: [],
       channelArgs: {
         // Otherwise a new connection would inherit the socket of the one that it replaces.
         'grpc.use_local_subchannel_pool': 1,
-        'grpc.enable_http_proxy': Number(!BUNDLED_OR_FORWARDED.test(this.address)),
+        // gRPC reads only the lower-case proxy variables, and by other rules than the worker's connection follows.
+        'grpc.enable_http_proxy': 0,
+        ...tunnelArgs(settings),
       },
     });
     this.link = { client: new Client({ connection, namespace: this.namespace }), settings };
