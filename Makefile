@@ -3,7 +3,7 @@ SHELL := bash
 TOOLS = tools=$$(scripts/toolchain.sh) && export PATH="$$tools:$$PWD/node_modules/.bin:$$PATH" &&
 JEST = node --experimental-vm-modules --disable-warning=ExperimentalWarning node_modules/jest/bin/jest.js
 
-IMAGE ?= gantry:0.2.0
+IMAGE ?= gantry:0.3.0
 IMAGE_FLAGS ?= --load
 
 .PHONY: build lint format generate image test test-unit test-scenarios test-long test-large test-ui test-package test-cluster histories chaos simulate bench demo

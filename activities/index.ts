@@ -115,8 +115,7 @@ export function createActivities(base: Context, temporal: Temporal, prometheus: 
       }
     });
 
-  const wasTerminated = async (runId: string): Promise<boolean> =>
-    (await temporal.statusOf(execution().workflowId, runId)) === 'TERMINATED';
+  const wasTerminated = (runId: string): Promise<boolean> => temporal.wasTerminated(execution().workflowId, runId);
 
   return {
     steer: (known) =>

@@ -2,6 +2,7 @@ import { createServer } from 'node:https';
 import { errorMessage } from '../domain/lib/text.js';
 import { listen, pause, repeat, runService } from '../runtime/process.js';
 import { createApp } from './app.js';
+import { provideForTemporal } from './bundled-temporal.js';
 import { tlsSource } from './tls.js';
 
 await runService('apiserver', async (service) => {
@@ -23,6 +24,9 @@ await runService('apiserver', async (service) => {
       await pause(2000, signal);
     });
   }
+  // Tried once before this turns Ready, since the workers then refresh their mounts. The loop reports a failure.
+  await provideForTemporal(service).catch(() => undefined);
+  void repeat("keep Temporal's certificate and volume claim", 10_000, () => provideForTemporal(service), service);
   await listen(server, 8443, log);
   // Open polls simply end with the process: agents ask another replica.
   await repeat('renew the certificate', tls.everyMs, loadCertificate, service);

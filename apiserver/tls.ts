@@ -1,28 +1,20 @@
 /** Where the serving certificate comes from: the operator's files, or a Secret that the replicas keep between them. */
-import type { V1ConfigMap, V1ObjectMeta, V1Secret } from '@kubernetes/client-node';
+import type { V1ConfigMap, V1Secret } from '@kubernetes/client-node';
 import { readFileSync } from 'node:fs';
 import { certificateToServe, needsSuccessor, unexpired, type Certificate } from '../domain/model/certificates.js';
 import { sameJson } from '../domain/lib/json.js';
-import { APP_LABEL, CA_MAP, COMPONENT_LABEL, TLS_SECRET } from '../domain/model/names.js';
+import { CA_MAP, TLS_SECRET } from '../domain/model/names.js';
 import { MINUTE } from '../domain/lib/time.js';
 import { retryOnConflict } from '../kube/client.js';
 import { paths } from '../kube/paths.js';
 import type { Service } from '../runtime/process.js';
+import { findOrCreate } from './find-or-create.js';
 
 const SECRET_KEY = 'certificates.json';
 
 export interface TlsSource {
   load(): Promise<{ cert: string; key: string }>;
   everyMs: number;
-}
-
-/** These are not the chart's objects, since some ways of applying a chart erase what others have written. */
-async function findOrCreate<T>({ kube: { client } }: Service, collection: string, metadata: V1ObjectMeta): Promise<T> {
-  const labels = { [APP_LABEL]: 'gantry', [COMPONENT_LABEL]: 'apiserver' };
-  return (
-    (await client.find<T>(`${collection}/${metadata.name}`)) ??
-    client.create<T>(collection, { metadata: { ...metadata, labels } })
-  );
 }
 
 async function selfIssued(service: Service): Promise<Certificate> {
@@ -36,17 +28,17 @@ async function selfIssued(service: Service): Promise<Certificate> {
   const secretPath = paths.secrets(namespace, TLS_SECRET);
   const bundlePath = paths.configMaps(namespace, CA_MAP);
   // The bundle is read first, so that its conditional write cannot put an older list over a newer one.
-  const published = await findOrCreate<V1ConfigMap>(service, paths.configMaps(namespace), { name: CA_MAP });
-  // The key goes with the bundle at an uninstall, whose Job has no right to Secrets.
+  const published = await findOrCreate<V1ConfigMap>(client, paths.configMaps(namespace), { metadata: { name: CA_MAP } });
+  // The key goes with the bundle at an uninstall, whose Job has no right to this Secret.
   const ownerReferences = [{ apiVersion: 'v1', kind: 'ConfigMap', name: CA_MAP, uid: String(published.metadata?.uid) }];
-  let secret = await findOrCreate<V1Secret>(service, paths.secrets(namespace), { name: TLS_SECRET, ownerReferences });
+  let secret = await findOrCreate<V1Secret>(client, paths.secrets(namespace), { metadata: { name: TLS_SECRET, ownerReferences } });
   if (!sameJson(secret.metadata?.ownerReferences, ownerReferences))
     secret = await client.patch(secretPath, { metadata: { ownerReferences } });
   const kept = JSON.parse(Buffer.from(secret.data?.[SECRET_KEY] ?? '', 'base64').toString() || '[]') as Certificate[];
 
   const certificates = unexpired(kept, Date.now());
   if (needsSuccessor(certificates, names, Date.now())) {
-    const { issueCertificate } = await import('./issue.js'); // Large, and seldom needed.
+    const { issueCertificate } = await import('./issue.js');
     certificates.push(await issueCertificate(names, lifetime));
     const metadata = { resourceVersion: secret.metadata?.resourceVersion };
     await client.patch(secretPath, { metadata, stringData: { [SECRET_KEY]: JSON.stringify(certificates) } });

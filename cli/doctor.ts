@@ -1,10 +1,10 @@
 /** Looks for what keeps a fleet from updating. A check that cannot be made says so, and the others still run. */
-import type { V1ConfigMap, V1PersistentVolumeClaim, V1Secret, V1SubjectAccessReview } from '@kubernetes/client-node';
+import type { V1ConfigMap, V1PersistentVolumeClaim, V1Pod, V1Secret, V1SubjectAccessReview } from '@kubernetes/client-node';
 import { X509Certificate } from 'node:crypto';
 import { snapshot } from '../runtime/context.js';
 import type { FleetPolicy } from '../domain/config/policies.js';
 import { impossiblePdbs } from '../domain/drain/forecast.js';
-import { CA_MAP, LABEL_COMMAND, OPT_IN_LABEL, OPT_IN_VALUE, PLANNER_LEASE } from '../domain/model/names.js';
+import { APP_LABEL, CA_MAP, COMPONENT_LABEL, LABEL_COMMAND, OPT_IN_LABEL, OPT_IN_VALUE, PLANNER_LEASE, TEMPORAL_CLAIM } from '../domain/model/names.js';
 import { remedyForFailedCheck } from '../domain/node/failed-checks.js';
 import { stallsOf } from '../domain/report/stalls.js';
 import { agentsRefused, PLANNER_UNKNOWN, plannerLease } from './health.js';
@@ -147,15 +147,29 @@ const rbac: Check = async ({ kube: { client, namespace }, config: { current } })
 };
 
 const temporal: Check = async (session) => {
-  const { client, namespace } = session.kube;
   const problem = await temporalProblem(session);
-  if (!problem) return ok('reachable, and the fleet workflow runs');
-  const claim = await client.find<V1PersistentVolumeClaim>(paths.claims(namespace, 'gantry-temporal'));
-  return claim?.status?.phase === 'Pending'
-    ? fail(
-        'its volume claim is Pending\nNext: set temporal.persistence.storageClass, or temporal.persistence.enabled=false',
-      )
-    : fail(`${problem}\nNext: kubectl -n ${namespace} get pods`);
+  return problem
+    ? fail(`${problem}\nNext: kubectl -n ${session.kube.namespace} get pods`)
+    : ok('reachable, and the fleet workflow runs');
+};
+
+const database: Check = async ({ kube: { client, namespace }, config }) => {
+  if (!config.current.temporal.enabled) return ok('Temporal is external');
+  const labelSelector = `${APP_LABEL}=gantry,${COMPONENT_LABEL}=temporal`;
+  const [pod] = (await client.list(paths.pods(namespace), ({ spec }: V1Pod) => spec, { labelSelector })).items;
+  if (!pod) return warn('could not be checked: Temporal has no pod');
+  const volume = pod.volumes?.find(({ name }) => name === 'data');
+  if (!volume) return ok('on your own PostgreSQL server');
+  if (volume.emptyDir)
+    return ok("has no volume, which is safe, but the workflows' history is lost whenever Temporal's pod moves");
+  const claim = await client.find<V1PersistentVolumeClaim>(paths.claims(namespace, TEMPORAL_CLAIM));
+  if (!claim)
+    return fail(`the apiserver has not made its volume claim\nNext: kubectl -n ${namespace} logs deploy/gantry-apiserver`);
+  return claim.status?.phase === 'Bound'
+    ? ok(`on a volume, through the claim ${TEMPORAL_CLAIM}`)
+    : fail(
+        `its volume claim is ${claim.status?.phase}\nNext: set temporal.persistence.storageClass, or temporal.persistence.enabled=false`,
+      );
 };
 
 const pods: Check = async (session) => {
@@ -241,6 +255,7 @@ const CHECKS = {
   releases,
   rbac,
   temporal,
+  database,
   certificate,
   budgets: pdbs, // The name is part of the JSON output.
   capacity,

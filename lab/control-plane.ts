@@ -78,6 +78,7 @@ export class ControlPlane {
       'tls-private-key-file': file('serving.key', certificate.key),
       'token-auth-file': file('tokens.csv', users.join('')),
       'authorization-mode': realNodes ? 'Node,RBAC' : 'RBAC',
+      'enable-admission-plugins': 'OwnerReferencesPermissionEnforcement',
       'service-account-issuer': 'https://kubernetes.default.svc',
       'service-account-key-file': signingKey,
       'service-account-signing-key-file': signingKey,

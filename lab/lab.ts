@@ -1,12 +1,13 @@
 /** A real control plane and a real Temporal, with simulated machines. docs/testing.md describes it. */
 import type { V1PodDisruptionBudget, V1Pod } from '@kubernetes/client-node';
 import { matches } from '../domain/lib/selector.js';
+import { TEMPORAL_TLS_SECRET } from '../domain/model/names.js';
 import { paths } from '../kube/paths.js';
 import { ControlPlane } from './control-plane.js';
 import { HookServer } from './hook-server.js';
 import { Installation, type Values } from './installation.js';
 import { Machine, type MachineSpec } from './machine.js';
-import { faultyApiProxy, kubeletEndpoint, serviceProxy, type ApiFaults, type Listener } from './network.js';
+import { faultyApiProxy, kubeletEndpoint, mutualTlsProxy, serviceProxy, type ApiFaults, type Listener } from './network.js';
 import { succeeded, Supervisor } from './processes.js';
 import { componentOf, type GantryProcess, type SiteWithPrograms } from './programs.js';
 import { DEFAULT_OPTIONS, type LabOptions } from './site.js';
@@ -23,6 +24,8 @@ export class Lab extends Testbed<Machine> implements SiteWithPrograms {
   apiFaults: ApiFaults = {};
   apiProxy?: Listener;
   agentProxy?: Listener;
+  /** The bundled Temporal's port for workers. */
+  private temporalProxy?: Listener;
   kubeletPort = 0;
   readonly hooks = new HookServer();
   private machinesMade = 0;
@@ -72,7 +75,7 @@ export class Lab extends Testbed<Machine> implements SiteWithPrograms {
   }
 
   serviceAddress(service: string): string {
-    if (service === 'temporal') return this.temporal.address;
+    if (service === 'temporal') return `127.0.0.1:${this.temporalProxy?.port}`;
     return `127.0.0.1:${this.options.serviceProxy ? this.agentProxy?.port : this.nextApiserverPort()}`;
   }
 
@@ -213,6 +216,7 @@ export class Lab extends Testbed<Machine> implements SiteWithPrograms {
     const { plane, temporal, signal } = this;
     await this.hooks.listen(signal);
     this.agentProxy = await serviceProxy(() => this.nextApiserverPort(), signal);
+    this.temporalProxy = await mutualTlsProxy(temporal.port, () => this.world.secrets.get(TEMPORAL_TLS_SECRET), signal);
     this.kubeletPort = (
       await kubeletEndpoint(plane.certificate, (port) => (port === 7233 ? temporal.port : temporal.uiPort), signal)
     ).port;

@@ -1,8 +1,10 @@
 /** The lab's stand-ins for a Service, for a faulty path to Kubernetes, and for a kubelet's port-forward. */
+import type { V1Secret } from '@kubernetes/client-node';
 import { once } from 'node:events';
 import https from 'node:https';
 import { connect, createServer, type AddressInfo, type Server, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { createServer as createTlsServer } from 'node:tls';
 import { WebSocketServer } from 'ws';
 import type { Certificate } from '../domain/model/certificates.js';
 
@@ -21,21 +23,31 @@ export async function serve(server: Server, signal: AbortSignal): Promise<Listen
   return { port: (server.address() as AddressInfo).port, cut };
 }
 
+function forward(client: Socket, port: number | undefined): void {
+  if (!port) return void client.destroy();
+  const backend = connect({ port, host: '127.0.0.1', noDelay: true });
+  for (const [from, to] of [
+    [client, backend],
+    [backend, client],
+  ] as const) {
+    from
+      .on('error', () => to.destroy())
+      .on('close', () => to.destroySoon())
+      .pipe(to);
+  }
+}
+
 /** Passes each connection on to the port that `nextPort` names for it. */
-export function serviceProxy(nextPort: () => number | undefined, signal: AbortSignal): Promise<Listener> {
-  const server = createServer({ noDelay: true }, (client) => {
-    const port = nextPort();
-    if (!port) return void client.destroy();
-    const backend = connect({ port, host: '127.0.0.1', noDelay: true });
-    for (const [from, to] of [
-      [client, backend],
-      [backend, client],
-    ] as const) {
-      from
-        .on('error', () => to.destroy())
-        .on('close', () => to.destroySoon())
-        .pipe(to);
-    }
+export const serviceProxy = (nextPort: () => number | undefined, signal: AbortSignal): Promise<Listener> =>
+  serve(createServer({ noDelay: true }, (client) => forward(client, nextPort())), signal);
+
+/** Puts a gRPC server that has no TLS behind mutual TLS, with the files of a Secret. */
+export function mutualTlsProxy(port: number, secret: () => V1Secret | undefined, signal: AbortSignal): Promise<Listener> {
+  const options = { ALPNProtocols: ['h2'], requestCert: true, noDelay: true };
+  const server = createTlsServer(options, (client) => forward(client, port));
+  server.prependListener('connection', () => {
+    const [ca, cert, key] = ['ca.crt', 'tls.crt', 'tls.key'].map((name) => secret()?.data?.[name]).map((pem) => pem && atob(pem));
+    server.setSecureContext({ ca, cert, key });
   });
   return serve(server, signal);
 }

@@ -4,9 +4,11 @@ import {
   Connection,
   isGrpcServiceError,
   WorkflowNotFoundError,
+  type RawWorkflowExecutionInfo,
   type ConnectionOptions,
 } from '@temporalio/client';
 import { isDeepStrictEqual } from 'node:util';
+import type { Logger } from 'pino';
 import {
   FLEET_WORKFLOW,
   NO_REASON,
@@ -21,6 +23,8 @@ import { markdownCode } from '../domain/lib/text.js';
 import { configuredAddress, temporalConnection, type TemporalConnection } from './temporal-connection.js';
 
 const CALL_TIMEOUT_MS = 5000;
+/** Temporal itself puts off a run by up to a second, when the one before it was short. */
+const MAX_START_DELAY_SECONDS = 5;
 const LIST_PAGE_SIZE = 250;
 const RETENTION_SECONDS = 30 * 24 * 3600;
 const GRPC = {
@@ -31,6 +35,7 @@ const GRPC = {
   permissionDenied: 7,
   unimplemented: 12,
 };
+const STATUSES = { running: 1, terminated: 5 };
 const INDEXED_TYPES = { KEYWORD: 2, BOOL: 5 };
 
 const failedWith = (error: unknown, ...codes: number[]): boolean =>
@@ -54,6 +59,19 @@ function tunnelArgs({ address, proxy }: TemporalConnection): ConnectionOptions['
     ...(basicAuth && { 'grpc.http_connect_creds': `${basicAuth.username}:${basicAuth.password}` }),
   };
 }
+
+function unlessNotFound(error: unknown): undefined {
+  if (!(error instanceof WorkflowNotFoundError)) throw error;
+}
+
+/** A workflow that Gantry's workers run: of the type that goes with its id, on their queue, and not put off until later. */
+const isOwn = ({ execution, type, taskQueue, startTime, executionTime }: RawWorkflowExecutionInfo): boolean =>
+  type?.name === (execution?.workflowId === FLEET_WORKFLOW_ID ? FLEET_WORKFLOW : NODE_WORKFLOW) &&
+  taskQueue === TASK_QUEUE &&
+  Number(executionTime?.seconds ?? 0) - Number(startTime?.seconds) <= MAX_START_DELAY_SECONDS;
+
+const hasStatus = (workflow: RawWorkflowExecutionInfo | undefined, status: keyof typeof STATUSES): boolean =>
+  Number(workflow?.status) === STATUSES[status];
 
 export class Temporal {
   private link?: { client: Client; settings: TemporalConnection };
@@ -110,23 +128,37 @@ export class Temporal {
     }
   }
 
-  async isRunning(workflowId: string): Promise<boolean> {
-    return (await this.statusOf(workflowId)) === 'RUNNING';
-  }
-
-  async statusOf(workflowId: string, runId?: string): Promise<string | undefined> {
+  /** Undecoded, since another's workflow may have a memo that Gantry cannot read. */
+  private async describe(workflowId: string, runId?: string): Promise<RawWorkflowExecutionInfo | undefined> {
+    const request = { namespace: this.namespace, execution: { workflowId, runId } };
     try {
-      const { namespace } = this;
-      const reply = await this.call((client) =>
-        client.workflowService.describeWorkflowExecution({ namespace, execution: { workflowId, runId } }),
-      );
-      return [undefined, 'RUNNING', 'COMPLETED', 'FAILED', 'CANCELLED', 'TERMINATED'][
-        reply.workflowExecutionInfo?.status ?? 0
-      ];
+      const reply = await this.call(({ workflowService }) => workflowService.describeWorkflowExecution(request));
+      return reply.workflowExecutionInfo ?? undefined;
     } catch (error) {
       if (failedWith(error, GRPC.notFound)) return undefined;
       throw error;
     }
+  }
+
+  /** Whether Gantry's own workflow runs under this id. */
+  async isRunning(workflowId: string): Promise<boolean> {
+    const workflow = await this.describe(workflowId);
+    return workflow !== undefined && hasStatus(workflow, 'running') && isOwn(workflow);
+  }
+
+  async wasTerminated(workflowId: string, runId: string): Promise<boolean> {
+    return hasStatus(await this.describe(workflowId, runId), 'terminated');
+  }
+
+  /** Frees an id that Gantry needs from any workflow that is not Gantry's. */
+  async reclaim(workflowId: string, log: Logger): Promise<void> {
+    const workflow = await this.describe(workflowId);
+    if (!workflow || !hasStatus(workflow, 'running') || isOwn(workflow)) return;
+    const [runId, type, taskQueue] = [String(workflow.execution?.runId), workflow.type?.name, workflow.taskQueue];
+    log.warn({ workflowId, runId, type, taskQueue }, "replacing a workflow that holds Gantry's id and is not Gantry's");
+    const reason = "This workflow id is Gantry's, so Gantry replaces the workflow with its own.";
+    // By its run, or another worker's replacement could be the one that ends.
+    await this.call((client) => client.workflow.getHandle(workflowId, runId).terminate(reason)).catch(unlessNotFound);
   }
 
   /** The identities of the workers that have lately asked for workflow tasks. */
@@ -212,14 +244,10 @@ export class Temporal {
   }
 
   async terminate(nodeName: string, reason: string): Promise<void> {
-    await this.call((client) => client.workflow.getHandle(nodeWorkflowId(nodeName)).terminate(reason)).catch(
-      (error: unknown) => {
-        if (!(error instanceof WorkflowNotFoundError)) throw error;
-      },
-    );
+    await this.call((client) => client.workflow.getHandle(nodeWorkflowId(nodeName)).terminate(reason)).catch(unlessNotFound);
   }
 
-  /** By node name. The index behind this trails the workflows by a moment. */
+  /** Gantry's own, by node name. The index behind this trails the workflows by a moment. */
   async openNodeWorkflows(): Promise<Map<string, OpenWorkflow>> {
     const open = new Map<string, OpenWorkflow>();
     const query = `WorkflowType = "${NODE_WORKFLOW}" AND ExecutionStatus = "Running"`;
@@ -229,6 +257,7 @@ export class Temporal {
       // Each page has its own deadline, or a large fleet could never be listed.
       const next = await this.call(() => listing.next(), client);
       if (next.done) return open;
+      if (!isOwn(next.value.raw)) continue;
       const { workflowId, typedSearchAttributes } = next.value;
       const [phase, reason, node = ''] = ['GantryPhase', 'GantryReason', 'GantryNode'].map((name) =>
         typedSearchAttributes.get({ name, type: 'KEYWORD' }),

@@ -21,6 +21,17 @@ test('with nothing in between, the steps take a node to its reboot', async () =>
   expect([fleet.everCordoned(), evictions(fleet), fleet.commands]).toEqual([['a'], 1, ['a activate', 'a reboot']]);
 });
 
+test('skipping ahead to the reboot still drains first, and then finds nothing activated', async () => {
+  const { fleet, worker } = await memoryFleet(['a']);
+  fleet.addPod('web', 'a');
+  const [attempt] = await grant(worker);
+  await run(cordonStep, worker, attempt);
+  await expect(reboot(worker, attempt)).rejects.toThrow(
+    'The node was not rebooted, because it is not Ready or its update is not activated.',
+  );
+  expect([evictions(fleet), fleet.commands]).toEqual([1, []]);
+});
+
 test("an abort between plan() and the grant's write keeps the node in service until a retry", async () => {
   const { fleet, worker, cli } = await memoryFleet(['a']);
   // Its entry for the history comes last, or that write alone would spoil the grant's.

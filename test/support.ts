@@ -25,6 +25,13 @@ export function barrier() {
   return state;
 }
 
+/** What a chart applies, without what controllers and Gantry keep changing. */
+export async function appliedObjects(lab) {
+  const kinds = 'priorityclass,deployment,daemonset,statefulset,service,networkpolicy,role,pvc,configmap';
+  const { items } = JSON.parse(await lab.kubectl('-n', 'gantry', 'get', kinds, '-o', 'json'));
+  return items.map(({ metadata: { name, uid }, spec, rules, data }) => ({ name, uid, spec, rules, data: name === 'gantry-state' ? Object.keys(data) : data }));
+}
+
 export class Scene {
   lab;
   patienceMs = 90_000;

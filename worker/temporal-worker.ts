@@ -64,7 +64,10 @@ export class TemporalWorker {
       this.temporal.reloadCredentials();
       const running = await this.temporal.isRunning(FLEET_WORKFLOW_ID);
       if (!running || !this.reachable) await this.temporal.register();
-      if (!running) await this.temporal.startFleet();
+      if (!running) {
+        await this.temporal.reclaim(FLEET_WORKFLOW_ID, this.service.log);
+        await this.temporal.startFleet();
+      }
       if (!this.reachable) await this.checkPoller();
       if (!running || !this.reachable)
         this.service.log.info(

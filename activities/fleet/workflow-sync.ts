@@ -2,6 +2,7 @@
 import { nextCleanUp } from '../../domain/model/hook-progress.js';
 import { shownOf } from '../../domain/report/shadow-status.js';
 import { WAKE_SIGNAL } from '../../domain/model/messages.js';
+import { nodeWorkflowId } from '../../domain/model/names.js';
 import type { NodePlan, Plan } from '../../domain/plan/index.js';
 import { dueCommand } from '../../domain/model/shadow.js';
 import { isActive, runsByItself, UP_TO_DATE, type NodeStatus } from '../../domain/model/reasons.js';
@@ -58,6 +59,11 @@ export class WorkflowSync {
     else await this.temporal.signal(name, WAKE_SIGNAL, shown);
   }
 
+  /** A signal-with-start goes to whichever workflow holds the id, so that may be why a node has none of Gantry's. */
+  private async reclaim(nodeName: string): Promise<void> {
+    if (!this.open.has(nodeName)) await this.temporal.reclaim(nodeWorkflowId(nodeName), this.context.log);
+  }
+
   private isReworded({ node, status }: NodePlan, now: number): boolean {
     const told = this.told.get(node.name);
     if (!status.reason || !this.open.has(node.name) || told?.status.message === status.message) return false;
@@ -94,6 +100,7 @@ export class WorkflowSync {
     } as const;
     for (const { node, version } of asleep) {
       this.wokenAt.set(node, now);
+      await this.reclaim(node);
       await this.temporal.wakeOrStart(node, { ...status, targetVersion: version });
     }
     return due.map(({ node }) => node);
@@ -117,7 +124,7 @@ export class WorkflowSync {
     // Those in an attempt first: they hold a slot.
     stale.sort((a, b) => Number(isActive(b.status.phase)) - Number(isActive(a.status.phase)));
     await Promise.all([
-      ...stale.slice(0, MAX_REPAIRS_PER_AUDIT).map((one) => this.wake(one)),
+      ...stale.slice(0, MAX_REPAIRS_PER_AUDIT).map((one) => this.reclaim(one.node.name).then(() => this.wake(one))),
       ...orphans.slice(0, MAX_REPAIRS_PER_AUDIT).map((name) => this.temporal.signal(name, WAKE_SIGNAL, UP_TO_DATE)),
     ]);
   }

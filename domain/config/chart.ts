@@ -57,7 +57,6 @@ export const chartShape = {
     'auto',
     'Whether to render the Job that gives nodes back before an uninstall. auto: only when Helm itself talks to the cluster.',
   ),
-  ipv6: setting(strictFlag, false, "Have the bundled Temporal listen on IPv6. Gantry's own servers need no setting."),
   agent: section({
     hostNetwork: setting(strictFlag, false, 'Run the agent on the host network, so that it needs no pod IP.'),
     seLinuxType: setting(is.text, 'super_t', "The SELinux type that may use the host's API socket."),
@@ -96,7 +95,7 @@ export const chartShape = {
     caSecret: setting(
       is.objectName,
       '',
-      "A Secret whose ca.crt verifies the server. Without one, tlsSecret's ca.crt or the public roots do.",
+      "A Secret whose ca.crt verifies the server. Without one, tlsSecret's ca.crt and the public roots do.",
     ),
     tlsSecret: setting(is.objectName, '', 'A Secret with tls.crt, tls.key and optionally ca.crt, for mTLS.'),
     apiKeySecret: setting(is.objectName, '', 'A Secret whose key apiKey holds a Temporal Cloud API key.'),
@@ -104,13 +103,13 @@ export const chartShape = {
       server: setting(is.text, 'temporalio/server:1.31.2', 'The Temporal server.'),
       adminTools: setting(is.text, 'temporalio/admin-tools:1.31.2', 'The schema tool and the temporal CLI.'),
       ui: setting(is.text, 'temporalio/ui:2.52.0', 'The web UI.'),
-      postgres: setting(is.text, 'postgres:16.10-bookworm', 'The bundled database.'),
+      postgres: setting(is.text, 'postgres:16.16-bookworm', 'The bundled database.'),
     }),
     persistence: section({
       enabled: setting(
-        strictFlag,
-        true,
-        'Keep the bundled database on a volume. With false, history is lost when its pod moves.',
+        is.flagOrAuto,
+        'auto',
+        'Keep the bundled database on a volume. Without one, history is lost when its pod moves. auto: unless Helm sees that there is no claim yet and no storage class for one.',
       ),
       storageClass: setting(is.objectName, '', "Empty means the cluster's default class."),
       size: setting(is.text, '8Gi', "The volume's size."),
@@ -136,7 +135,7 @@ export const chartShape = {
     }),
   }),
   networkPolicy: section({
-    enabled: setting(strictFlag, true, "Let only Gantry's worker reach the bundled Temporal."),
+    enabled: setting(strictFlag, true, "Also let only Gantry's worker and the web UI connect to the bundled Temporal, which always demands a certificate."),
   }),
   notifications: section({
     secretName: setting(is.objectName, '', 'A Secret whose key url holds a webhook URL.'),
@@ -164,6 +163,7 @@ export const chartShape = {
   image_pull_secrets: z.union([z.string(), list]).optional().describe('Brupop. Added to imagePullSecrets.'),
   nameOverride: is.text.optional().describe('Brupop. No effect: names are fixed.'),
   fullnameOverride: is.text.optional().describe('Brupop. No effect.'),
+  ipv6: strictFlag.optional().describe('No effect: every server listens on both IPv4 and IPv6.'),
   enabled: strictFlag.optional().describe("For a parent chart's condition."),
   global: map.optional().describe('Set by a parent chart. No effect.'),
 };

@@ -60,6 +60,12 @@ export const flag = valueType(
   (value) => value.toLowerCase() === 'true',
 );
 
+export const flagOrAuto = valueType(
+  'auto, true or false',
+  { type: ['boolean', 'string'], pattern: anyCase('^(auto|true|false)$') },
+  (value) => value.toLowerCase(),
+);
+
 /** A flag that the chart's templates test, where the text "false" would count as true. */
 export const strictFlag = z.boolean('allowed: true or false').meta({ $comment: 'true or false' });
 

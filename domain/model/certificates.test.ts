@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { aPod, aSnapshot, NOW } from '../../lab/fixtures.js';
-import { agentsAwaitingCa } from './certificates.js';
+import { podsAwaitingCertificates } from './certificates.js';
 
 const own = (component, fields) =>
   aPod(component, {
@@ -22,5 +22,15 @@ test.each([
     own('apiserver', { readyChangedAt: NOW, ...apiserver }),
   ];
   const cluster = aSnapshot({ nodes: [{ name: 'a', host }], pods });
-  expect(agentsAwaitingCa(cluster, 'gantry').map(({ name }) => name)).toEqual(refreshed);
+  expect(podsAwaitingCertificates(cluster, 'gantry', true).map(({ name }) => name)).toEqual(refreshed);
+});
+
+test.each([
+  ['is not Ready', { ready: false }, ['worker']],
+  ['is Ready', {}, []],
+  ['started after the apiserver', { ready: false, createdAt: NOW + 1000 }, []],
+])('the certificate of a worker that %s', (_name, worker, refreshed) => {
+  const pods = [own('worker', { nodeName: 'a', ...worker }), own('apiserver', { readyChangedAt: NOW })];
+  const cluster = aSnapshot({ nodes: [{ name: 'a' }], pods });
+  expect(podsAwaitingCertificates(cluster, 'gantry', false).map(({ name }) => name)).toEqual(refreshed);
 });

@@ -5,9 +5,13 @@
 import { gantryComponent, isLive, type PodView } from './cluster.js';
 import { podsOf, type Cluster } from './snapshot.js';
 
-export interface Certificate {
+/** Both in PEM. */
+export interface KeyPair {
   cert: string;
   key: string;
+}
+
+export interface Certificate extends KeyPair {
   names: string[];
   issuedAt: number;
   expiresAt: number;
@@ -30,12 +34,20 @@ export function certificateToServe(certificates: Certificate[], now: number): Ce
   return certificates.findLast((certificate) => now >= certificate.issuedAt + leadMs(certificate)) ?? certificates[0];
 }
 
-/** Agents that have never reported, and are older than the apiserver, which turns Ready once it has published its CA. */
-export function agentsAwaitingCa(cluster: Cluster, namespace: string): PodView[] {
-  const silent = podsOf(cluster, `${namespace}/DaemonSet/gantry-agent`).filter(
-    (pod) => isLive(pod) && pod.nodeName && !cluster.shadows.get(pod.nodeName)?.status.host,
-  );
-  if (silent.length === 0) return [];
-  const apiservers = cluster.pods.all().filter((pod) => pod.ready && gantryComponent(pod, namespace) === 'apiserver');
-  return silent.filter(({ createdAt }) => apiservers.some(({ readyChangedAt }) => createdAt <= readyChangedAt));
+/**
+ * Agents that have never reported and workers that are not Ready, if they are older than an apiserver, which turns
+ * Ready once it has issued the certificates.
+ */
+export function podsAwaitingCertificates(cluster: Cluster, namespace: string, reachesTemporal: boolean): PodView[] {
+  const ownPods = (component: string): PodView[] =>
+    cluster.pods.all().filter((pod) => gantryComponent(pod, namespace) === component);
+  const waiting = [
+    ...podsOf(cluster, `${namespace}/DaemonSet/gantry-agent`).filter(
+      ({ nodeName = '' }) => !cluster.shadows.get(nodeName)?.status.host,
+    ),
+    ...(reachesTemporal ? [] : ownPods('worker').filter(({ ready }) => !ready)),
+  ].filter((pod) => isLive(pod) && pod.nodeName);
+  if (waiting.length === 0) return [];
+  const apiservers = ownPods('apiserver').filter(({ ready }) => ready);
+  return waiting.filter(({ createdAt }) => apiservers.some(({ readyChangedAt }) => createdAt <= readyChangedAt));
 }

@@ -40,6 +40,8 @@ export const HISTORY_MAP = 'gantry-history';
 export const PLANNER_LEASE = 'gantry-planner';
 export const CA_MAP = 'gantry-ca';
 export const TLS_SECRET = 'gantry-apiserver-tls';
+export const TEMPORAL_TLS_SECRET = 'gantry-temporal-tls';
+export const TEMPORAL_CLAIM = 'gantry-temporal';
 export const AGENT_ACCOUNT = 'gantry-agent';
 export const AGENT_AUDIENCE = 'gantry-apiserver';
 

@@ -2,6 +2,11 @@
 {{- .Values.namespace | default .Release.Namespace -}}
 {{- end -}}
 
+{{/* Named after the oldest chart that can take over from this one. priority-class.yaml refuses the names before it. */}}
+{{- define "gantry.priorityClass" -}}
+gantry-0.3
+{{- end -}}
+
 {{/* These helpers take (list $ component), or (list $ name component). */}}
 {{- define "gantry.selector" -}}
 app.kubernetes.io/name: gantry
@@ -118,9 +123,12 @@ back to a node that only they could uncordon, and prefer the nodes that are not 
 */}}
 {{- define "gantry.pod" -}}
 {{- $placement := index . 1 -}}
-{{- $class := $placement.priorityClassName | default "gantry" -}}
-{{- /* Brupop's default class goes away with Brupop. */ -}}
-priorityClassName: {{ eq $class "brupop-controller-high-priority" | ternary "gantry" $class }}
+{{- $class := $placement.priorityClassName | default "" -}}
+{{- /* These go away with Brupop, or with an older chart. The chart's own does not exist yet before an upgrade. */ -}}
+{{- if has $class (list "" "gantry" "brupop-controller-high-priority") -}}
+{{- $class = eq (last .) "upgrade" | ternary "" (include "gantry.priorityClass" .) -}}
+{{- end -}}
+priorityClassName: {{ quote $class }}
 # A service link lets the worker reach Temporal while cluster DNS is down. Temporal's own programs would misread them.
 enableServiceLinks: {{ eq (last .) "worker" }}
 {{ include "gantry.pullSecrets" (first .) }}
@@ -179,8 +187,4 @@ spec:
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ index . 1 }}, name: {{ index . 2 }} }
 subjects:
   - { kind: ServiceAccount, name: {{ last . }}, namespace: {{ include "gantry.namespace" (first .) | quote }} }
-{{- end -}}
-
-{{- define "gantry.temporalAddress" -}}
-{{- .Values.temporal.enabled | ternary (printf "gantry-temporal.%s.svc:7233" (include "gantry.namespace" .)) .Values.temporal.address -}}
 {{- end -}}

@@ -26,6 +26,13 @@ spec:
             - { name: GANTRY_TLS_CERT_FILE, value: /etc/gantry/tls/tls.crt }
             - { name: GANTRY_TLS_KEY_FILE, value: /etc/gantry/tls/tls.key }
             {{- end }}
+            {{- if .Values.temporal.enabled }}
+            - { name: GANTRY_TEMPORAL_SERVER_NAME, value: {{ include "gantry.temporalHost" . | quote }} }
+            {{- end }}
+            {{- $database := include "gantry.database" . | fromJson }}
+            {{- if and $database.hasVolume (not $database.inChart) }}
+            - { name: GANTRY_TEMPORAL_CLAIM, value: {{ toJson $database.spec | quote }} }
+            {{- end }}
             {{- include "gantry.extraEnv" . | nindent 12 }}
           ports:
             - { name: https, containerPort: {{ .Values.apiserver_internal_port }} }

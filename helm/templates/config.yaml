@@ -20,11 +20,3 @@ data:
   config.yaml: |
     {{- $policy := pick .Values "clusterName" "updates" "schedule" "rollout" "drain" "reboot" "verify" "hooks" "pools" "tls" "logging" "max_concurrent_updates" "exclude_from_lb_wait_time_in_sec" "scheduler_cron_expression" "update_window_start" "update_window_stop" }}
     {{- set $policy "temporal" (pick .Values.temporal "enabled" "address" "namespace") | toYaml | nindent 4 }}
----
-apiVersion: scheduling.k8s.io/v1
-kind: PriorityClass
-metadata:
-  name: gantry
-value: 1000000
-preemptionPolicy: Never
-description: Gantry's worker, apiserver and Temporal.

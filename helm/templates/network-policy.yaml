@@ -1,5 +1,5 @@
 {{- if and .Values.temporal.enabled .Values.networkPolicy.enabled }}
-# Temporal has no authentication. People reach it through port-forward or exec, which RBAC governs.
+# A second guard besides mutual TLS. People reach Temporal through port-forward or exec, which RBAC governs.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -10,7 +10,7 @@ spec:
       {{- include "gantry.selector" (list . "temporal") | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{ port: 7233 }]
+    - ports: [{ port: 7236 }]
       from:
         {{- range list "worker" "ui" }}
         - podSelector: { matchLabels: {{ include "gantry.selector" (list .) | fromYaml | toJson }} }

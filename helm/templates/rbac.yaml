@@ -38,13 +38,16 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [gantry-history{{ range until 128 }}, gantry-history-{{ . }}{{ end }}]
-    verbs: [get, patch]
+    verbs: [get, patch, delete]
   - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gantry-planner], verbs: [patch] }
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create] }
-  # For the command line in this pod: to have the CA removed at an uninstall, and to say why agents are missing.
-  - { apiGroups: [""], resources: [configmaps], resourceNames: [gantry-ca], verbs: [patch] }
+  # For an uninstall, which makes the chart the owner of these. Some clusters allow that only to whoever may delete them.
+  - { apiGroups: [""], resources: [configmaps], resourceNames: [gantry-state, gantry-ca], verbs: [patch, delete] }
+  - { apiGroups: [""], resources: [secrets], resourceNames: [gantry-temporal-tls], verbs: [patch, delete] }
+  - { apiGroups: [""], resources: [persistentvolumeclaims], resourceNames: [gantry-temporal], verbs: [get, patch, delete] }
+  # For the command line in this pod, to say why agents are missing.
   - { apiGroups: [""], resources: [events], verbs: [list] }
-  # To annotate an agent's pod, which makes its kubelet refresh the mounted CA.
+  # To annotate a pod of Gantry's, which makes its kubelet refresh the mounted certificates.
   - { apiGroups: [""], resources: [pods/status], verbs: [patch] }
   # To make gantry-state and the history. RBAC cannot limit a create by name.
   - { apiGroups: [""], resources: [configmaps], verbs: [create] }
@@ -68,8 +71,14 @@ rules:
   - { apiGroups: [""], resources: [pods], verbs: [list, watch] }
   {{- if not .Values.tls.secretName }}
   - { apiGroups: [""], resources: [secrets, configmaps], verbs: [create] }
-  - { apiGroups: [""], resources: [secrets], resourceNames: [gantry-apiserver-tls], verbs: [get, patch] }
+  - { apiGroups: [""], resources: [secrets], resourceNames: [gantry-apiserver-tls], verbs: [get, patch, delete] }
   - { apiGroups: [""], resources: [configmaps], resourceNames: [gantry-ca], verbs: [get, patch] }
+  {{- end }}
+  {{- if .Values.temporal.enabled }}
+  # The bundled Temporal's certificate and volume claim.
+  - { apiGroups: [""], resources: [secrets, persistentvolumeclaims], verbs: [create] }
+  - { apiGroups: [""], resources: [secrets], resourceNames: [gantry-temporal-tls], verbs: [get, patch] }
+  - { apiGroups: [""], resources: [persistentvolumeclaims], resourceNames: [gantry-temporal], verbs: [get, patch, delete] }
   {{- end }}
 {{- range list "worker" "apiserver" }}
 {{- $name := print "gantry-" . }}

@@ -4,7 +4,8 @@
 {{- $bundled := not $external.host }}
 {{- $db := $bundled | ternary (dict "host" "127.0.0.1" "port" 5432 "user" "temporal" "database" "temporal" "visibilityDatabase" "temporal_visibility" "createDatabases" true) $external }}
 {{- $caFile := $db.caSecret | empty | ternary "" "/etc/temporal-db/ca.crt" }}
-{{- $hasVolume := and $bundled $temporal.persistence.enabled }}
+{{- $hasVolume := (include "gantry.database" . | fromJson).hasVolume }}
+{{- $serverConfig := .Files.Get "temporal-server.yaml" }}
 apiVersion: apps/v1
 # A Deployment starts a replacement while the evicted pod still runs, and on one node both could open the volume.
 # Without a volume it is the better kind, since it also replaces a pod whose node is lost.
@@ -25,7 +26,7 @@ spec:
       {{- include "gantry.selector" (list . "temporal") | nindent 6 }}
   template:
     metadata:
-      {{- include "gantry.podMetadata" (list . (dict "kubectl.kubernetes.io/default-container" "temporal") "temporal") | nindent 6 }}
+      {{- include "gantry.podMetadata" (list . (dict "kubectl.kubernetes.io/default-container" "temporal" "checksum/config" (sha256sum $serverConfig)) "temporal") | nindent 6 }}
     spec:
       automountServiceAccountToken: false
       {{- include "gantry.temporalPod" (list . "temporal") | nindent 6 }}
@@ -97,7 +98,8 @@ spec:
         - name: temporal
           image: {{ quote $temporal.images.server }}
           env:
-            - { name: DB, value: postgres12 }
+            - { name: TEMPORAL_SERVER_CONFIG_FILE_PATH, value: /etc/temporal/bundled/server.yaml }
+            - { name: TEMPORAL_SERVICES, value: "frontend,internal-frontend,history,matching,worker" }
             - { name: POSTGRES_SEEDS, value: {{ quote $db.host }} }
             - { name: DB_PORT, value: {{ quote $db.port }} }
             - { name: POSTGRES_USER, value: {{ quote $db.user }} }
@@ -111,27 +113,24 @@ spec:
             - { name: SQL_CA, value: {{ quote $caFile }} }
             - { name: SQL_HOST_VERIFICATION, value: {{ not (empty $caFile) | quote }} }
             {{- end }}
-            - { name: BIND_ON_IP, value: {{ .Values.ipv6 | ternary "::0" "0.0.0.0" | quote }} }
-            # All roles are in this pod. With the pod's own address, a successor would look for its predecessor for 40 s.
-            - { name: TEMPORAL_BROADCAST_ADDRESS, value: 127.0.0.1 }
-            - { name: DYNAMIC_CONFIG_FILE_PATH, value: /etc/temporal/dynamic/config.yaml }
-            - { name: FRONTEND_HTTP_PORT, value: "0" }
             - { name: TEMPORAL_VERSION_CHECK_DISABLED, value: "1" }
           ports:
-            - { name: grpc, containerPort: 7233 }
-          readinessProbe: { tcpSocket: { port: grpc }, periodSeconds: 5 }
-          livenessProbe: { tcpSocket: { port: grpc }, initialDelaySeconds: 150 }
+            - { name: tls, containerPort: 7236 }
+          readinessProbe: { tcpSocket: { port: tls }, periodSeconds: 5 }
+          livenessProbe: { tcpSocket: { port: tls }, initialDelaySeconds: 150 }
           {{- include "gantry.resources" .Values.resources.temporal | nindent 10 }}
           securityContext:
             {{- include "gantry.confined" 1000 | nindent 12 }}
           volumeMounts:
-            - { name: dynamic, mountPath: /etc/temporal/dynamic, readOnly: true }
+            - { name: config, mountPath: /etc/temporal/bundled, readOnly: true }
+            - { name: tls, mountPath: /etc/temporal/tls, readOnly: true }
             - { name: tmp, mountPath: /tmp }
             {{- if $caFile }}
             - { name: database-ca, mountPath: /etc/temporal-db, readOnly: true }
             {{- end }}
       volumes:
-        - { name: dynamic, configMap: { name: gantry-temporal } }
+        - { name: config, configMap: { name: gantry-temporal } }
+        - { name: tls, secret: { {{ include "gantry.temporalTls" . }} } }
         - { name: tmp, emptyDir: {} }
         {{- with $db.caSecret }}
         - { name: database-ca, secret: { secretName: {{ quote . }} } }
@@ -144,25 +143,6 @@ spec:
         - { name: data, emptyDir: {} }
         {{- end }}
         {{- end }}
-{{- if $hasVolume }}
----
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata:
-  {{- include "gantry.metadata" (list . "gantry-temporal" "temporal") | nindent 2 }}
-spec:
-  accessModes: [ReadWriteOnce]
-  {{- /* A replaced claim must repeat what Kubernetes has filled in, or --force-replace fails on it. */}}
-  {{- $bound := lookup "v1" "PersistentVolumeClaim" (include "gantry.namespace" .) "gantry-temporal" | dig "spec" dict }}
-  {{- with $temporal.persistence.storageClass | default $bound.storageClassName }}
-  storageClassName: {{ quote . }}
-  {{- end }}
-  {{- with $bound.volumeName }}
-  volumeName: {{ quote . }}
-  {{- end }}
-  resources:
-    requests: { storage: {{ quote $temporal.persistence.size }} }
-{{- end }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -170,7 +150,12 @@ metadata:
   {{- include "gantry.metadata" (list . "gantry-temporal" "temporal") | nindent 2 }}
 data:
   config.yaml: |
-    {{- .Files.Get "temporal-dynamic-config.yaml" | nindent 4 }}
+    {{- .Files.Get "temporal-dynamic-config.yaml" | trim | nindent 4 }}
+    # Without this, the membership port 6936 would be open to anyone.
+    system.enableRingpopTLS:
+      - value: true
+  server.yaml: |
+    {{- $serverConfig | trim | nindent 4 }}
 ---
 apiVersion: v1
 kind: Service
@@ -180,5 +165,16 @@ spec:
   selector:
     {{- include "gantry.selector" (list . "temporal") | nindent 4 }}
   ports:
-    - { name: grpc, port: 7233, targetPort: grpc }
+    - { name: tls, port: 7236, targetPort: tls }
+    # For kubectl port-forward. The server listens for it on loopback, so a pod that dials it is refused.
+    - { name: grpc, port: 7233, targetPort: 7233 }
+{{- end }}
+{{- $database := include "gantry.database" . | fromJson }}
+{{- if $database.inChart }}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  {{- include "gantry.metadata" (list . "gantry-temporal" "temporal") | nindent 2 }}
+spec: {{ toJson $database.spec }}
 {{- end }}

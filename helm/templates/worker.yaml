@@ -28,6 +28,11 @@ spec:
             - { name: MY_POD_NAME, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
             - { name: TEMPORAL_ADDRESS, value: {{ include "gantry.temporalAddress" . | quote }} }
             - { name: TEMPORAL_NAMESPACE, value: {{ quote $temporal.namespace }} }
+            {{- if $temporal.enabled }}
+            - { name: GANTRY_TEMPORAL_TLS_DIR, value: /etc/gantry/bundled-tls }
+            - { name: GANTRY_TEMPORAL_CA_FILE, value: /etc/gantry/bundled-tls/ca.crt }
+            - { name: GANTRY_TEMPORAL_SERVER_NAME, value: {{ include "gantry.temporalHost" . | quote }} }
+            {{- end }}
             {{- if $temporal.tls }}
             - { name: TEMPORAL_TLS, value: "true" }
             {{- end }}
@@ -57,6 +62,9 @@ spec:
             {{- include "gantry.confined" 1000 | nindent 12 }}
           volumeMounts:
             - { name: config, mountPath: /etc/gantry/config, readOnly: true }
+            {{- if $temporal.enabled }}
+            - { name: bundled-tls, mountPath: /etc/gantry/bundled-tls, readOnly: true }
+            {{- end }}
             {{- if $callSecrets }}
             - { name: secrets, mountPath: /etc/gantry/secrets, readOnly: true }
             {{- end }}
@@ -68,6 +76,9 @@ spec:
       volumes:
         - { name: config, configMap: { name: gantry-config } }
         {{- /* Optional, since a worker that cannot start can neither give nodes back nor say what is missing. */}}
+        {{- if $temporal.enabled }}
+        - { name: bundled-tls, secret: { optional: true, {{ include "gantry.temporalTls" . }} } }
+        {{- end }}
         {{- with $callSecrets }}
         - name: secrets
           projected:

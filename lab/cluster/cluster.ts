@@ -104,7 +104,7 @@ export class RealCluster extends Testbed<RealNode> {
     const file = this.supervisor.path('values.json');
     writeFileSync(file, JSON.stringify(values));
     const line = readmeCommand(edition, 'helm install').replace('helm install', 'helm upgrade');
-    await this.shell(`${line} --reset-then-reuse-values --values ${file} ${flags}`, edition);
+    await this.shell(`${line} --history-max=0 --reset-then-reuse-values --values ${file} ${flags}`, edition);
     await this.noteAllowances();
     // A kubelet refreshes a mounted ConfigMap within 90 s, or at once when its pod changes.
     const metadata = { annotations: { 'lab/config-changed': new Date().toISOString() } };

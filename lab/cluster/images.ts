@@ -34,13 +34,20 @@ function buildArchive(image: string, archive: string, ...args: string[]): void {
   buildah('push', image, `docker-archive:${archive}:${image}`);
 }
 
-/** A directory with one archive for each stand-in, named as the chart and the Dockerfile name them. */
-export async function standIns(nodeRoot: string): Promise<string> {
-  type Named = Record<'server' | 'adminTools' | 'ui' | 'postgres', string>;
-  const bundled = (YAML.parse(read(ROOT, 'helm/values.yaml')) as { temporal: { images: Named } }).temporal.images;
-  const official = { ...bundled, node: String(/^FROM (node:\S+)/m.exec(read(ROOT, 'Dockerfile'))?.[1]) };
+type BundledImages = Record<'server' | 'adminTools' | 'ui' | 'postgres', string>;
+
+const bundledImages = (checkout: string): BundledImages =>
+  (YAML.parse(read(checkout, 'helm/values.yaml')) as { temporal: { images: BundledImages } }).temporal.images;
+
+/** A directory with one archive for each stand-in, under each name that this chart, the released one or the Dockerfile gives it. */
+export async function standIns(nodeRoot: string, releasedCheckout: string): Promise<string> {
+  const bundled = bundledImages(ROOT);
+  const official = [
+    ...Object.entries({ ...bundled, node: String(/^FROM (node:\S+)/m.exec(read(ROOT, 'Dockerfile'))?.[1]) }),
+    ...Object.entries(bundledImages(releasedCheckout)).filter(([, image]) => !Object.values(bundled).includes(image)),
+  ];
   const images = [
-    ...Object.entries(official).map(([target, image]) => [target, onDockerHub(image)] as const),
+    ...official.map(([target, image]) => [target, onDockerHub(image)] as const),
     ...Object.entries(SUPPORT_IMAGES),
   ];
   const parts = {
@@ -60,7 +67,7 @@ export async function standIns(nodeRoot: string): Promise<string> {
     for (const [name, source] of Object.entries(parts)) run('cp', ['-al', source, join(context, name)]);
     run('rm', ['-rf', ...globSync(join(context, '{node,postgres}/{include,conda-meta,share/{doc,man},lib/*.a}'))]);
     for (const [target, image] of images)
-      buildArchive(image, join(directory, `${target}.tar`), '--layers', '--target', target, context);
+      buildArchive(image, join(directory, `${target}-${tagOf(image)}.tar`), '--layers', '--target', target, context);
   });
 }
 
@@ -86,7 +93,7 @@ export function buildGantry(checkout: string, registry: string, standInArchives:
   const { version } = JSON.parse(read(checkout, 'package.json')) as { version: string };
   const archive = join(RUN, `${registry}.tar`);
   const arch = process.arch === 'x64' ? 'amd64' : process.arch;
-  buildah('pull', `docker-archive:${join(standInArchives, 'node.tar')}`);
+  buildah('pull', `docker-archive:${globSync(join(standInArchives, 'node-*.tar')).join()}`);
   buildArchive(
     `${registry}/gantry:${version}`,
     archive,

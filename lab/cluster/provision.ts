@@ -9,13 +9,12 @@ import { IMAGE_STORE, NODE_ROOT, RELEASED_TREE, RUN } from './places.js';
 import { nodeRoot } from './programs.js';
 
 const root = await nodeRoot();
-const archives = await standIns(root);
-
 const released = await cached('released-source', [RELEASED_COMMIT], (directory) => {
   const archive = join(RUN, 'released.tar');
   run('git', ['-c', 'safe.directory=*', '-C', ROOT, 'archive', '--output', archive, RELEASED_COMMIT]);
   run('tar', ['-xf', archive, '-C', directory]);
 });
+const archives = await standIns(root, released);
 const lasting = await cached('released-image', [root, archives, released], (store) =>
   importImages(root, store, [...globSync(join(archives, '*.tar')), buildGantry(released, REGISTRY.released, archives)]),
 );

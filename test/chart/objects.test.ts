@@ -123,8 +123,28 @@ test('the database can have a storage class, no volume, or be external', () => {
     POSTGRES_SEEDS: 'db',
     POSTGRES_PWD: password,
     SQL_HOST_VERIFICATION: 'true',
-    BIND_ON_IP: '::0',
   });
+});
+
+test.each([
+  ['auto', true],
+  ['Auto', true],
+  ['true', true],
+  ['false', false],
+])('without a cluster to ask, persistence %j means a claim: %s', (enabled, expected) => {
+  const { find, env } = render({ temporal: { persistence: { enabled } } });
+  expect(find('PersistentVolumeClaim', 'gantry-temporal') !== undefined).toBe(expected);
+  expect(env('apiserver')).not.toHaveProperty('GANTRY_TEMPORAL_CLAIM');
+});
+
+test("Temporal's certificate is issued beside the operator's own, and no pod gets the CA's key", () => {
+  const { env, pods } = render({ tls: { secretName: 'own' } });
+  expect(env('apiserver').GANTRY_TEMPORAL_SERVER_NAME).toBe('gantry-temporal.gantry.svc');
+  const mounted = pods
+    .flatMap(({ volumes }) => volumes)
+    .filter(({ secret }) => secret?.secretName === 'gantry-temporal-tls')
+    .map(({ secret }) => secret.items.map(({ key }) => key));
+  expect(mounted).toEqual(Array(3).fill(['ca.crt', 'tls.crt', 'tls.key']));
 });
 
 test('two database pods never share the volume', () => {

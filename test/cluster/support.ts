@@ -18,8 +18,6 @@ class ClusterScene extends Scene {
   /** Installs that edition by its README, shortens the waits, and returns once the agents have reported. */
   async install(edition) {
     await this.lab.install(edition);
-    // The released agents would wait 90 s for their CA, unless it is there when the upgrade refreshes their mounts.
-    await this.until('the CA', () => this.lab.world.configMaps.get('gantry-ca')?.data);
     await this.lab.upgrade(BRISK, edition);
     await this.upToDate();
   }

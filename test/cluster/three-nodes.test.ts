@@ -2,11 +2,12 @@
 import { expect, test } from '@jest/globals';
 import { readFileSync } from 'node:fs';
 import { app, hookJob } from '../../lab/cluster/manifests.js';
-import { ROOT } from '../../lab/tools.js';
+import { ROOT, toolPath } from '../../lab/tools.js';
 import { budget } from '../../lab/workloads.js';
 import { isReady } from '../../lab/world.js';
 import { frameWith, withPage } from '../browser.js';
 import { BRISK, useCluster } from './support.js';
+import { expectTemporalClosed } from './temporal-ports.js';
 
 const scene = useCluster(3);
 
@@ -18,16 +19,33 @@ const documented = (start, { name }) =>
 
 const timeOf = (what, check) => scene.until(what, check).then(() => Date.now());
 
-test("after the README's install, every agent reports within 15 s of the apiserver, and doctor finds no problem", async () => {
+test("after the README's install, no agent or worker waits for a kubelet to refresh its certificates, and doctor finds no problem", async () => {
   const { lab, nodes } = scene;
   const served = timeOf('an apiserver', () => lab.ownPods('apiserver').some(isReady));
   const reported = timeOf('the agents', () => nodes.every((node) => scene.status(node).host));
+  const connected = timeOf('the workers', () => lab.ownPods('worker').filter(isReady).length === 2);
+  const listening = timeOf('Temporal', () => lab.ownPods('temporal').some(isReady));
   await lab.install();
   expect((await reported) - (await served)).toBeLessThan(15_000);
+  expect((await connected) - (await listening)).toBeLessThan(30_000);
 
   await lab.whenRolledOut();
   await scene.upToDate();
   expect(await lab.cli('doctor')).toMatchObject({ code: 0, stdout: expect.stringMatching(/^No problem found\./) });
+});
+
+test('no port of Temporal or of its web UI serves an ordinary pod', () => expectTemporalClosed(scene));
+
+test("the manual's port-forward reaches Temporal with no certificate, and so does gantry in a worker's pod", async () => {
+  const { lab } = scene;
+  const [, line] = /`kubectl (-n gantry port-forward svc[^`]*)`/.exec(readFileSync(`${ROOT}/docs/operating.md`, 'utf8'));
+  const forward = lab.supervisor.daemon('forward', { command: toolPath('kubectl'), args: line.split(' '), env: lab.env });
+  forward.start();
+  await scene.until('the port-forward', () => forward.log.includes('Forwarding from'));
+  expect(await lab.shell('temporal workflow describe -w fleet')).toContain('steerFleet');
+  await forward.stop();
+  const doctor = await lab.shell('kubectl -n gantry exec deploy/gantry-worker -- gantry doctor || true');
+  expect(doctor).toContain('ok    temporal: reachable');
 });
 
 test('a shorter updates.checkInterval makes no agent look silent', async () => {
@@ -253,6 +271,27 @@ test('a release that crashes workloads stops at the canary', async () => {
   await scene.givenBack(canary);
 });
 
+test('a rollback to the first revision keeps the halt, a pause, the history and the database', async () => {
+  const { lab } = scene;
+  await lab.cli('pause', '--reason', 'rolling back');
+  const kept = async () => {
+    const { pause, halts } = await scene.json('status');
+    const claim = await lab.kubectl('-n', 'gantry', 'get', 'pvc', '-o', 'jsonpath={.items[*].metadata.uid}');
+    return { pause, halts, claim };
+  };
+  const [before, { entries }] = [await kept(), await scene.json('history')];
+  expect([before.pause.why, before.halts.length, entries.length > 0]).toEqual(['rolling back', 1, true]);
+  await lab.shell('helm rollback gantry 1 -n gantry');
+  await lab.whenRolledOut();
+  expect(await kept()).toEqual(before);
+  expect((await scene.json('history')).entries).toEqual(expect.arrayContaining(entries));
+
+  await lab.shell('helm rollback gantry -n gantry');
+  await lab.upgrade({});
+  await lab.whenRolledOut();
+  expect((await lab.cli('resume')).stdout).toMatch(/^Lifted the pause/);
+});
+
 test('an uninstall in mid-drain gives the node back, and returns the settings that Gantry borrowed', async () => {
   const { lab, nodes } = scene;
   const node = nodes.find(({ host }) => host.version === '1.14.0');
@@ -271,7 +310,8 @@ test('an uninstall in mid-drain gives the node back, and returns the settings th
     expect(one.host.settings).toMatchObject({ 'version-lock': 'latest', 'ignore-waves': false });
   }
   await scene.until(
-    'the state and the key to go',
-    () => !lab.world.configMaps.get('gantry-state') && !lab.world.secrets.get('gantry-apiserver-tls'),
+    'the state and the keys to go',
+    () => !lab.world.configMaps.get('gantry-state') && lab.world.secrets.all().every(({ name }) => !name.endsWith('-tls')),
   );
+  await scene.until('the claim to go', async () => !(await lab.kubectl('-n', 'gantry', 'get', 'pvc', '-o', 'name')));
 });

@@ -52,11 +52,13 @@ test('three nodes, with the database tied to one: it goes last, through a helm u
   const machines = await cluster(3);
   const { lab } = scene;
   const [host] = machines;
-  expect(succeeded(await lab.gantry.tryInstall({}))).toContain('kubectl -n gantry get pvc gantry-temporal');
+  const withVolume = { temporal: { persistence: { enabled: true } } };
+  expect(succeeded(await lab.gantry.tryInstall(withVolume))).toContain('kubectl -n gantry get pvc gantry-temporal');
   await scene.until('doctor to see the claim', async () =>
     (await lab.cli('doctor')).stdout.includes('its volume claim is Pending'),
   );
   await lab.apply(localVolume(host));
+  // With the default, auto, the claim stays although the cluster has no storage class.
   await install(machines, {});
   await lab.deploy(deployment('web', 3), budget('web'));
 
@@ -84,11 +86,12 @@ test('three nodes, with the database tied to one: it goes last, through a helm u
   expect(ownPods('worker').map(({ metadata }) => metadata.labels.release)).toContain('2');
 }, 400_000);
 
-test('one node, and a database without a volume: the rollout finishes; then an uninstall in mid-drain, with Temporal down, gives everything back', async () => {
+test('one node, and no storage class: the rollout finishes; then an uninstall in mid-drain, with Temporal down, gives everything back', async () => {
   const [machine] = await cluster(1);
   const { lab } = scene;
-  const values = { ...WITHOUT_VOLUME, drain: { timeout: '3m' } };
-  await install([machine], values);
+  const values = { drain: { timeout: '3m' } };
+  expect(await install([machine], values)).toContain('no volume, because this cluster has no default storage class');
+  expect((await lab.cli('doctor')).stdout).toContain('ok    database: has no volume');
   await lab.deploy(deployment('web', 2));
   scene.release();
   await scene.updated(machine, NEW, 150_000);

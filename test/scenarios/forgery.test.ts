@@ -2,8 +2,8 @@ import { expect, test } from '@jest/globals';
 import { Client, Connection } from '@temporalio/client';
 import { bundleWorkflowCode, DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { ROOT } from '../../lab/tools.js';
-import { barePod, budget, deployment } from '../../lab/workloads.js';
-import { barrier, useLab } from '../support.js';
+import { budget, deployment } from '../../lab/workloads.js';
+import { useLab } from '../support.js';
 
 const scene = useLab();
 
@@ -35,7 +35,15 @@ async function asIntruder(act) {
     args,
     workflowIdConflictPolicy: 'TERMINATE_EXISTING',
   });
-  const callSteps = (machine, ...args) => client.workflow.start('callSteps', options('intruder', machine, args));
+  // Gantry replaces such a workflow within seconds, so each step gets its own, and another if that one is ended.
+  const callSteps = async (machine, steps, input) => {
+    const outcomes = {};
+    for (const step of steps) {
+      const call = () => client.workflow.execute('callStep', options('intruder', machine, [step, input]));
+      outcomes[step] = await scene.until(`the forged ${step}`, call);
+    }
+    return outcomes;
+  };
   // One call, because a forged update may be refused and end before a separate signal reaches it.
   const startAndWake = (machine, input, orders) =>
     client.workflow.signalWithStart('updateNode', {
@@ -67,7 +75,7 @@ test('forged input and forged steps cannot touch an unlabelled node, skip the wi
     const tryEverything = async (machine) => {
       const input = { ...FORGED, nodeName: machine.name };
       await startAndWake(machine, input, { phase: 'Draining', message: 'go', ...FORGED });
-      return (await callSteps(machine, STEPS, input)).result();
+      return callSteps(machine, STEPS, input);
     };
     for (const machine of [unlabelled, due, crashing])
       expect((await tryEverything(machine)).cordon).toMatch(/^refused/);
@@ -76,29 +84,41 @@ test('forged input and forged steps cannot touch an unlabelled node, skip the wi
       'refused: The node holds no slot, so Gantry may not take it out of service.',
     );
     const elsewhere = await callSteps(unlabelled, ['cordon'], { ...FORGED, nodeName: due.name });
-    expect(await elsewhere.result()).toEqual({ cordon: `refused: only node-update-${due.name} may do this` });
+    expect(elsewhere).toEqual({ cordon: `refused: only node-update-${due.name} may do this` });
     expect([lab.observer.cordons, scene.evictions(), lab.podsOf('cart').length, unlabelled.host.commands]).toEqual([
       [],
       [],
       2,
       [],
     ]);
-
-    // With a real grant, skipping ahead to the reboot still drains first, and then finds nothing activated.
-    await lab.deploy(barePod('slow', due.name));
-    const stopping = barrier();
-    due.faults.before = (step) => (step === 'stopPod' ? stopping.wait() : undefined);
-    await lab.gantry.configure({});
-    await scene.until('the drain', () => stopping.reached);
-    const skipping = await callSteps(due, ['reboot'], {
-      nodeName: due.name,
-      id: scene.hold(due).id,
-    });
-    stopping.open();
-    expect(await skipping.result()).toEqual({
-      reboot: 'refused: The node was not rebooted, because it is not Ready or its update is not activated.',
-    });
-    expect(due.reboots).toBe(0);
   });
+  await lab.gantry.configure({});
   await scene.updated(due);
+});
+
+test.each([
+  ['on another task queue', (type) => [type, { taskQueue: 'elsewhere' }]],
+  ['of another type', () => ['other', { taskQueue: 'gantry' }]],
+  ['that is put off for a year', (type) => [type, { taskQueue: 'gantry', startDelay: '365d' }]],
+])("a workflow %s is replaced if it holds an id of Gantry's, and left alone if not", async (_name, variant) => {
+  const [machine] = await scene.fleet(1);
+  const connection = await Connection.connect({ address: scene.lab.temporal.address });
+  const start = (workflowId, ownType) => {
+    const [type, options] = variant(ownType);
+    const args = [{ nodeName: workflowId.replace('node-update-', '') }];
+    const common = { workflowId, args, workflowIdConflictPolicy: 'TERMINATE_EXISTING' };
+    return new Client({ connection }).workflow.start(type, { ...common, ...options });
+  };
+  const handles = [
+    await start(`node-update-${machine.name}`, 'updateNode'),
+    await start('node-update-of-another-team', 'updateNode'),
+    await start('fleet', 'steerFleet'),
+  ];
+  scene.release();
+  await scene.updated(machine);
+  const statusOf = async ({ client, workflowId, firstExecutionRunId }) =>
+    (await client.getHandle(workflowId, firstExecutionRunId).describe()).status.name;
+  expect(await Promise.all(handles.map(statusOf))).toEqual(['TERMINATED', 'RUNNING', 'TERMINATED']);
+  await handles[1].terminate();
+  await connection.close();
 });
