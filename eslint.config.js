@@ -86,7 +86,7 @@ export default tseslint.config(
     ignores: [...tests, 'lab/**', 'domain/model/{hold,hold-transitions,marks}.ts'],
     rules: { 'no-restricted-syntax': ['error', ...holdInternals] },
   },
-  mayUse('domain', ['(zod|semver|yaml|luxon|croner|fastest-levenshtein)$']),
+  mayUse('domain', ['(zod|semver|yaml|luxon|chrono-node/en|croner|fastest-levenshtein)$']),
   mayUse('workflows', ['@temporalio/(workflow|common)$'], ['\\.\\./activities/']),
   mayUse('activities', ['node:', '@temporalio/(activity|common)$'], kubernetesTypes),
   mayUse('kube', ['node:', '@kubernetes/client-node$'], ['pino$']),

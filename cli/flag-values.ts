@@ -3,6 +3,8 @@ import { InvalidArgumentError } from 'commander';
 import { DateTime } from 'luxon';
 import type { Amount } from '../domain/config/index.js';
 import { amount } from '../domain/config/value-types.js';
+import { readDate } from '../domain/lib/date.js';
+import { errorMessage } from '../domain/lib/text.js';
 import { parseDuration } from '../domain/lib/time.js';
 import { HISTORY_EVENTS } from '../domain/model/history.js';
 import { MAX_SLOTS } from '../domain/node/limits.js';
@@ -34,11 +36,22 @@ export function concurrency(text: string): Amount {
   return 'count' in data ? { count: Math.min(data.count, MAX_SLOTS) } : data;
 }
 
+function date(text: string): string | undefined {
+  try {
+    return readDate(text);
+  } catch (error) {
+    throw new InvalidArgumentError(`${errorMessage(error).replace(/^./, (first) => first.toUpperCase())}.`);
+  }
+}
+
 export function moment(text: string): Moment {
-  const [ago, date] = [parseDuration(text), DateTime.fromISO(text, { zone: 'UTC' })];
+  const ago = parseDuration(text);
   if (ago !== undefined) return (now) => Math.max(0, now - ago);
-  if (date.isValid && /^\d{4}-/.test(text)) return () => date.toMillis();
-  throw new InvalidArgumentError('Allowed: a duration such as 90d, or a UTC date such as 2027-01-31.');
+  // ISO 8601 can also name a month or a week, which stands for its start.
+  const written = date(text) ?? text;
+  const time = DateTime.fromISO(written, { zone: 'UTC' });
+  if (time.isValid && /^\d{4}-/.test(written)) return () => time.toMillis();
+  throw new InvalidArgumentError('Allowed: a duration such as 90d, or a UTC date such as 2027-01-31 or 31 Jan 2027.');
 }
 
 export const events = (text: string, earlier: string[] = []): string[] => [

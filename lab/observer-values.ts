@@ -4,6 +4,7 @@ import { DateTime } from 'luxon';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'yaml';
+import { readDate } from '../domain/lib/date.js';
 import { merged } from '../domain/lib/json.js';
 import { memoized } from '../domain/lib/memo.js';
 import { matches, parseSelector, type Labels } from '../domain/lib/selector.js';
@@ -47,9 +48,9 @@ interface Schedule {
 }
 
 function isFrozen({ freezes, zone }: Schedule, time: number): boolean {
-  const read = (text: string): DateTime => DateTime.fromISO(text.replace(' ', 'T'), { zone });
+  const read = (text: string): DateTime => DateTime.fromISO(text, { zone });
   return freezes.some(({ from, until }) => {
-    const end = until.includes(':') ? read(until) : read(until).endOf('day');
+    const end = until.includes('T') ? read(until) : read(until).endOf('day');
     return read(from).toMillis() <= time && time <= end.toMillis();
   });
 }
@@ -137,7 +138,10 @@ function read(values: Values, pool?: PoolValues): Omit<Allowances, 'pool' | 'has
   const schedule: Schedule = {
     zone: text('schedule.timeZone'),
     windows: at('schedule.windows', []),
-    freezes: at('schedule.freezes', []),
+    freezes: at<Schedule['freezes']>('schedule.freezes', []).map(({ from, until }) => ({
+      from: readDate(String(from)) ?? '',
+      until: readDate(String(until)) ?? '',
+    })),
     cron: brupops('scheduler_cron_expression', 'schedule.windows'),
     hours: ['start', 'stop'].map((end) => brupops(`update_window_${end}`, 'schedule.windows')),
   };

@@ -1,5 +1,6 @@
 import { expect, test } from '@jest/globals';
 import * as fc from 'fast-check';
+import { CLEAR_DATES, TWO_WAY_DATES, UNCLEAR_DATES } from '../../lab/date-examples.js';
 import { readFileSync } from 'node:fs';
 import { generatedFiles } from '../../scripts/generated-files.js';
 import { ConfigError, configFrom, parseConfig, valuesJsonSchema } from './index.js';
@@ -152,4 +153,18 @@ test.each(Object.entries(generatedFiles()))('%s is what `make generate` writes',
 
 test("the chart's values are the defaults", () => {
   expect(parseConfig(readFileSync('helm/values.yaml', 'utf8'))).toEqual(parseConfig(''));
+});
+
+const freezeFrom = (from) => configFrom({ schedule: { freezes: [{ from, until: '2099-01-01' }] } }).schedule.freezes[0];
+
+test.each([...CLEAR_DATES, [20271220, '2027-12-20']])('the date %j is %s', (typed, meant) => {
+  expect(freezeFrom(typed).from).toBe(meant);
+});
+
+test.each(TWO_WAY_DATES)('the date %s is refused with both readings', (typed) => {
+  expect(() => freezeFrom(typed)).toThrow(`from is "${typed}"; it can mean 4 March or 3 April; write 2027-03-04`);
+});
+
+test.each(UNCLEAR_DATES)('the date %s is refused', (typed) => {
+  expect(() => freezeFrom(typed)).toThrow(`schedule.freezes[0].from is "${typed}"; `);
 });

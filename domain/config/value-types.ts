@@ -1,9 +1,10 @@
 /** The kinds of value in the config. Each says once how it is read, how Helm checks it and what is allowed. */
-import { DateTime, IANAZone } from 'luxon';
+import { IANAZone } from 'luxon';
 import semver from 'semver';
 import { z } from 'zod';
 import { parseCron, type CronSchedule } from './cron.js';
 import { bareVersion } from '../protocol/index.js';
+import { DATE_FORMS, readDate } from '../lib/date.js';
 import { parseSelector } from '../lib/selector.js';
 import { DAY, DURATION_PATTERN, formatDuration, parseDuration } from '../lib/time.js';
 import { oneLine } from '../lib/text.js';
@@ -143,16 +144,8 @@ export const timeZone = valueType(
   },
 );
 
-export const date = valueType(
-  'a date such as 2027-12-20, or a time such as 2027-12-20T18:00',
-  { pattern: '^[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}(:[0-9]{2}(\\.[0-9]+)?)?(Z|[+-][0-9]{2}:[0-9]{2})?)?$' },
-  (value) => {
-    const written = value.replace(' ', 'T');
-    if (DateTime.fromISO(written, { zone: 'utc' }).isValid) return written;
-    const lastOfMonth = DateTime.fromISO(written.slice(0, 7)).endOf('month').toISODate();
-    throw new Error(`no such date; write year-month-day, such as ${lastOfMonth ?? '2027-12-20'}`);
-  },
-);
+/** In ISO 8601. */
+export const date = valueType(DATE_FORMS, { type: ['string', 'integer'] }, readDate);
 
 /** Null when empty. */
 export const cron = valueType<CronSchedule | null>('a cron expression of six or seven fields', {}, (value) =>

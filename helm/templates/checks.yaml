@@ -36,8 +36,8 @@
 {{- fail (printf "%sschedule.timeZone is %q; write an IANA name such as Europe/Berlin, with its capitals" $where $zone) }}
 {{- end }}
 {{- range .freezes }}
-{{- if gt (trunc 10 .from) (trunc 10 .until) }}
-{{- fail (printf "%sschedule.freezes has one from %s until %s, which ends before it begins" $where .from .until) }}
+{{- if gt (include "gantry.freezeDay" (list $where .from)) (include "gantry.freezeDay" (list $where .until)) }}
+{{- fail (printf "%sschedule.freezes has one from %s until %s, which ends before it begins" $where (toJson .from) (toJson .until)) }}
 {{- end }}
 {{- end }}
 {{- if not (regexMatch "^(https?://[^ ]+)?$" (.url | default "" | trim)) }}

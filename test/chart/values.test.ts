@@ -1,4 +1,5 @@
 import { expect, test } from '@jest/globals';
+import { CLEAR_DATES, TWO_WAY_DATES, UNCLEAR_DATES } from '../../lab/date-examples.js';
 import { helm, render } from './render.js';
 
 test("Brupop's values keep their meaning", () => {
@@ -68,4 +69,26 @@ test.each([
   { scheduler_cron_expression: '@weekly' },
 ])('%j passes both the chart and the worker', (values) => {
   expect(render(values).config().warnings).toEqual([]);
+});
+
+const frozen = (from, until) => ({ schedule: { freezes: [{ from, until }] } });
+
+test('the chart reads each date as the day that the worker reads', () => {
+  const freezes = [...CLEAR_DATES, [20271220, '2027-12-20']].flatMap(([typed, meant]) => [
+    { from: typed, until: meant.slice(0, 10) },
+    { from: meant.slice(0, 10), until: typed },
+  ]);
+  expect(helm({ schedule: { freezes } })).toMatchObject({ status: 0, stderr: '' });
+  expect(render(frozen(20271220, '3 Jan 2028')).config().schedule.freezes).toEqual([
+    { from: '2027-12-20', until: '2028-01-03' },
+  ]);
+});
+
+test.each([
+  [frozen('1 Jan 2028', '20 Dec 2027'), /ends before it begins/],
+  [{ pools: [{ name: 'db', selector: 'a=b', ...frozen('2027/10/1', '2027/9/1') }] }, /pool db: .*ends before it/],
+  ...TWO_WAY_DATES.map((typed) => [frozen(typed, '2099-01-01'), /can mean 4 March or 3 April; write 2027-03-04 or/]),
+  ...UNCLEAR_DATES.map((typed) => [frozen('2020-01-01', typed), /write a date such as/]),
+])('the freeze in %j is refused at install', (values, cause) => {
+  expect(helm(values)).toMatchObject({ status: 1, stderr: expect.stringMatching(cause) });
 });
