@@ -18,7 +18,7 @@ and tries Go's layouts on the three words that are left.
 {{- $day := toDate . $words -}}
 {{- if not $day.IsZero }}{{ $days = append $days ($day.Format "2006-01-02") | uniq }}{{ end -}}
 {{- end -}}
-{{- if not $days -}}
+{{- if or (not $days) (gt (len (regexFindAll $time $text -1)) 1) -}}
 {{- fail (print $refusal ", which cannot be read; write a date such as 2027-12-20 or 20 Dec 2027, or a time such as 2027-12-20 18:00") -}}
 {{- end -}}
 {{- $day := toDate "2006-01-02" (first $days) -}}
