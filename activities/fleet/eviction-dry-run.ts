@@ -1,7 +1,7 @@
 /** Finds what no object in the cache shows: that admission or RBAC would refuse a node's evictions. */
 import type { NodeView } from '../../domain/model/cluster.js';
 import { describeBlockers, type Blocker } from '../../domain/drain/blockers.js';
-import { refuserOf } from '../../domain/drain/eviction.js';
+import { isUnanswered, refuserOf } from '../../domain/drain/eviction.js';
 import { mustLeave } from '../../domain/drain/pods.js';
 import type { NodePlan } from '../../domain/plan/index.js';
 import type { Refuser, ShadowStatus } from '../../domain/model/shadow.js';
@@ -29,9 +29,9 @@ export class EvictionDryRun {
     const mayBeRefused = await pods.evictionsMayBeRefused();
     const known = await Promise.all(
       nodes.map(async ({ node, shadow }) => {
-        const refusal = mayBeRefused ? await this.refusal(node) : NO_REFUSAL;
-        this.probedAt.set(node, this.context.now());
         const { drainRefusal, refusedBy } = shadow?.status ?? {};
+        const refusal = mayBeRefused ? await this.refusal(node, { drainRefusal, refusedBy }) : NO_REFUSAL;
+        this.probedAt.set(node, this.context.now());
         // A webhook's words may differ with every answer, so only the pods are compared.
         const same = sameJson(refusal.refusedBy ?? {}, refusedBy ?? {}) && !refusal.drainRefusal === !drainRefusal;
         if (!same || refusal.drainRefusal !== drainRefusal) await records.updateShadow(node, 'status', () => refusal);
@@ -50,18 +50,19 @@ export class EvictionDryRun {
     await this.confirms(due.sort((a, b) => probedAt(a) - probedAt(b)).slice(0, REPROBES_AT_ONCE));
   }
 
-  private async refusal(node: NodeView): Promise<Refusal> {
+  private async refusal(node: NodeView, earlier: Refusal): Promise<Refusal> {
     const { cache, pods } = this.context.kube;
     const leaving = podsOn(cache.cluster, node.name).filter((pod) => mustLeave(pod) && pod.deletionAt === undefined);
-    const answers = await Promise.all(
-      leaving.map(async (pod): Promise<{ by: Refuser; blocker: Blocker }[]> => {
-        const { result, detail } = await pods.evict(pod, { dryRun: true });
-        const by = refuserOf(result, detail);
-        if (!by) return [];
-        return [{ by, blocker: by === 'rbac' ? { pod, cause: 'forbidden' } : { pod, cause: 'refused', detail } }];
-      }),
+    const replies = await Promise.all(
+      leaving.map(async (pod) => ({ pod, ...(await pods.evict(pod, { dryRun: true })) })),
     );
-    const refused = answers.flat();
+    // A failed request does not show that a policy has changed its mind.
+    if (replies.some(({ pod, result }) => isUnanswered(result) && earlier.refusedBy?.[pod.uid])) return earlier;
+    const refused = replies.flatMap(({ pod, result, detail }): { by: Refuser; blocker: Blocker }[] => {
+      const by = refuserOf(result, detail);
+      if (!by) return [];
+      return [{ by, blocker: by === 'rbac' ? { pod, cause: 'forbidden' } : { pod, cause: 'refused', detail } }];
+    });
     if (refused.length === 0) return NO_REFUSAL;
     return {
       drainRefusal: describeBlockers(refused.map(({ blocker }) => blocker)),

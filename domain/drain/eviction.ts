@@ -45,13 +45,16 @@ export function classifyRefusal({ code, message, causes }: ApiRefusal): Eviction
   return message.includes('more than one PodDisruptionBudget') ? 'twoBudgets' : 'error';
 }
 
+/** The request failed or was turned away before any policy had judged it. */
+export const isUnanswered = (result: EvictionResult): boolean => result === 'error' || result === 'throttled';
+
 /**
  * What a dry run's answer says of admission and RBAC. A 429 says nothing: PDBs are forecast from the cache, and a webhook
- * may be waiting for a real request. A webhook that fails counts as a policy, since no operator stands behind that answer.
+ * may be waiting for a real request.
  */
 export function refuserOf(result: EvictionResult, detail: string): Refuser | undefined {
   if (result === 'forbidden') return 'rbac';
-  if (result !== 'denied' && result !== 'error') return undefined;
+  if (result !== 'denied') return undefined;
   return isFromWebhook(detail) ? 'webhook' : 'policy';
 }
 

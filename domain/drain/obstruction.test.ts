@@ -67,7 +67,9 @@ test('a PDB that waits for a Pending pod names it, with the words of the schedul
 test.each([
   ['denied', 'admission webhook "x" denied the request', 'webhook'],
   ['denied', "ValidatingAdmissionPolicy 'x' denied request", 'policy'],
-  ['error', 'Internal error occurred: failed calling webhook', 'policy'],
+  ['error', 'Internal error occurred: failed calling webhook', undefined],
+  ['error', 'read ECONNRESET', undefined],
+  ['throttled', 'Too many requests', undefined],
   ['forbidden', 'cannot create resource', 'rbac'],
   ['webhookBusy', 'admission webhook "x" denied the request', undefined],
   ['namespaceTerminating', 'forbidden', undefined],
