@@ -24,7 +24,7 @@ metadata:
     {{ $key }}: {{ quote $value }}
     {{- end }}
 spec:
-  {{- .Files.Get "alerts.yaml" | replace "DOCS_URL" (trimSuffix "/" $prometheus.rules.docsUrl) | nindent 2 }}
+  {{- .Files.Get "alerts.yaml" | replace "GANTRY_NAMESPACE" (include "gantry.namespace" .) | replace "DOCS_URL" (trimSuffix "/" $prometheus.rules.docsUrl) | nindent 2 }}
 {{- end }}
 {{- if $prometheus.dashboard.enabled }}
 ---

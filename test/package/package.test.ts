@@ -8,6 +8,7 @@ import { join } from 'node:path';
 import YAML from 'yaml';
 import { Lab } from '../../lab/lab.js';
 import { ROOT } from '../../lab/tools.js';
+import { render } from '../chart/render.js';
 import { eventually, Scene } from '../support.js';
 
 const scratch = mkdtempSync(join(tmpdir(), 'gantry-package-'));
@@ -91,16 +92,64 @@ test('promtool accepts the alert rules', () => {
 });
 
 test('a cordon is too long only past what its timeouts allow', () => {
-  const cordoned = (node) => ({ series: `gantry_node_cordoned_seconds{node="${node}"}`, values: '7200' });
-  const limit = (node, values) => ({ series: `gantry_node_cordon_limit_seconds{node="${node}"}`, values });
+  const cordoned = (node) => ({
+    series: `gantry_node_cordoned_seconds{namespace="ops",node="${node}"}`,
+    values: '7200',
+  });
+  const limit = (node, values) => ({
+    series: `gantry_node_cordon_limit_seconds{namespace="ops",node="${node}"}`,
+    values,
+  });
   const { expr } = YAML.parse(readFileSync(`${ROOT}/helm/alerts.yaml`, 'utf8')).groups[0].rules.find(
     ({ alert }) => alert === 'GantryNodeCordonedTooLong',
   );
-  const exp_samples = ['unknown', 'stuck'].map((node) => ({ labels: `{node="${node}"}`, value: 7200 }));
+  const exp_samples = ['unknown', 'stuck'].map((node) => ({ labels: `{namespace="ops",node="${node}"}`, value: 7200 }));
   const input_series = [...['unknown', 'busy', 'stuck'].map(cordoned), limit('busy', '86400'), limit('stuck', '3420')];
   const input = YAML.stringify({
     tests: [{ interval: '1m', input_series, promql_expr_test: [{ expr, exp_samples }] }],
   });
   writeFileSync(`${scratch}/alerts.test.yaml`, input);
   expect(run(ROOT, process.env.PROMTOOL, 'test', 'rules', `${scratch}/alerts.test.yaml`)).toContain('SUCCESS');
+});
+
+test("every alert carries Gantry's namespace, even when no worker is scraped", () => {
+  const { spec } = render({ namespace: 'ops', prometheus: { rules: { enabled: true } } }).find(
+    'PrometheusRule',
+    'gantry',
+  );
+  writeFileSync(`${scratch}/rules.yaml`, YAML.stringify(spec));
+  const trouble = [
+    ['node_needs_attention', 1, ',node="a",reason="DrainBlocked"'],
+    ['node_needs_attention', 1, ',node="b",reason="NodeLost"'],
+    ['node_cordoned_seconds', 7200, ',node="b"'],
+    ['nodes_overdue', 1, ',pool="default"'],
+    ['reboot_requests_stopped', 1],
+    ['history_stuck', 1],
+    ['release_halted', 1, ',variant="aws-k8s-1.34",version="1.10.0"'],
+    ['nodes_by_reason', 1, ',reason="GateUnreachable"'],
+    ['temporal_up', 0],
+    ['kubernetes_up', 1],
+    ['stalled', 1, ',cause="Planner"'],
+    ['config_refused', 1],
+  ].map(([name, value, labels = '']) => ({
+    series: `gantry_${name}{namespace="ops"${labels}}`,
+    values: `${value}x60`,
+  }));
+  const fires = (input_series, alerts) => ({
+    interval: '1m',
+    input_series,
+    promql_expr_test: [
+      {
+        expr: 'count by (alertname, namespace) (ALERTS{alertstate="firing"})',
+        eval_time: '45m',
+        exp_samples: alerts.map((alert) => ({ labels: `{alertname="${alert}",namespace="ops"}`, value: 1 })),
+      },
+    ],
+  });
+  const everyAlert = spec.groups.flatMap(({ rules }) => rules.map(({ alert }) => alert));
+  // A scrape by the pods' annotations may add no namespace label.
+  const healthy = ['temporal', 'kubernetes'].map((name) => ({ series: `gantry_${name}_up`, values: '1x60' }));
+  const tests = [fires(trouble, everyAlert), fires([], ['GantryDown']), fires(healthy, [])];
+  writeFileSync(`${scratch}/namespace.test.yaml`, YAML.stringify({ rule_files: ['rules.yaml'], tests }));
+  expect(run(scratch, process.env.PROMTOOL, 'test', 'rules', 'namespace.test.yaml')).toContain('SUCCESS');
 });
