@@ -6,14 +6,16 @@ WORKDIR /src
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY . .
-RUN npm run build && scripts/image-tree.sh /app "$TARGETARCH"
-
-FROM node:24.16.0-bookworm-slim
+RUN npm run build && scripts/image-tree.sh /image/app "$TARGETARCH"
 # Temporal's native core reads the system's trust store, which the slim image lacks.
-RUN node -e "fs.mkdirSync('/etc/ssl/certs', { recursive: true }); fs.writeFileSync('/etc/ssl/certs/ca-certificates.crt', tls.rootCertificates.join('\n'))"
+RUN mkdir -p /image/etc/ssl/certs /image/usr/local/bin \
+  && node -p "tls.rootCertificates.join('\n')" > /image/etc/ssl/certs/ca-certificates.crt \
+  && ln -s /app/dist/client.js /image/usr/local/bin/gantry
+
+# A RUN in this stage would need emulation to build for another architecture.
+FROM node:24.16.0-bookworm-slim
 ENV NODE_ENV=production
+COPY --from=build /image/ /
 WORKDIR /app
-COPY --from=build /app ./
-RUN ln -s /app/dist/client.js /usr/local/bin/gantry
 USER 1000:1000
 CMD ["node", "dist/worker.js"]

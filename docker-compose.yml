@@ -2,8 +2,7 @@
 name: gantry
 
 x-gantry: &gantry
-  build: .
-  image: ${GANTRY_IMAGE:-gantry:0.2.0}
+  image: ${GANTRY_IMAGE:-gantry:0.3.0}
   restart: unless-stopped
   read_only: true
   # A kubeconfig is usually readable by its owner alone.
@@ -19,7 +18,7 @@ x-gantry: &gantry
 
 services:
   postgres:
-    image: postgres:16.10-bookworm
+    image: postgres:16.16-bookworm
     restart: unless-stopped
     environment:
       POSTGRES_USER: temporal
@@ -86,12 +85,16 @@ services:
 
   worker:
     <<: *gantry
+    build: .
     command: [node, --max-semi-space-size=8, --heap-growing-percent=30, dist/worker.js]
     ports:
       - 127.0.0.1:8080:8080
 
   apiserver:
     <<: *gantry
+    # The worker's service builds the image.
+    pull_policy: never
+    depends_on: [worker]
     command: [node, --max-semi-space-size=4, --heap-growing-percent=30, dist/apiserver/main.js]
     ports:
       - 127.0.0.1:8443:8443

@@ -28,3 +28,20 @@ test("docker-compose.yml is valid, keeps its ports on loopback, and has the char
     expect(readFileSync(`helm/templates/${name}.yaml`, 'utf8')).toContain(`command: [${command.join(', ')}]`);
   }
 });
+
+test('Compose builds the image once, and no service asks a registry for it', () => {
+  const { services } = YAML.parse(readFileSync('docker-compose.yml', 'utf8'), { merge: true });
+  const own = Object.values(services).filter(({ image }) => image === services.worker.image);
+  expect(own.map(({ build, pull_policy }) => ({ build, pull_policy }))).toEqual([
+    { build: '.' },
+    { pull_policy: 'never' },
+  ]);
+});
+
+test("the Dockerfile runs commands only on the builder's own architecture", () => {
+  const stages = readFileSync('Dockerfile', 'utf8')
+    .split(/^FROM /m)
+    .slice(1);
+  const emulated = stages.filter((stage) => !stage.startsWith('--platform=$BUILDPLATFORM '));
+  expect(emulated).toEqual([expect.not.stringMatching(/^RUN /m)]);
+});
