@@ -24,7 +24,12 @@ await runService('worker', async (service) => {
   await listen(createServer(monitoringApp(service, context.metrics, worker, prometheus)), 8080, service.log);
   service.kube.cache.watch(ALL_KINDS, service.signal);
   void repeat('watch over cordons', 1000, createWatchdog(context), service);
-  void repeat('refresh the mounted certificates', 1000, createCaRefresher(context, () => worker.reachable), service);
+  void repeat(
+    'refresh the mounted certificates',
+    1000,
+    createCaRefresher(context, () => worker.reachable),
+    service,
+  );
   void repeat("follow other people's cordons", 0, createCordonWatch(context), service);
   void repeat('write the history', 3000, createHistoryRecorder(context), service);
   await worker.run();

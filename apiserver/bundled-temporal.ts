@@ -43,7 +43,10 @@ export async function keepCertificate({ kube: { client, namespace }, log, now }:
 }
 
 /** A claim that has its volume is only ever resized. One that has none holds no data, and is replaced to change its class. */
-export async function keepClaim({ kube: { client, namespace } }: Context, spec: V1PersistentVolumeClaimSpec): Promise<void> {
+export async function keepClaim(
+  { kube: { client, namespace } }: Context,
+  spec: V1PersistentVolumeClaimSpec,
+): Promise<void> {
   const path = paths.claims(namespace, TEMPORAL_CLAIM);
   const claim = await findOrCreate<V1PersistentVolumeClaim>(client, paths.claims(namespace), {
     metadata: { name: TEMPORAL_CLAIM },

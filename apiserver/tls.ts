@@ -28,10 +28,14 @@ async function selfIssued(service: Service): Promise<Certificate> {
   const secretPath = paths.secrets(namespace, TLS_SECRET);
   const bundlePath = paths.configMaps(namespace, CA_MAP);
   // The bundle is read first, so that its conditional write cannot put an older list over a newer one.
-  const published = await findOrCreate<V1ConfigMap>(client, paths.configMaps(namespace), { metadata: { name: CA_MAP } });
+  const published = await findOrCreate<V1ConfigMap>(client, paths.configMaps(namespace), {
+    metadata: { name: CA_MAP },
+  });
   // The key goes with the bundle at an uninstall, whose Job has no right to this Secret.
   const ownerReferences = [{ apiVersion: 'v1', kind: 'ConfigMap', name: CA_MAP, uid: String(published.metadata?.uid) }];
-  let secret = await findOrCreate<V1Secret>(client, paths.secrets(namespace), { metadata: { name: TLS_SECRET, ownerReferences } });
+  let secret = await findOrCreate<V1Secret>(client, paths.secrets(namespace), {
+    metadata: { name: TLS_SECRET, ownerReferences },
+  });
   if (!sameJson(secret.metadata?.ownerReferences, ownerReferences))
     secret = await client.patch(secretPath, { metadata: { ownerReferences } });
   const kept = JSON.parse(Buffer.from(secret.data?.[SECRET_KEY] ?? '', 'base64').toString() || '[]') as Certificate[];

@@ -1,10 +1,25 @@
 /** Looks for what keeps a fleet from updating. A check that cannot be made says so, and the others still run. */
-import type { V1ConfigMap, V1PersistentVolumeClaim, V1Pod, V1Secret, V1SubjectAccessReview } from '@kubernetes/client-node';
+import type {
+  V1ConfigMap,
+  V1PersistentVolumeClaim,
+  V1Pod,
+  V1Secret,
+  V1SubjectAccessReview,
+} from '@kubernetes/client-node';
 import { X509Certificate } from 'node:crypto';
 import { snapshot } from '../runtime/context.js';
 import type { FleetPolicy } from '../domain/config/policies.js';
 import { impossiblePdbs } from '../domain/drain/forecast.js';
-import { APP_LABEL, CA_MAP, COMPONENT_LABEL, LABEL_COMMAND, OPT_IN_LABEL, OPT_IN_VALUE, PLANNER_LEASE, TEMPORAL_CLAIM } from '../domain/model/names.js';
+import {
+  APP_LABEL,
+  CA_MAP,
+  COMPONENT_LABEL,
+  LABEL_COMMAND,
+  OPT_IN_LABEL,
+  OPT_IN_VALUE,
+  PLANNER_LEASE,
+  TEMPORAL_CLAIM,
+} from '../domain/model/names.js';
 import { remedyForFailedCheck } from '../domain/node/failed-checks.js';
 import { stallsOf } from '../domain/report/stalls.js';
 import { agentsRefused, PLANNER_UNKNOWN, plannerLease } from './health.js';
@@ -164,7 +179,9 @@ const database: Check = async ({ kube: { client, namespace }, config }) => {
     return ok("has no volume, which is safe, but the workflows' history is lost whenever Temporal's pod moves");
   const claim = await client.find<V1PersistentVolumeClaim>(paths.claims(namespace, TEMPORAL_CLAIM));
   if (!claim)
-    return fail(`the apiserver has not made its volume claim\nNext: kubectl -n ${namespace} logs deploy/gantry-apiserver`);
+    return fail(
+      `the apiserver has not made its volume claim\nNext: kubectl -n ${namespace} logs deploy/gantry-apiserver`,
+    );
   return claim.status?.phase === 'Bound'
     ? ok(`on a volume, through the claim ${TEMPORAL_CLAIM}`)
     : fail(

@@ -139,8 +139,6 @@ serviceAccount:
 extraEnv: []
 # Whether to render the Job that gives nodes back before an uninstall. auto: only when Helm itself talks to the cluster.
 uninstallHook: "auto"
-# Have the bundled Temporal listen on IPv6. Gantry's own servers need no setting.
-ipv6: false
 
 agent:
   # Run the agent on the host network, so that it needs no pod IP.
@@ -241,7 +239,7 @@ temporal:
   namespace: "default"
   # Use TLS for an external Temporal. Each Secret below implies it.
   tls: false
-  # A Secret whose ca.crt verifies the server. Without one, tlsSecret's ca.crt or the public roots do.
+  # A Secret whose ca.crt verifies the server. Without one, tlsSecret's ca.crt and the public roots do.
   caSecret: ""
   # A Secret with tls.crt, tls.key and optionally ca.crt, for mTLS.
   tlsSecret: ""
@@ -255,10 +253,10 @@ temporal:
     # The web UI.
     ui: "temporalio/ui:2.52.0"
     # The bundled database.
-    postgres: "postgres:16.10-bookworm"
+    postgres: "postgres:16.16-bookworm"
   persistence:
-    # Keep the bundled database on a volume. With false, history is lost when its pod moves.
-    enabled: true
+    # Keep the bundled database on a volume. Without one, history is lost when its pod moves. auto: unless Helm sees that there is no claim yet and no storage class for one.
+    enabled: "auto"
     # Empty means the cluster's default class.
     storageClass: ""
     # The volume's size.
@@ -284,7 +282,7 @@ temporal:
     caSecret: ""
 
 networkPolicy:
-  # Let only Gantry's worker reach the bundled Temporal.
+  # Also let only Gantry's worker and the web UI connect to the bundled Temporal, which always demands a certificate.
   enabled: true
 
 notifications:

@@ -7,7 +7,14 @@ import { ControlPlane } from './control-plane.js';
 import { HookServer } from './hook-server.js';
 import { Installation, type Values } from './installation.js';
 import { Machine, type MachineSpec } from './machine.js';
-import { faultyApiProxy, kubeletEndpoint, mutualTlsProxy, serviceProxy, type ApiFaults, type Listener } from './network.js';
+import {
+  faultyApiProxy,
+  kubeletEndpoint,
+  mutualTlsProxy,
+  serviceProxy,
+  type ApiFaults,
+  type Listener,
+} from './network.js';
 import { succeeded, Supervisor } from './processes.js';
 import { componentOf, type GantryProcess, type SiteWithPrograms } from './programs.js';
 import { DEFAULT_OPTIONS, type LabOptions } from './site.js';

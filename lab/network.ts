@@ -39,14 +39,23 @@ function forward(client: Socket, port: number | undefined): void {
 
 /** Passes each connection on to the port that `nextPort` names for it. */
 export const serviceProxy = (nextPort: () => number | undefined, signal: AbortSignal): Promise<Listener> =>
-  serve(createServer({ noDelay: true }, (client) => forward(client, nextPort())), signal);
+  serve(
+    createServer({ noDelay: true }, (client) => forward(client, nextPort())),
+    signal,
+  );
 
 /** Puts a gRPC server that has no TLS behind mutual TLS, with the files of a Secret. */
-export function mutualTlsProxy(port: number, secret: () => V1Secret | undefined, signal: AbortSignal): Promise<Listener> {
+export function mutualTlsProxy(
+  port: number,
+  secret: () => V1Secret | undefined,
+  signal: AbortSignal,
+): Promise<Listener> {
   const options = { ALPNProtocols: ['h2'], requestCert: true, noDelay: true };
   const server = createTlsServer(options, (client) => forward(client, port));
   server.prependListener('connection', () => {
-    const [ca, cert, key] = ['ca.crt', 'tls.crt', 'tls.key'].map((name) => secret()?.data?.[name]).map((pem) => pem && atob(pem));
+    const [ca, cert, key] = ['ca.crt', 'tls.crt', 'tls.key']
+      .map((name) => secret()?.data?.[name])
+      .map((pem) => pem && atob(pem));
     server.setSecureContext({ ca, cert, key });
   });
   return serve(server, signal);

@@ -244,7 +244,9 @@ export class Temporal {
   }
 
   async terminate(nodeName: string, reason: string): Promise<void> {
-    await this.call((client) => client.workflow.getHandle(nodeWorkflowId(nodeName)).terminate(reason)).catch(unlessNotFound);
+    await this.call((client) => client.workflow.getHandle(nodeWorkflowId(nodeName)).terminate(reason)).catch(
+      unlessNotFound,
+    );
   }
 
   /** Gantry's own, by node name. The index behind this trails the workflows by a moment. */

@@ -29,7 +29,13 @@ export function barrier() {
 export async function appliedObjects(lab) {
   const kinds = 'priorityclass,deployment,daemonset,statefulset,service,networkpolicy,role,pvc,configmap';
   const { items } = JSON.parse(await lab.kubectl('-n', 'gantry', 'get', kinds, '-o', 'json'));
-  return items.map(({ metadata: { name, uid }, spec, rules, data }) => ({ name, uid, spec, rules, data: name === 'gantry-state' ? Object.keys(data) : data }));
+  return items.map(({ metadata: { name, uid }, spec, rules, data }) => ({
+    name,
+    uid,
+    spec,
+    rules,
+    data: name === 'gantry-state' ? Object.keys(data) : data,
+  }));
 }
 
 export class Scene {

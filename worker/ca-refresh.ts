@@ -8,7 +8,10 @@ import { hasCode } from '../kube/client.js';
 import { paths } from '../kube/paths.js';
 import type { Context } from '../runtime/context.js';
 
-export function createCaRefresher({ kube: { cache, client, namespace } }: Context, reachesTemporal: () => boolean): () => Promise<void> {
+export function createCaRefresher(
+  { kube: { cache, client, namespace } }: Context,
+  reachesTemporal: () => boolean,
+): () => Promise<void> {
   const done = new Set<string>();
   return async () => {
     const waiting = cache.live ? podsAwaitingCertificates(cache.cluster, namespace, reachesTemporal()) : [];

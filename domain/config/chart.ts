@@ -135,7 +135,11 @@ export const chartShape = {
     }),
   }),
   networkPolicy: section({
-    enabled: setting(strictFlag, true, "Also let only Gantry's worker and the web UI connect to the bundled Temporal, which always demands a certificate."),
+    enabled: setting(
+      strictFlag,
+      true,
+      "Also let only Gantry's worker and the web UI connect to the bundled Temporal, which always demands a certificate.",
+    ),
   }),
   notifications: section({
     secretName: setting(is.objectName, '', 'A Secret whose key url holds a webhook URL.'),

@@ -16,7 +16,7 @@ test("Brupop's values keep their meaning", () => {
   expect(find('Deployment', 'gantry-worker').spec.template).toMatchObject({
     metadata: { labels: { team: 'platform' } },
     spec: {
-      priorityClassName: 'gantry',
+      priorityClassName: 'gantry-0.3',
       nodeSelector: { pool: 'system' },
       imagePullSecrets: [{ name: 'brupop-registry' }],
     },

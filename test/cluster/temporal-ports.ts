@@ -33,7 +33,8 @@ export async function expectTemporalClosed({ lab }) {
   const containers = [idle('node', worker), idle('cli', ui)];
   const stranger = deployment('stranger', 1, { spec: { containers, terminationGracePeriodSeconds: 0 } });
   await lab.deploy(stranger);
-  const run = (container, ...args) => lab.kubectl('-n', 'shop', 'exec', 'deploy/stranger', '-c', container, '--', ...args);
+  const run = (container, ...args) =>
+    lab.kubectl('-n', 'shop', 'exec', 'deploy/stranger', '-c', container, '--', ...args);
   const shakeHands = async (pod, identity, ports) => {
     const input = JSON.stringify([pod.status.podIP, ports ?? (await listeningPorts(lab, pod)), identity]);
     return JSON.parse(await run('node', 'node', '-e', HANDSHAKES, input));

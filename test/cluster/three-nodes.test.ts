@@ -38,8 +38,14 @@ test('no port of Temporal or of its web UI serves an ordinary pod', () => expect
 
 test("the manual's port-forward reaches Temporal with no certificate, and so does gantry in a worker's pod", async () => {
   const { lab } = scene;
-  const [, line] = /`kubectl (-n gantry port-forward svc[^`]*)`/.exec(readFileSync(`${ROOT}/docs/operating.md`, 'utf8'));
-  const forward = lab.supervisor.daemon('forward', { command: toolPath('kubectl'), args: line.split(' '), env: lab.env });
+  const [, line] = /`kubectl (-n gantry port-forward svc[^`]*)`/.exec(
+    readFileSync(`${ROOT}/docs/operating.md`, 'utf8'),
+  );
+  const forward = lab.supervisor.daemon('forward', {
+    command: toolPath('kubectl'),
+    args: line.split(' '),
+    env: lab.env,
+  });
   forward.start();
   await scene.until('the port-forward', () => forward.log.includes('Forwarding from'));
   expect(await lab.shell('temporal workflow describe -w fleet')).toContain('steerFleet');
@@ -311,7 +317,8 @@ test('an uninstall in mid-drain gives the node back, and returns the settings th
   }
   await scene.until(
     'the state and the keys to go',
-    () => !lab.world.configMaps.get('gantry-state') && lab.world.secrets.all().every(({ name }) => !name.endsWith('-tls')),
+    () =>
+      !lab.world.configMaps.get('gantry-state') && lab.world.secrets.all().every(({ name }) => !name.endsWith('-tls')),
   );
   await scene.until('the claim to go', async () => !(await lab.kubectl('-n', 'gantry', 'get', 'pvc', '-o', 'name')));
 });

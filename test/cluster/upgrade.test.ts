@@ -55,7 +55,10 @@ async function renewCertificate(scene) {
   const { lab } = scene;
   const before = temporalTls(lab);
   // A certificate is valid from an hour before it is issued, so this one is past half of its life.
-  const old = await issueMutual('gantry-temporal.gantry.svc', 30 * MINUTE, { cert: before['ca.crt'], key: before['ca.key'] });
+  const old = await issueMutual('gantry-temporal.gantry.svc', 30 * MINUTE, {
+    cert: before['ca.crt'],
+    key: before['ca.key'],
+  });
   const stringData = { 'tls.crt': old.cert, 'tls.key': old.key };
   await lab.plane.admin.patch(paths.secrets('gantry', 'gantry-temporal-tls'), { stringData });
   await scene.until('a new certificate', () => ![before['tls.crt'], old.cert].includes(temporalTls(lab)['tls.crt']));

@@ -43,7 +43,8 @@ test.each([[true], [false]])(
   async (serverSide) => {
     const machine = await clusterWithStorage();
     const { lab } = scene;
-    const install = async (values, ...flags) => succeeded(await lab.gantry.tryInstall({ ...VALUES, ...values }, ...flags));
+    const install = async (values, ...flags) =>
+      succeeded(await lab.gantry.tryInstall({ ...VALUES, ...values }, ...flags));
     expect(await install({}, `--server-side=${serverSide}`)).toContain("Temporal's database is on a volume");
     await scene.until('the agent', () => scene.status(machine).phase === 'UpToDate');
     await lab.setPaused(true);
@@ -70,13 +71,17 @@ test.each([[true], [false]])(
   300_000,
 );
 
-test("an upgrade from the chart of 0.1.0 keeps its state and its claim, and a rollback to it changes nothing", async () => {
+test('an upgrade from the chart of 0.1.0 keeps its state and its claim, and a rollback to it changes nothing', async () => {
   const machine = await clusterWithStorage();
   const { lab } = scene;
   const chart = lab.supervisor.path('old-chart.tgz');
-  execFileSync('git', ['-c', 'safe.directory=*', 'archive', '--format=tgz', '-o', chart, '3860f6a', 'helm'], { cwd: ROOT });
+  execFileSync('git', ['-c', 'safe.directory=*', 'archive', '--format=tgz', '-o', chart, '3860f6a', 'helm'], {
+    cwd: ROOT,
+  });
   const idle = `image=${IMAGE},replicas.worker=0,replicas.apiserver=0`;
-  succeeded(await lab.gantry.helm('install', 'gantry', chart, '--create-namespace', '--server-side=false', '--set', idle));
+  succeeded(
+    await lab.gantry.helm('install', 'gantry', chart, '--create-namespace', '--server-side=false', '--set', idle),
+  );
   await lab.setPaused(true);
   const claim = await scene.until('the claim', async () => {
     const [, found] = await temporalsObjects();
@@ -117,7 +122,10 @@ test("applied from a template beside a stuck Brupop, Gantry runs no Job, leaves 
   writeFileSync(example, JSON.stringify(YAML.parse(application).spec.source.helm.valuesObject));
   const values = `image=${IMAGE},replicas.worker=1,replicas.apiserver=1,updates.checkInterval=1s`;
   const manifests = lab.supervisor.path('manifests.yaml');
-  writeFileSync(manifests, succeeded(await lab.gantry.helm('template', 'gantry', `${ROOT}/helm`, '-f', example, '--set', values)));
+  writeFileSync(
+    manifests,
+    succeeded(await lab.gantry.helm('template', 'gantry', `${ROOT}/helm`, '-f', example, '--set', values)),
+  );
   expect(await lab.kubectl('apply', '-f', manifests)).not.toMatch(/^(job|namespace)/m);
   const ownerReferences = [{ apiVersion: 'v1', kind: 'Node', name: machine.name, uid: machine.uid }];
   const metadata = { name: `brs-${machine.name}`, ownerReferences };
