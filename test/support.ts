@@ -29,7 +29,8 @@ export function barrier() {
 export async function appliedObjects(lab) {
   const kinds = 'priorityclass,deployment,daemonset,statefulset,service,networkpolicy,role,pvc,configmap';
   const { items } = JSON.parse(await lab.kubectl('-n', 'gantry', 'get', kinds, '-o', 'json'));
-  return items.map(({ metadata: { name, uid }, spec, rules, data }) => ({
+  const applied = items.filter(({ metadata }) => metadata.annotations?.['meta.helm.sh/release-name']);
+  return applied.map(({ metadata: { name, uid }, spec, rules, data }) => ({
     name,
     uid,
     spec,

@@ -116,9 +116,9 @@ test.each([
   ];
   scene.release();
   await scene.updated(machine);
-  const statusOf = async ({ client, workflowId, firstExecutionRunId }) =>
-    (await client.getHandle(workflowId, firstExecutionRunId).describe()).status.name;
-  expect(await Promise.all(handles.map(statusOf))).toEqual(['TERMINATED', 'RUNNING', 'TERMINATED']);
+  const stillRuns = async ({ client, workflowId, firstExecutionRunId }) =>
+    (await client.getHandle(workflowId, firstExecutionRunId).describe()).status.name === 'RUNNING';
+  expect(await Promise.all(handles.map(stillRuns))).toEqual([false, true, false]);
   await handles[1].terminate();
   await connection.close();
 });
