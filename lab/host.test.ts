@@ -28,7 +28,7 @@ async function call({ method, path, body: json }) {
   const socketPath = join(directory, 'api.sock');
   const { status, headers, body } = await send(request, { socketPath, method, path, agent: false }, 30_000, json);
   const contentType = headers['content-type'];
-  return { status, contentType, body: contentType ? JSON.parse(body) : body || undefined };
+  return { status, contentType, body: contentType === 'application/json' ? JSON.parse(body) : body || undefined };
 }
 
 const unlockedStatus = () =>
@@ -42,7 +42,17 @@ const unlockedStatus = () =>
     5,
   );
 
-function arrange({ running, repository: releases, chain, expired = false, slowDownload, ...faults }) {
+function arrange({
+  running,
+  repository: releases,
+  chain,
+  expired = false,
+  slowDownload,
+  workerBlockedSeconds,
+  ...faults
+}) {
+  // The capture sent one request into each blockage.
+  if (workerBlockedSeconds) host.faults.busy = () => delete host.faults.busy;
   if (running) host.version = running;
   if (slowDownload) host.faults.before = () => (download = Promise.withResolvers()).promise;
   Object.assign(host.faults, faults);
@@ -102,4 +112,18 @@ test('a setting that is not rendered reads as set, and takes effect only at a la
   host.faults.renderMs = 200;
   await pin('1.7.0');
   await eventually('the setting to be rendered', async () => (await choice()) === '1.7.0');
+});
+
+test('updog arms a host behind the API, whose status reads the boot flags only when it is created', async () => {
+  repository.reset('1.9.0', '1.10.0');
+  const post = async (action) => (await call({ method: 'POST', path: `/actions/${action}` })).status;
+  const seen = async () => {
+    const { body } = await unlockedStatus();
+    return [body.update_state, body.active_partition.next_to_boot, host.armed];
+  };
+  host.armWithUpdog('1.10.0');
+  await post('refresh-updates');
+  expect([await seen(), await post('deactivate-update')]).toEqual([['Available', false, true], 409]);
+  await post('prepare-update');
+  expect(await seen()).toEqual(['Staged', false, false]);
 });
