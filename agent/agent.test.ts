@@ -1,5 +1,5 @@
 /** The real agent between a simulated host and a scripted apiserver. */
-import { afterEach, beforeEach, expect, test } from '@jest/globals';
+import { afterEach, beforeEach, describe, expect, test } from '@jest/globals';
 import { linkSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import { tmpdir } from 'node:os';
@@ -12,6 +12,7 @@ import { serve } from '../lab/network.js';
 import { Repository } from '../lab/repository.js';
 import { eventually } from '../lab/wait.js';
 import { runAgent } from './agent.js';
+import { HostApi } from './host-api.js';
 
 let directory, life, host, repository, reports, orders, warnings, options;
 
@@ -216,4 +217,163 @@ test('it reboots with no update only while none is activated', async () => {
   await order('disarm', { version: '1.9.0' });
   expect(await order('reboot', { version: '1.9.0' })).toEqual(DONE);
   expect(actions()).toEqual(['prepare', 'activate', 'deactivate', 'reboot']);
+});
+
+const refreshes = () => host.commands.length - actions().length;
+
+async function afterChecks(count) {
+  const before = refreshes();
+  change({ checkIntervalMs: 1000 });
+  await eventually('the checks', () => refreshes() > before + count, 40_000);
+}
+
+describe('an owed disarm', () => {
+  beforeEach(async () => {
+    await order('stage');
+    await order('activate');
+    host.faults.failing = ['deactivate'];
+    expect(await order('disarm')).toEqual(['failed', expect.stringContaining('deactivate')]);
+  });
+
+  test('is not skipped by a download that has nothing to fetch', async () => {
+    expect(await order('stage')).toEqual(['failed', expect.stringContaining('deactivate')]);
+    host.faults = {};
+    expect([await order('stage'), host.armed]).toEqual([DONE, false]);
+  });
+
+  test('is tried again although the checks fail', async () => {
+    host.faults.failing = ['refresh'];
+    change({ checkIntervalMs: 1000 });
+    await reported('the disarm', ({ armed }) => !armed);
+    expect([host.armed, reports.at(-1).result.state]).toEqual([false, 'done']);
+  });
+
+  test('outlasts its command, and ends when it is done', async () => {
+    await order('check');
+    host.faults = {};
+    change({ command: undefined, checkIntervalMs: 1000 });
+    await reported('the disarm', ({ armed }) => !armed);
+    await new HostApi(options.hostSocket, life.signal).act('activate', Infinity);
+    await afterChecks(2);
+    expect(host.armed).toBe(true);
+  });
+
+  test('ends with a new activation', async () => {
+    expect(await order('activate')).toEqual(DONE);
+    host.faults = {};
+    await afterChecks(2);
+    expect(host.armed).toBe(true);
+  });
+});
+
+describe('a busy host', () => {
+  test('is asked again, on every endpoint', async () => {
+    const asked = new Map();
+    host.faults.busy = (route) => asked.set(route, (asked.get(route) ?? 0) + 1).get(route) % 3 !== 0;
+    change({ settings: { versionLock: 'v1.10.0' } });
+    for (const action of ['stage', 'activate', 'disarm', 'activate', 'reboot'])
+      expect(await order(action)).toEqual(DONE);
+    expect(actions()).toEqual(['prepare', 'activate', 'deactivate', 'activate', 'reboot']);
+    expect([reports.at(-1).host.versionLock, reports.filter(({ host: facts }) => facts.check?.error)]).toEqual([
+      'v1.10.0',
+      [],
+    ]);
+    expect(await new HostApi(options.hostSocket, life.signal).os()).toMatchObject({ version: '1.9.0' });
+  });
+
+  test('fails a command only at its deadline, and is not taken to be in lockdown', async () => {
+    host.faults.busy = (route) => route === 'GET /settings';
+    expect(await order('stage', { ttlMs: 1000 })).toEqual(['failed', expect.stringContaining('still busy')]);
+    expect(reports.at(-1).host.versionLock).toBe('latest');
+  });
+
+  test('is not rebooted once the order has been withdrawn', async () => {
+    await order('stage');
+    await order('activate');
+    let refused = 0;
+    host.faults.busy = (route) => route === 'POST /actions/reboot' && ++refused > 0;
+    const rebooting = order('reboot');
+    await eventually('a second request', () => refused > 1);
+    expect([await order('disarm'), await rebooting]).toEqual([
+      DONE,
+      ['failed', 'the order has expired or was withdrawn'],
+    ]);
+    expect(actions()).toEqual(['prepare', 'activate', 'deactivate']);
+  });
+});
+
+describe('a host that is locked down after the agent has started', () => {
+  async function expectUpdate() {
+    await afterChecks(4);
+    for (const action of ['stage', 'activate']) expect(await order(action)).toEqual(DONE);
+    expect(reports.filter(({ host: facts }) => facts.check?.error)).toEqual([]);
+    expect(reports.at(-1).host).not.toHaveProperty('versionLock');
+  }
+
+  test('updates under a borrowed setting', async () => {
+    change({ settings: { versionLock: 'v1.10.0' } });
+    await reported('the pin', ({ versionLock }) => versionLock === 'v1.10.0');
+    host.faults.lockedDown = true;
+    await expectUpdate();
+  });
+
+  test.each(['GET /settings', 'PATCH /settings', 'POST /tx/commit_and_apply'])(
+    'updates, if that is at %s',
+    async (at) => {
+      host.faults.busy = (route) => void (host.faults.lockedDown ||= route === at);
+      change({ settings: { ignoreWaves: true } });
+      await expectUpdate();
+    },
+  );
+});
+
+describe('a host that was armed with updog', () => {
+  beforeEach(async () => {
+    host.boot();
+    host.armWithUpdog('1.10.0');
+    await order('check');
+  });
+
+  test('is seen as armed, and is not rebooted', async () => {
+    expect(reports.at(-1).host.armed).toBe(true);
+    expect(await order('reboot', { version: '1.9.0' })).toEqual(['failed', 'an update has been activated']);
+    expect(await order('reboot')).toEqual(['failed', '1.10.0 is not activated']);
+  });
+
+  test.each(['stage', 'disarm'])('is disarmed by %s, and can then be updated', async (first) => {
+    expect([await order(first), host.armed, reports.at(-1).host.armed]).toEqual([DONE, false, false]);
+    for (const action of ['stage', 'activate', 'reboot']) expect(await order(action)).toEqual(DONE);
+    expect([actions(), host.armed]).toEqual([['prepare', 'activate', 'reboot'], true]);
+  });
+
+  test.each(['before', 'during'])('stays armed if the release is withdrawn %s the disarm', async (when) => {
+    if (when === 'before') repository.withdraw('1.10.0');
+    host.faults.before = (command) => void (command === 'prepare' && repository.withdraw('1.10.0'));
+    expect(await order('disarm')).toEqual(['failed', expect.stringContaining('outside its API')]);
+    expect(reports.at(-1).host.armed).toBe(true);
+  });
+
+  test('is seen as armed by a first check that fails', async () => {
+    await order('stage');
+    host.boot();
+    host.armWithUpdog('1.10.0');
+    host.faults.noEgress = true;
+    await order('check');
+    expect(reports.find(({ host: facts }) => facts.check?.error).host.armed).toBe(true);
+  });
+});
+
+test('a failed download keeps the cause at the end of what the host says, however long its addresses are', async () => {
+  const url = `https://mirror.invalid/${'a'.repeat(200)}`;
+  const start = 'Failed writing update data to disk: Failed to fetch';
+  host.faults = {
+    failing: ['prepare'],
+    stderr: `${start} ${url}: error fetching '${url}?a=1': for url (${url}): refused`,
+  };
+  expect(await order('stage')).toEqual(['failed', `${start} ${url}: error fetching '…': for url (…): refused`]);
+});
+
+test('a download that outlasts its deadline is not blamed on another client', async () => {
+  host.faults.before = (command) => (command === 'prepare' ? new Promise(() => undefined) : undefined);
+  expect(await order('stage', { ttlMs: 2000 })).toEqual(['failed', 'the download did not finish in time']);
 });

@@ -16,6 +16,8 @@ import { HostApi, HostRefusal, StaleSocket } from './host-api.js';
 import type { Os } from './host-replies.js';
 import { Superseded, Updater } from './updater.js';
 
+const DISARM_TIMEOUT_MS = 10 * 60_000;
+
 export interface AgentOptions {
   apiserver: ApiserverAddress;
   hostSocket: string;
@@ -44,6 +46,8 @@ async function persist<T>(what: string, attempt: () => T | Promise<T>, { log, si
 class Agent {
   private orders?: Orders & { receivedAt: number };
   private result?: CommandResult;
+  /** Kept here too, because the command can be lost with its shadow. Only success or an activation ends it. */
+  private owedDisarm?: Order;
   private reported = '';
   private reportedAt = 0;
   private reporting = Promise.resolve();
@@ -72,6 +76,11 @@ class Agent {
     const { log } = this.options;
     for (;;) {
       const orders = await persist('fetch orders', () => this.apiserver.orders(this.orders?.revision), this.options);
+      const { command } = orders;
+      if (command?.bootId === this.bootId && command.id !== this.orders?.command?.id) {
+        if (command.action === 'disarm') this.owedDisarm = command;
+        if (command.action === 'activate') this.owedDisarm = undefined;
+      }
       this.orders = { ...orders, receivedAt: performance.now() };
       if (orders.logLevel in log.levels.values || orders.logLevel === 'silent') log.level = orders.logLevel;
       this.wake?.();
@@ -90,14 +99,27 @@ class Agent {
       else if (command && command.id !== this.result?.id) await this.carryOut(command);
       else if (this.nextCheckInMs() <= 0) {
         await this.check();
-        // A host that could not be disarmed is tried again for as long as the command stands.
-        if (command?.action === 'disarm' && this.result?.state !== 'done' && this.failedChecks === 0)
-          await this.carryOut(command);
+        await this.retryDisarm();
         // One report per interval, changed or not, shows that the agent lives.
         await this.report({ evenIfUnchanged: performance.now() - this.reportedAt >= this.intervalMs() });
       } else await this.idle(this.nextCheckInMs());
       await this.report();
     }
+  }
+
+  private async retryDisarm(): Promise<void> {
+    const owed = this.owedDisarm;
+    if (!owed) return;
+    if (owed.id === this.orders?.command?.id) return this.carryOut(owed);
+    // No result is reported, since that would replace the answer to the current command.
+    await this.disarm(owed.id, Infinity).catch((error: unknown) => {
+      this.options.log.warn({ command: owed.id }, `disarm ${owed.version} failed: ${errorMessage(error)}`);
+    });
+  }
+
+  private async disarm(id: string, deadline: number): Promise<void> {
+    await this.updater.disarm(Math.min(deadline, performance.now() + DISARM_TIMEOUT_MS));
+    if (this.owedDisarm?.id === id) this.owedDisarm = undefined;
   }
 
   private intervalMs(): number {
@@ -172,7 +194,7 @@ class Agent {
       case 'activate':
         return this.updater.activate(version, deadline);
       case 'disarm':
-        return this.updater.disarm(Math.min(deadline, performance.now() + 10 * 60_000));
+        return this.disarm(id, deadline);
       case 'reboot':
         return this.updater.reboot(version, deadline, stillWanted);
       default:

@@ -1,5 +1,6 @@
 /** Reads the host's JSON, which its OpenAPI file describes wrongly. Unknown fields and values are let through. */
 import { isRecord } from '../domain/lib/json.js';
+import { oneLine } from '../domain/lib/text.js';
 import { type HostSettings } from '../domain/protocol/index.js';
 
 export interface Os {
@@ -14,6 +15,8 @@ export interface UpdateStatus {
   chosen?: string;
   /** What the host claims is on the spare partition. */
   staging?: string;
+  /** False is the only sign of an update that was activated outside the API. */
+  activeBootsNext: boolean;
   last?: { type: string; ok: boolean; timestamp: string; stderr: string };
 }
 
@@ -51,6 +54,7 @@ export function parseUpdateStatus(body: string): UpdateStatus {
     available: available.filter((version) => typeof version === 'string'),
     chosen: optionalText(at(json, 'chosen_update', 'version')),
     staging: optionalText(at(json, 'staging_partition', 'image', 'version')),
+    activeBootsNext: at(json, 'active_partition', 'next_to_boot') !== false,
     last: at(json, 'most_recent_command')
       ? {
           type: text('most_recent_command', 'cmd_type'),
@@ -72,3 +76,11 @@ export function parseSettings(body: string): HostSettings {
 
 /** The version that a successful prepare really wrote, which only its stderr tells. */
 export const writtenVersion = (stderr: string): string | undefined => /Starting update to v?(\S+)/.exec(stderr)?.[1];
+
+/** The updater repeats a long URL and names the cause last, so the repeats go before the end is cut off. */
+export function failureText(stderr: string): string {
+  const line = oneLine(stderr, Infinity);
+  if (line === oneLine(line)) return line;
+  let urls = 0;
+  return oneLine(line.replace(/https?:\/\/[^\s')]+/g, (url) => (urls++ === 0 ? url : '…')));
+}

@@ -20,7 +20,6 @@ export class Updater {
   checksSinceChange = Infinity;
   private lockIgnored = false;
   private settings: HostSettings = {};
-  private status?: UpdateStatus;
   private lastCheck: HostFacts['check'];
 
   constructor(
@@ -29,6 +28,14 @@ export class Updater {
     private readonly bootId: string,
     private readonly signal: AbortSignal,
   ) {}
+
+  private get status(): UpdateStatus | undefined {
+    return this.host.latest;
+  }
+
+  private get lockedDown(): boolean {
+    return this.settings.versionLock === undefined;
+  }
 
   facts(): HostFacts {
     return {
@@ -39,7 +46,7 @@ export class Updater {
       available: this.status?.available.slice(0, MAX_LISTED_RELEASES) ?? [],
       chosen: this.status?.chosen,
       staged: this.staged(),
-      armed: this.status?.state === 'Ready',
+      armed: this.status?.state === 'Ready' || this.host.armedOutsideApi,
       rebootsOnRequest: true,
     };
   }
@@ -47,14 +54,15 @@ export class Updater {
   /** Puts `wanted` into force and looks for updates. A failure becomes a fact; nothing is thrown. */
   async check(wanted: HostSettings, deadline = performance.now() + CHECK_TIMEOUT_MS): Promise<boolean> {
     try {
-      const changed = await this.applySettings(wanted);
+      const changed = await this.applySettings(wanted, deadline);
       if (changed) this.doubtSettings();
       await this.refresh(deadline);
       if (changed || !this.lockIgnored) await this.awaitLock(deadline);
       this.lockIgnored = ignoresLock(this.facts());
       this.checksSinceChange += 1;
       // A commit has the host render its settings, even if it changes none.
-      if (this.lockIgnored || this.checksSinceChange === SECOND_COMMIT_AT_CHECK) await this.commitAgain(wanted);
+      if (this.lockIgnored || this.checksSinceChange === SECOND_COMMIT_AT_CHECK)
+        await this.commitAgain(wanted, deadline);
       this.lastCheck = { ok: true };
     } catch (error) {
       this.lastCheck = { ok: false, error: errorMessage(error) };
@@ -67,9 +75,22 @@ export class Updater {
   }
 
   /** A key that Gantry has not borrowed is its owner's, who may have changed it since the refresh began. */
-  private async commitAgain(wanted: HostSettings): Promise<void> {
+  private async commitAgain(wanted: HostSettings, deadline: number): Promise<void> {
     const borrows = Object.keys(wanted).length > 0;
-    await this.host.changeSettings(borrows ? wanted : { versionLock: (await this.host.settings()).versionLock });
+    await this.commit(borrows ? wanted : { versionLock: (await this.host.settings(deadline)).versionLock }, deadline);
+  }
+
+  /** False on a host in lockdown, which can begin at any moment. Such a host still takes the update that it chooses. */
+  private async commit(settings: HostSettings, deadline: number): Promise<boolean> {
+    if (this.lockedDown) return false;
+    try {
+      await this.host.changeSettings(settings, deadline);
+      return true;
+    } catch (error) {
+      this.settings = await this.host.settings(deadline);
+      if (this.settings.versionLock !== undefined) throw error;
+      return false;
+    }
   }
 
   private async awaitLock(deadline: number): Promise<void> {
@@ -87,11 +108,12 @@ export class Updater {
 
   async stage(version: string, deadline: number): Promise<void> {
     await this.refresh(deadline);
+    // Before any way out: the node is in service, and this command may have replaced a disarm.
+    await this.disarm(deadline);
     if (this.host.lastPrepare && this.staged() === version) return;
     if (this.status?.chosen !== version)
       throw new Superseded(`the host now chooses ${this.status?.chosen ?? 'no update'}`);
-    await this.disarm(deadline);
-    const { confirmed } = await this.act('prepare', deadline);
+    const { confirmed } = await this.host.act('prepare', deadline);
     if (!confirmed) throw new HostRefusal('the host recorded no result for the download');
     const wrote = this.staged();
     if (wrote === version) return;
@@ -106,7 +128,7 @@ export class Updater {
     if (!this.status?.available.includes(version)) throw new Superseded(`${version} has been withdrawn`);
     if (this.facts().armed) return;
     try {
-      await this.act('activate', deadline);
+      await this.host.act('activate', deadline);
       if (!this.facts().armed) throw new HostRefusal('the host did not activate the update');
     } catch (error) {
       // The host's status does not notice a spare partition that has become invalid, so the next try downloads again.
@@ -116,54 +138,54 @@ export class Updater {
   }
 
   async disarm(deadline: number): Promise<void> {
-    this.status = await this.host.status(deadline);
+    await this.host.status(deadline);
+    if (this.host.armedOutsideApi) return this.overwriteSpare(deadline);
     if (!this.facts().armed) return;
-    await this.act('deactivate', deadline);
+    await this.host.act('deactivate', deadline);
     if (this.facts().armed) throw new HostRefusal('the host did not deactivate the update');
   }
 
+  /** The API deactivates only what it has activated. But a download leaves the spare partition inactive. */
+  private async overwriteSpare(deadline: number): Promise<void> {
+    await this.refresh(deadline);
+    if (this.status?.chosen) await this.host.act('prepare', deadline);
+    if (this.facts().armed)
+      throw new HostRefusal('the host has an update that was activated outside its API, and none to download over it');
+  }
+
   /** Only if the next boot would be `version`. `stillWanted` is asked last, because waiting for the host's lock can outlast an order. */
-  async reboot(version: string, deadline: number, stillWanted: () => boolean): Promise<void> {
-    this.status = await this.host.status(deadline);
-    const next = this.facts().armed ? this.staged() : this.os.version;
-    if (next !== version)
-      throw new HostRefusal(
-        version === this.os.version ? 'an update has been activated' : `${version} is not activated`,
-      );
-    if (!stillWanted()) throw new HostRefusal('the order has expired or was withdrawn');
-    await this.host.reboot();
+  reboot(version: string, deadline: number, stillWanted: () => boolean): Promise<void> {
+    return this.host.reboot(deadline, async () => {
+      await this.host.status(deadline);
+      const next = this.facts().armed ? this.staged() : this.os.version;
+      if (next !== version)
+        throw new HostRefusal(
+          version === this.os.version ? 'an update has been activated' : `${version} is not activated`,
+        );
+      if (!stillWanted()) throw new HostRefusal('the order has expired or was withdrawn');
+    });
   }
 
   /** After a restart the agent has not seen the prepare, and can only pass on the host's claim. */
   private staged(): string | undefined {
-    const { lastPrepare } = this.host;
+    const { lastPrepare, armedOutsideApi } = this.host;
+    if (armedOutsideApi) return undefined;
     return this.status?.staging && (lastPrepare ? lastPrepare.wrote : this.status.staging);
-  }
-
-  private async act(action: Parameters<HostApi['act']>[0], deadline: number): Promise<{ confirmed: boolean }> {
-    const outcome = await this.host.act(action, deadline);
-    this.status = outcome.status;
-    return outcome;
   }
 
   /** A failed refresh keeps the old lists, so only a confirmed one counts. */
   private async refresh(deadline: number): Promise<void> {
-    this.status = await this.host.status(deadline);
+    await this.host.status(deadline);
     // The host's owner may have changed them, and a choice can only be judged by the settings that it was made under.
-    this.settings = await this.host.settings().catch((error: unknown) => {
-      // A host in lockdown hides its settings, and may still update.
-      if (error instanceof HostRefusal) return this.settings;
-      throw error;
-    });
-    for (let tries = 0; tries < 3; tries++) if ((await this.act('refresh', deadline)).confirmed) return;
+    this.settings = await this.host.settings(deadline);
+    for (let tries = 0; tries < 3; tries++) if ((await this.host.act('refresh', deadline)).confirmed) return;
     throw new HostRefusal('the host recorded no result for the update check');
   }
 
-  private async applySettings(wanted: HostSettings): Promise<boolean> {
+  private async applySettings(wanted: HostSettings, deadline: number): Promise<boolean> {
     if (Object.keys(wanted).length === 0) return false;
-    this.settings = await this.host.settings();
-    if (!this.lacks(wanted)) return false;
-    await this.host.changeSettings(wanted);
+    this.settings = await this.host.settings(deadline);
+    if (!this.lacks(wanted) || !(await this.commit(wanted, deadline))) return false;
     this.settings = { ...this.settings, ...wanted };
     return true;
   }

@@ -1,4 +1,4 @@
-/** Holds the simulated host to exchanges that were captured from Bottlerocket's real updater. */
+/** Holds the simulated host to exchanges that were captured from Bottlerocket's real API server and updater. */
 import { afterEach, beforeEach, expect, test } from '@jest/globals';
 import { globSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { request } from 'node:http';
