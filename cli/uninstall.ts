@@ -7,7 +7,7 @@ import { plan } from '../domain/plan/index.js';
 import { borrowedFrom } from '../domain/model/borrowed.js';
 import { nextAfterUncordon, type Outcome } from '../domain/model/hold.js';
 import { parseState } from '../domain/model/fleet-state.js';
-import { type BorrowedSettings } from '../domain/model/shadow.js';
+import { owedDisarm, type BorrowedSettings } from '../domain/model/shadow.js';
 import { shadowIn, heldNodes, markedCanaries } from '../domain/model/snapshot.js';
 import { lines } from '../domain/lib/text.js';
 import { SECOND } from '../domain/lib/time.js';
@@ -46,8 +46,18 @@ function restoreByHand(nodeName: string, settings: BorrowedSettings): string {
   return `${nodeName}: its agent did not put the host's settings back. On the host, run apiclient set ${assignments.join(' ')}, and then kubectl annotate node ${nodeName} ${BORROWED_ANNOTATION}-`;
 }
 
+/** The uninstall removes the agents, so nothing would try again. */
+function armedHosts({ kube: { cache }, now }: Session): string[] {
+  return cache.cluster.nodes.all().flatMap((node) => {
+    const owed = node.ready && !node.leaving && owedDisarm(shadowIn(cache.cluster, node), node.bootId, now());
+    return owed
+      ? `${node.name}: its host may still have ${owed.version} activated, so any reboot would install it. On the host, run apiclient update cancel`
+      : [];
+  });
+}
+
 /** Does the fleet workflow's part itself, since Temporal may be down. Returns what is left for a person to do. */
-async function returnSettings(session: Session): Promise<string[]> {
+async function restoreHosts(session: Session): Promise<string[]> {
   const { records, cache } = session.kube;
   const giveUpAt = session.now() + SETTINGS_TIMEOUT_MS;
   return cache.changes.until([topics.any], async () => {
@@ -62,6 +72,7 @@ async function returnSettings(session: Session): Promise<string[]> {
       const settings = borrowedFrom(node, shadowIn(cache.cluster, node));
       return settings ? restoreByHand(node.name, settings) : [];
     });
+    left.push(...armedHosts(session));
     const done = left.length + markedCanaries(cache.cluster).length === 0;
     return done || session.now() > giveUpAt ? left : undefined;
   });
@@ -111,7 +122,7 @@ export async function prepareUninstall(session: Session): Promise<Result> {
   );
 
   await tendUnheldCordons(session);
-  const left = await returnSettings(session);
+  const left = await restoreHosts(session);
   const giveUp = left.length > 0 && 'Then, to uninstall all the same: helm uninstall --no-hooks';
   const ready =
     !giveUp && result.exitCode === EXIT.ok && 'Gantry is paused, and can be removed. To stay instead: gantry resume';

@@ -2,7 +2,7 @@
 import { displayedSpec, displayedStatus, hasMoved, needsRedisplay } from '../../domain/report/shadow-status.js';
 import { nodeNotice } from '../../domain/report/notices.js';
 import type { NodePlan, Plan } from '../../domain/plan/index.js';
-import { dueCommand, type Shadow } from '../../domain/model/shadow.js';
+import { owedDisarm, type Shadow } from '../../domain/model/shadow.js';
 import { needsPerson, runsByItself } from '../../domain/model/reasons.js';
 import { errorMessage, oneLine } from '../../domain/lib/text.js';
 import { SECOND } from '../../domain/lib/time.js';
@@ -53,8 +53,7 @@ export class StatusWriter {
     for (const shadow of cache.cluster.shadows.all()) {
       const node = cache.cluster.nodes.get(shadow.nodeName);
       if (planned.has(shadow.nodeName) || node?.uid !== shadow.nodeUid || node.managed) continue;
-      const armed =
-        dueCommand(shadow, this.context.now())?.action === 'disarm' && shadow.spec.command?.bootId === node.bootId;
+      const armed = owedDisarm(shadow, node.bootId, this.context.now());
       if (!shadow.spec.settings && !armed) await records.deleteShadow(shadow);
     }
   }

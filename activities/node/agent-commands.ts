@@ -3,16 +3,26 @@ import type { NodeView } from '../../domain/model/cluster.js';
 import { answerTimeoutMs } from '../../domain/node/limits.js';
 import type { Hold } from '../../domain/model/hold.js';
 import type { Command, CommandResult } from '../../domain/protocol/index.js';
-import { answer } from '../../domain/model/shadow.js';
+import { answer, dueCommand, owedDisarm, type Shadow } from '../../domain/model/shadow.js';
 import { DAY, formatDuration, iso } from '../../domain/lib/time.js';
 import { watchNode, type Context } from '../../runtime/context.js';
 import { peekShadow, unlessShadowIsOut } from './hold-store.js';
 
 export type NewCommand = Omit<Command, 'issuedAt' | 'expiresAt'> & { expiresAt: number };
 
+/** The Node is read afresh, because a caller's copy from an earlier boot would make the disarm look void. */
+async function readOwedDisarm({ kube, now }: Context, node: NodeView, shadow: Shadow): Promise<Command | undefined> {
+  if (dueCommand(shadow, now())?.action !== 'disarm') return undefined;
+  return owedDisarm(shadow, (await kube.records.readNode(node.name))?.bootId, now());
+}
+
+const mayReplace = (owed: Command, { action, bootId }: NewCommand): boolean =>
+  bootId === owed.bootId && (action === 'activate' || action === 'disarm');
+
 /**
  * Posts a command unless it is there already, and says whether it is there now. `mayPost` runs between the read of the
  * shadow and the conditional write, so a command cannot land on top of one that was posted after `mayPost` said yes.
+ * An owed disarm gives way only to an activation, or to another disarm, which then stands at least as long.
  */
 export async function post(
   context: Context,
@@ -21,9 +31,14 @@ export async function post(
   mayPost: (current: Command | undefined) => boolean | Promise<boolean> = () => true,
 ): Promise<boolean> {
   const shadow = await context.kube.records
-    .updateShadow(node, 'spec', async ({ spec }) => {
-      if (spec.command?.id === command.id || !(await mayPost(spec.command))) return {};
-      return { command: { ...command, issuedAt: iso(context.now()), expiresAt: iso(command.expiresAt) } };
+    .updateShadow(node, 'spec', async (current) => {
+      const { spec } = current;
+      if (spec.command?.id === command.id) return {};
+      const owed = await readOwedDisarm(context, node, current);
+      if ((owed && !mayReplace(owed, command)) || !(await mayPost(spec.command))) return {};
+      const owedUntil = owed && command.action === 'disarm' ? Date.parse(owed.expiresAt) : 0;
+      const expiresAt = iso(Math.max(command.expiresAt, owedUntil));
+      return { command: { ...command, issuedAt: iso(context.now()), expiresAt } };
     })
     .catch(unlessShadowIsOut(context));
   return shadow?.spec.command?.id === command.id;
@@ -31,7 +46,7 @@ export async function post(
 
 /** It stands until the host is disarmed or has rebooted, and also withdraws an order that the agent has not taken. */
 export function disarmCommand(context: Context, { id, version, bootId }: Hold): NewCommand {
-  return { id: `${id}-disarm`, action: 'disarm', version, bootId, expiresAt: context.now() + 365 * DAY };
+  return { id: `${id}-disarm`, action: 'disarm', version, bootId, expiresAt: context.now() + 100 * 365 * DAY };
 }
 
 export type Answer = CommandResult | { state: 'void' | 'failed'; error: string };

@@ -99,16 +99,17 @@ export async function allowRetry(context: Context, { nodeName }: NodeRef, comman
   const { node, shadow, choice, host } = now;
   if (node.hold && awaitsRetry(node.hold.hooks))
     await advanceHold(context, { nodeName, id: node.hold.id }, retryCleanUp).catch(unlessReleased);
-  const due = dueCommand(shadow, context.now());
+  const pending = dueCommand(shadow, context.now());
+  const due = pending?.bootId === node.bootId ? pending : undefined;
   // A check must not displace the download that may follow.
   const canDownload = choice.target !== undefined && host?.chosen === choice.target && !ignoresLock(host);
   if (!attemptOf(now) && (due ? due.action === 'disarm' : !canDownload)) {
-    const { action = 'check', version = '', bootId = node.bootId } = due ?? {};
+    const { action = 'check', version = '' } = due ?? {};
     const expiresAt = due ? Date.parse(due.expiresAt) : context.now() + 10 * MINUTE;
     await post(
       context,
       node,
-      { id: commandId, action, version, bootId, expiresAt },
+      { id: commandId, action, version, bootId: node.bootId, expiresAt },
       (current) => current?.id === shadow.spec.command?.id,
     );
   }

@@ -1,3 +1,5 @@
+import { lines } from '../../domain/lib/text.js';
+import { knownRemedy } from '../../domain/node/failed-checks.js';
 import { tallyFor, withOutcome } from '../../domain/model/shadow.js';
 import type { NodeRef } from '../../domain/model/messages.js';
 import type { Context } from '../../runtime/context.js';
@@ -19,7 +21,7 @@ export async function stage(context: Context, { nodeName }: NodeRef, commandId: 
     }));
   }
   const expiresAt = context.now() + context.policyFor(node).updates.stageTimeout;
-  await post(context, node, { id: commandId, action: 'stage', version, bootId: node.bootId, expiresAt });
+  if (!(await post(context, node, { id: commandId, action: 'stage', version, bootId: node.bootId, expiresAt }))) return;
   const { state, error } = await awaitAnswer(context, node, commandId);
   if (state === 'void') return;
 
@@ -28,7 +30,11 @@ export async function stage(context: Context, { nodeName }: NodeRef, commandId: 
     if (state === 'done') return { tally: { ...tally, stagedInBoot: node.bootId } };
     // The repository has moved on, which is no fault of the node's: the fleet will name a new target.
     if (state === 'superseded' && shadow.status.host?.chosen !== version) return {};
-    const message = `${version} could not be downloaded, and the node was not disturbed: ${error}`;
+    const remedy = knownRemedy(error);
+    const message = lines(
+      `${version} could not be downloaded, and the node was not disturbed: ${error}`,
+      remedy && `Next: ${remedy}`,
+    );
     return {
       tally: withOutcome(
         tally,

@@ -187,6 +187,12 @@ export function dueCommand(shadow: Shadow | undefined, now: number): Command | u
   return state === 'running' || (command.action === 'disarm' && state !== 'done') ? command : undefined;
 }
 
+/** The disarm that the host has yet to confirm in this boot. Only a new activation may end it sooner. */
+export function owedDisarm(shadow: Shadow | undefined, bootId: string | undefined, now: number): Command | undefined {
+  const command = dueCommand(shadow, now);
+  return command?.action === 'disarm' && command.bootId === bootId ? command : undefined;
+}
+
 export const rebootsLeft = (tally: Tally, policy: Policy): number =>
   policy.rollout.maxAttempts + tally.extraReboots - tally.reboots;
 

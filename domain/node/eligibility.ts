@@ -2,7 +2,7 @@
 import type { NodeView } from '../model/cluster.js';
 import { SKIP_ANNOTATION } from '../model/names.js';
 import { DEFAULT_CHECK_INTERVAL_MS, ignoresLock, type HostFacts } from '../protocol/index.js';
-import { currentFacts, dueCommand, isStaged, rebootsLeft, isAborted, type Shadow } from '../model/shadow.js';
+import { answer, currentFacts, isStaged, owedDisarm, rebootsLeft, isAborted, type Shadow } from '../model/shadow.js';
 import { isClear } from '../drain/forecast.js';
 import { wasLeftCordoned } from '../model/marks.js';
 import { haltOf, releaseKey, splitReleaseKey, type Release } from '../model/fleet-state.js';
@@ -60,18 +60,29 @@ export function checkObstacle(node: NodeView, host: HostFacts | undefined): Obst
 }
 
 function armedObstacle({ now }: Inputs, node: NodeView, shadow?: Shadow): Obstacle | undefined {
-  const command = dueCommand(shadow, now);
-  const disarming = command?.action === 'disarm' && command.bootId === node.bootId;
+  const disarming = owedDisarm(shadow, node.bootId, now);
   const host = currentFacts(node, shadow);
   if (!node.ready || (!host?.armed && !disarming)) return undefined;
-  const version = host?.staged ?? command?.version;
+  const version = host?.staged ?? disarming?.version ?? 'an update';
+  // The host's API cancels only an update that it knows of.
+  const undo =
+    host?.armed && !host.staged
+      ? "signpost cancel-upgrade on the host. The host's API does not notice signpost, so this report then stays until the next download or reboot"
+      : 'apiclient update cancel on the host';
   const message = lines(
     `The node is ${node.cordonedBy ? 'cordoned' : 'in service'} with ${version} ${host?.armed ? '' : 'possibly '}activated: any reboot installs it.`,
     disarming &&
-      `It could not be deactivated (${shadow?.status.result?.error ?? 'the agent did not answer'}); the agent keeps trying.`,
-    `Next: finish the update with ${node.cordonedBy ? 'kubectl uncordon' : 'gantry retry'} ${node.name}, or run apiclient update cancel on the host.`,
+      `It could not be deactivated (${answer(shadow)?.error ?? 'the agent did not answer'}); the agent keeps trying.`,
+    `Next: finish the update with ${node.cordonedBy ? 'kubectl uncordon' : 'gantry retry'} ${node.name}, or run ${undo}.`,
   );
   return { reason: 'Armed', message };
+}
+
+/** A download would take the place of the owed disarm. An update that is staged may go on to a new activation. */
+export function awaitedDisarm(situation: Situation): Obstacle | undefined {
+  const { node, shadow, update, now } = situation;
+  if (!update || !owedDisarm(shadow, node.bootId, now) || isStaged(node, shadow, update.to)) return undefined;
+  return armedObstacle(situation, node, shadow);
 }
 
 export function assess(

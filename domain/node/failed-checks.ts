@@ -1,14 +1,23 @@
-/** What to do about a failed update check, by the host's own words. The first match counts. */
+/** What to do about a failed update check or download, by the host's own words. The first match counts. */
 const REMEDIES: [RegExp, string][] = [
   [
-    /expired/i,
+    /writing update data to disk: Failed to fetch/,
+    'The host could not fetch the image, and its disk is not at fault. Check that the node has egress to updates.targets-base-url, and that a mirror holds the images as well as the metadata.',
+  ],
+  [
+    /metadata.*expired/i,
     "The repository answered, but its metadata has expired. Check the host's clock. If that is right, a mirror needs signing again, or the variant is retired and the node needs replacing.",
   ],
   [
-    /answered (404|501)|no update status|thar-be-updates|updog.*no such file/i,
-    'This image seems to have no updater, as on EKS Auto Mode. Remove the label from the node, and update it by replacing it.',
+    /(refresh|status) answered (404|501)|no update status|thar-be-updates|(updog|dispatcher).*no such file/i,
+    'This node cannot be updated in place, because its image has no updater, as on EKS Auto Mode. Remove the label from the node, and update it by replacing it.',
   ],
   [/api\.sock|ENOENT|ECONNREFUSED|EACCES/, "The agent cannot use the host's API socket. Read the agent's log."],
+  [
+    /Update dispatcher failed/,
+    "The host's updater failed, usually because its status file is corrupt. Read the host's journal. Draining and rebooting the node erases that file.",
+  ],
+  [/still busy/, "Another client blocks the host's API. Look for a slow apiclient call on the host."],
   [/update lock/, "Another client holds the host's update lock. Look for apiclient or a second updater on the host."],
   [
     /signature|trusted root/i,
@@ -21,5 +30,7 @@ const REMEDIES: [RegExp, string][] = [
   ],
 ];
 
-export const remedyForFailedCheck = (error = ''): string =>
-  REMEDIES.find(([sign]) => sign.test(error))?.[1] ?? 'Run apiclient update check on the host, and read its journal.';
+export const knownRemedy = (error = ''): string | undefined => REMEDIES.find(([sign]) => sign.test(error))?.[1];
+
+export const remedyForFailedCheck = (error?: string): string =>
+  knownRemedy(error) ?? 'Run apiclient update check on the host, and read its journal.';

@@ -71,6 +71,7 @@ const RULES: Rule[] = [
   { scope: 'node', steps: span('stage', 'cordon'), obstacle: own.lastSetback },
   { scope: 'node', steps: span('stage', 'drain'), obstacle: own.halted, ofVersion: true },
   { scope: 'node', steps: span('stage', 'drain'), obstacle: own.unpromoted, ofVersion: true },
+  { scope: 'node', steps: span('stage', 'grant'), obstacle: own.awaitedDisarm, ofVersion: true },
   { scope: 'node', steps: span('stage', 'grant'), obstacle: own.settingNotApplied, ofVersion: true },
   { scope: 'node', steps: span('stage', 'cordon'), obstacle: own.tooYoung },
   { scope: 'node', steps: span('stage', 'grant'), obstacle: own.unseenFix },

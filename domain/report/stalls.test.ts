@@ -101,6 +101,12 @@ test.each([
   expect(overview(aSnapshot({ nodes: [current('a', host)] })).nodes[0].reason).toBe(reason);
 });
 
+test('a host that was armed outside its API is not sent to apiclient, which cannot undo that', () => {
+  expect(overview(aSnapshot({ nodes: [current('a', { armed: true })] })).nodes[0].message).toBe(
+    "The node is in service with an update activated: any reboot installs it.\nNext: finish the update with gantry retry a, or run signpost cancel-upgrade on the host. The host's API does not notice signpost, so this report then stays until the next download or reboot.",
+  );
+});
+
 test.each([1, 5])(
   'a lost node names the command that frees its slot, and no finish is promised (%d slots)',
   (maxConcurrent) => {
@@ -120,6 +126,13 @@ test.each([
   ['Metadata error: timestamp metadata is expired', /has expired/],
   ['refresh answered 404: not found', /no updater/],
   ['the host has no update status after refresh', /no updater/],
+  [
+    'refresh answered 500: Unable to start the update dispatcher: No such file or directory (os error 2)',
+    /cannot be updated in place.*replacing it/,
+  ],
+  ['refresh answered 500: Unable to start the update dispatcher: Out of memory (os error 12)', /read its journal/],
+  ['reading the update status answered 500: Update dispatcher failed', /status file/],
+  ["the host's API is still busy with another client's request", /blocks the host's API/],
   ['connect ECONNREFUSED /run/api.sock', /API socket/],
   ["the host's update lock is still held", /Another client/],
   ['something new', /read its journal/],
