@@ -53,6 +53,7 @@ const asking = (storage, storageClassName) => ({ resources: { requests: { storag
 
 test.each([
   ['a bound claim grows', 'disk', asking('16Gi'), asking('16Gi', 'gp2')],
+  ['a bound claim does not shrink', 'disk', asking('500Mi'), asking('8Gi', 'gp2')],
   ['a bound claim is never replaced', 'disk', asking('8Gi', 'gp3'), asking('8Gi', 'gp2')],
   ['a pending claim gets another class', undefined, asking('8Gi', 'gp3'), asking('8Gi', 'gp3')],
   ['a pending claim keeps the default class', undefined, asking('8Gi'), asking('8Gi', 'gp2')],

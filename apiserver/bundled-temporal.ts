@@ -4,6 +4,7 @@
  */
 import type { V1PersistentVolumeClaim, V1PersistentVolumeClaimSpec, V1Secret } from '@kubernetes/client-node';
 import { X509Certificate } from 'node:crypto';
+import { parseQuantity } from '../domain/lib/quantity.js';
 import { DAY } from '../domain/lib/time.js';
 import { TEMPORAL_CLAIM, TEMPORAL_TLS_SECRET } from '../domain/model/names.js';
 import { retryOnConflict } from '../kube/client.js';
@@ -42,7 +43,9 @@ export async function keepCertificate({ kube: { client, namespace }, log, now }:
   log.info(`issued a new certificate for Temporal${hasCa ? '' : ', under a new CA'}`);
 }
 
-/** A claim that has its volume is only ever resized. One that has none holds no data, and is replaced to change its class. */
+const sizeOf = (spec?: V1PersistentVolumeClaimSpec): number => parseQuantity(spec?.resources?.requests?.storage ?? '0');
+
+/** A claim that has its volume only ever grows. One that has none holds no data, and is replaced to change its class. */
 export async function keepClaim(
   { kube: { client, namespace } }: Context,
   spec: V1PersistentVolumeClaimSpec,
@@ -52,8 +55,8 @@ export async function keepClaim(
     metadata: { name: TEMPORAL_CLAIM },
     spec,
   });
-  const { volumeName, storageClassName, resources } = claim.spec ?? {};
-  if (volumeName && resources?.requests?.storage !== spec.resources?.requests?.storage)
+  const { volumeName, storageClassName } = claim.spec ?? {};
+  if (volumeName && sizeOf(spec) > sizeOf(claim.spec))
     await client.patch(path, { spec: { resources: spec.resources } });
   if (!volumeName && spec.storageClassName && spec.storageClassName !== storageClassName) {
     const preconditions = { resourceVersion: claim.metadata?.resourceVersion };

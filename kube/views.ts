@@ -9,6 +9,7 @@ import type {
   V1Taint,
 } from '@kubernetes/client-node';
 import type { PdbView, NodeView, PodView, Restarts, Stored } from '../domain/model/cluster.js';
+import { parseQuantity } from '../domain/lib/quantity.js';
 import { isRecord } from '../domain/lib/json.js';
 import { oneLine } from '../domain/lib/text.js';
 import { parseGoDuration } from '../domain/lib/time.js';
@@ -62,14 +63,11 @@ function signOfLeaving({ metadata, spec }: V1Node): string | undefined {
   return taint && `it has the taint ${taint.key}`;
 }
 
-const SUFFIXES: Record<string, number> = { k: 1e3, M: 1e6, G: 1e9, Ki: 2 ** 10, Mi: 2 ** 20, Gi: 2 ** 30 };
-
 function extendedResources(allocatable: Record<string, string> = {}): Record<string, number> {
-  const amount = (quantity: string): number => parseFloat(quantity) * (SUFFIXES[quantity.replace(/^[\d.]+/, '')] ?? 1);
   const extended = Object.entries(allocatable).filter(
-    ([name, quantity]) => /\/|^hugepages-/.test(name) && amount(quantity),
+    ([name, quantity]) => /\/|^hugepages-/.test(name) && parseQuantity(quantity),
   );
-  return Object.fromEntries(extended.map(([name, quantity]) => [name, amount(quantity)]));
+  return Object.fromEntries(extended.map(([name, quantity]) => [name, parseQuantity(quantity)]));
 }
 
 const keepsPodsOff = ({ key, effect }: V1Taint): boolean =>

@@ -1,4 +1,4 @@
-/** Dates as people type them. helm/templates/checks.yaml must read the same day from each. */
+/** Dates as people type them. helm/templates/_dates.tpl must read the same day from each. */
 import { Chrono, configuration, type Component } from 'chrono-node/en';
 import { DateTime, FixedOffsetZone } from 'luxon';
 
@@ -12,11 +12,12 @@ const [MONTH_FIRST, DAY_FIRST] = [false, true].map(
   (littleEndian) => new Chrono(configuration.createConfiguration(true, littleEndian)),
 ) as [Chrono, Chrono];
 
-/** chrono takes no space after a dot and no Z outside ISO 8601, and reads `18:00 -05:00` as a range of times. */
+/** chrono takes no space after a dot or between numbers and no Z outside ISO 8601, and reads `18:00 -05:00` as a range of times. */
 const respelled = (typed: string): string =>
   typed
     .trim()
     .replace(/\s+/g, ' ')
+    .replace(/^(\d+) (\d+) (\d+)\b/, '$1/$2/$3')
     .replace(/(?<=\d)\. (?=\d)/g, '.')
     .replace(/\. /g, ' ')
     .replace(/(?<=\d) ?Z$/i, ' UTC')

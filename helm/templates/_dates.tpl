@@ -5,14 +5,14 @@ and tries Go's layouts on the three words that are left.
 {{- define "gantry.freezeDay" -}}
 {{- $typed := last . -}}
 {{- $refusal := printf "%sschedule.freezes has the date %s" (first .) (toJson $typed) -}}
-{{- $time := `(t|\bat )?(\d\d?(:\d\d){1,2}(\.\d+)?( ?[ap]\.?m\.?)?|\d\d? ?[ap]\.?m\b\.?)( ?(z|utc|gmt))?( ?[+-]\d\d?(:?\d\d)?)?` -}}
+{{- $time := `(t|\bat )?(([01]?\d|2[0-4])(:[0-5]\d){1,2}(\.\d+)?( ?[ap]\.?m\.?)?|(1[0-2]|0?\d) ?[ap]\.?m\b\.?)( ?(z|utc|gmt))?( ?[+-]\d\d?(:?\d\d)?)?` -}}
 {{- $weekday := `\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*` -}}
 {{- $text := kindIs "string" $typed | ternary $typed (toJson $typed) | lower | trim -}}
 {{- $rest := regexReplaceAll `^(\d{4})(\d\d)(\d\d)` $text "${1}-${2}-${3}" -}}
 {{- $rest = regexReplaceAll (print $time "|" $weekday `|\bof\b`) $rest " " -}}
 {{- $rest = regexReplaceAll `(\d)(st|nd|rd|th)\b` $rest "${1}" -}}
 {{- $rest = regexReplaceAll `\bsept\b` $rest "sep" -}}
-{{- $words := regexFindAll `\d+|\pL+` $rest -1 | join " " -}}
+{{- $words := regexFindAll `\d+|\pL+|[^ ,./-]` $rest -1 | join " " -}}
 {{- $days := list -}}
 {{- range list "2006 1 2" "1 2 2006" "2 1 2006" "2006 Jan 2" "2 Jan 2006" "Jan 2 2006" "2006 January 2" "2 January 2006" "January 2 2006" -}}
 {{- $day := toDate . $words -}}

@@ -15,7 +15,8 @@ spec:
       serviceAccountName: gantry-agent
       automountServiceAccountToken: false
       enableServiceLinks: true # To reach the apiserver while cluster DNS is down.
-      priorityClassName: {{ .Values.placement.agent.priorityClassName | default "system-node-critical" }}
+      {{- $class := .Values.placement.agent.priorityClassName | default "system-node-critical" }}
+      priorityClassName: {{ eq $class "gantry" | ternary (include "gantry.priorityClass" .) $class }}
       {{- include "gantry.pullSecrets" . | nindent 6 }}
       {{- if .Values.agent.hostNetwork }}
       hostNetwork: true

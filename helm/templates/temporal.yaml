@@ -176,5 +176,8 @@ apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
   {{- include "gantry.metadata" (list . "gantry-temporal" "temporal") | nindent 2 }}
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
 spec: {{ toJson $database.spec }}
 {{- end }}
