@@ -6,7 +6,7 @@ JEST = node --experimental-vm-modules --disable-warning=ExperimentalWarning node
 IMAGE ?= gantry:0.3.0
 IMAGE_FLAGS ?= --load
 
-.PHONY: build lint format generate image test test-unit test-scenarios test-long test-large test-ui test-package test-cluster histories chaos simulate bench demo
+.PHONY: build lint format generate image test test-unit test-scenarios test-long test-large test-ui test-package test-cluster chaos simulate bench demo
 
 node_modules/.package-lock.json: package-lock.json
 	@$(TOOLS) echo 'Installing the npm packages' >&2 && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
@@ -56,10 +56,6 @@ test-cluster: build
 
 image:
 	docker buildx build --tag $(IMAGE) $(IMAGE_FLAGS) .
-
-# Adds this version's workflow histories to those that the tests replay.
-histories: build
-	@$(TOOLS) exec node dist/lab/record-histories.js
 
 chaos: build
 	@$(TOOLS) exec node dist/lab/chaos/main.js $(ARGS)

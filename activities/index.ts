@@ -2,15 +2,8 @@
 import { Context as Activity } from '@temporalio/activity';
 import { ApplicationFailure } from '@temporalio/common';
 import { reasonOf, type Outcome } from '../domain/model/hold.js';
-import {
-  HEARTBEATS,
-  type Attempt,
-  type FleetReport,
-  type HookRef,
-  type NextStep,
-  type NodeRef,
-} from '../domain/model/messages.js';
-import { FLEET_WORKFLOW_ID, isNodeName, nodeWorkflowId } from '../domain/model/names.js';
+import { HEARTBEAT, type Attempt, type HookRef, type NextStep, type NodeRef } from '../domain/model/messages.js';
+import { isNodeName, nodeWorkflowId } from '../domain/model/names.js';
 import { errorMessage } from '../domain/lib/text.js';
 import type { Context } from '../runtime/context.js';
 import { cordon, standBy, uncordon } from './node/cordon.js';
@@ -22,8 +15,7 @@ import { runHook } from './node/hooks.js';
 import { activate } from './node/activate.js';
 import { reboot } from './node/reboot.js';
 import { awaitBoot, awaitDaemons, awaitOverdueBoot } from './node/await-boot.js';
-import { FleetController } from './fleet/controller.js';
-import type { Temporal } from '../runtime/temporal-client.js';
+import type { Workflows } from '../runtime/workflows.js';
 import { allowRetry, nextStep } from './node/next-step.js';
 import { stage } from './node/stage.js';
 import { verify } from './node/verify.js';
@@ -33,7 +25,6 @@ const CANCELLED: Outcome = { reason: 'Aborted', message: 'Its workflow was cance
 type Step<Result = void> = (attempt: Attempt) => Promise<Result>;
 
 export interface Activities {
-  steer: (knownHeadline: string) => Promise<FleetReport>;
   nextStep: (node: NodeRef) => Promise<NextStep>;
   allowRetry: (node: NodeRef) => Promise<void>;
   stage: (node: NodeRef) => Promise<void>;
@@ -58,20 +49,17 @@ function execution(): { workflowId: string; runId: string } {
 /** The same for every retry of one activity. */
 const commandId = (): string => `${execution().runId}-${Activity.current().info.activityId}`;
 
-const isIdlePace = (): boolean => Activity.current().info.heartbeatTimeoutMs === HEARTBEATS.idle.timeoutMs;
-
 async function runAs<Result>(
   base: Context,
-  workflowId: string,
-  node: string | undefined,
+  node: string,
   work: (context: Context) => Promise<Result>,
 ): Promise<Result> {
-  const activity = Activity.current();
+  const [activity, workflowId] = [Activity.current(), nodeWorkflowId(node)];
   const { activityType, attempt } = activity.info;
   if (execution().workflowId !== workflowId)
     throw ApplicationFailure.nonRetryable(`only ${workflowId} may do this`, 'BadInput');
   let progress: string | undefined;
-  const heartbeat = setInterval(() => activity.heartbeat(progress), HEARTBEATS[isIdlePace() ? 'idle' : 'busy'].everyMs);
+  const heartbeat = setInterval(() => activity.heartbeat(progress), HEARTBEAT.everyMs);
   const log = base.log.child({ node, workflowId });
   try {
     return await work({ ...base, log, signal: activity.cancellationSignal, showProgress: (text) => (progress = text) });
@@ -85,19 +73,13 @@ async function runAs<Result>(
   }
 }
 
-export function createActivities(base: Context, temporal: Temporal, prometheus: PrometheusGate): Activities {
-  const controller = new FleetController(
-    { ...base, log: base.log.child({ workflowId: FLEET_WORKFLOW_ID }) },
-    temporal,
-    prometheus,
-  );
-
+export function createActivities(base: Context, workflows: Workflows, prometheus: PrometheusGate): Activities {
   const forNode =
     <Input extends NodeRef, Result>(work: (context: Context, input: Input) => Promise<Result>) =>
     (input: Input): Promise<Result> => {
       const nodeName = (input as Input | null)?.nodeName;
       if (!isNodeName(nodeName)) throw ApplicationFailure.nonRetryable('nodeName is not a node name', 'BadInput');
-      return runAs(base, nodeWorkflowId(nodeName), nodeName, (context) => work(context, input));
+      return runAs(base, nodeName, (context) => work(context, input));
     };
 
   const step = <Result>(work: (context: Context, attempt: Attempt) => Promise<Result>): Step<Result> =>
@@ -115,13 +97,10 @@ export function createActivities(base: Context, temporal: Temporal, prometheus: 
       }
     });
 
-  const wasTerminated = (runId: string): Promise<boolean> => temporal.wasTerminated(execution().workflowId, runId);
+  const wasTerminated = (runId: string): Promise<boolean> =>
+    workflows.wasTerminatedByPerson(execution().workflowId, runId);
 
   return {
-    steer: (known) =>
-      runAs(base, FLEET_WORKFLOW_ID, undefined, ({ signal }) =>
-        controller.steer({ headline: known, idle: isIdlePace() }, signal),
-      ),
     nextStep: forNode(nextStep),
     allowRetry: forNode((context, node) => allowRetry(context, node, commandId())),
     stage: forNode((context, node) => stage(context, node, commandId())),

@@ -8,7 +8,7 @@ test.each([true, false])('an expedite names a closed gate and stopped workers (d
   fleet.patchShadow('a', { status: { phase: 'Waiting', reason: 'GateClosed', message: 'The gate is closed.' } });
   await catchUp(cli);
   const options = { all: true, for: HOUR, reason: 'CVE', dryRun };
-  const { data, text } = await expedite({ ...cli, installedVersion: '0.2.0' }, [], options);
+  const { data, text } = await expedite(cli, [], options);
   expect(data.nodes[0].obstacles.map(({ reason }) => reason)).toEqual(['GateClosed']);
   expect(text).toMatch(/No worker/);
 });

@@ -1,7 +1,7 @@
 /** What `status`, `explain` and `doctor` ask about Gantry itself. Each does without what its user may not read. */
 import type { CoreV1Event } from '@kubernetes/client-node';
 import { oneLine } from '../domain/lib/text.js';
-import type { PlannerLease } from '../domain/report/stalls.js';
+import type { PlannerLease } from '../domain/model/planner-lease.js';
 import { hasCode } from '../kube/client.js';
 import { paths } from '../kube/paths.js';
 import { readPlannerLease } from '../kube/planner-lease.js';
@@ -12,10 +12,10 @@ export function unlessForbidden(error: unknown): undefined {
 }
 
 export const PLANNER_UNKNOWN =
-  'Whether a worker is planning the fleet is not known: you may not read the Lease gantry-planner, or Gantry 0.1.0 is installed, which has none.';
+  'Whether a worker is planning the fleet is not known: you may not read the Lease gantry-planner.';
 
-export const plannerLease = async ({ kube, installedVersion }: Session): Promise<PlannerLease | undefined> =>
-  installedVersion ? readPlannerLease(kube).catch(unlessForbidden) : undefined;
+export const plannerLease = ({ kube }: Session): Promise<PlannerLease | undefined> =>
+  readPlannerLease(kube).catch(unlessForbidden);
 
 /** Why the agents' pods cannot be created, if some are missing and their DaemonSet has said why. */
 export async function agentsRefused({ kube: { client, namespace } }: Session): Promise<string | undefined> {

@@ -17,7 +17,7 @@ import { inputsFor } from '../domain/node/inputs.js';
 import { EXIT, indent, type Result } from './output.js';
 import { chooseNodes, isFiltered, type NodeFilter } from './choose-nodes.js';
 import { awaitEffect, type Session } from './session.js';
-import { connectTemporal } from './temporal-link.js';
+import { connectWorkflows } from './temporal-link.js';
 import { sign, withRecord, type Deed, type Signature } from './signature.js';
 import { dropFromRequests } from './reboot.js';
 import { once } from '../domain/lib/memo.js';
@@ -70,7 +70,7 @@ export async function retry(session: Session, typed: string[], options: NodeOpti
     all: () => [...new Set([...needy(), ...gone])],
     gone: departures,
   });
-  const temporal = await connectTemporal(session);
+  const workflows = once(() => connectWorkflows(session));
   const { nodes, shadows } = session.kube.cache.cluster;
   const plans = (): Map<string, NodePlan> => new Map(plan(snapshot(session)).nodes.map((one) => [one.node.name, one]));
   const awaitsCheck = (name: string): boolean => {
@@ -99,9 +99,11 @@ export async function retry(session: Session, typed: string[], options: NodeOpti
     if (!planned?.shadow) return `nothing to retry; it is ${describe(planned)}`;
     const { retriedAt } = planned.shadow.status;
     // A node that looks current has no open workflow.
-    await temporal.wakeOrStart(name, shownOf(planned, session.fleetPolicy()), RETRY_SIGNAL).catch((error: unknown) => {
-      throw new Error(`Temporal did not take the signal: ${errorMessage(error)}`);
-    });
+    await workflows()
+      .then((installed) => installed.wakeOrStart(name, shownOf(planned, session.fleetPolicy()), RETRY_SIGNAL))
+      .catch((error: unknown) => {
+        throw new Error(`Temporal did not take the signal: ${errorMessage(error)}`);
+      });
     await awaitEffect(
       session,
       'no worker took the retry',

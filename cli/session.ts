@@ -34,8 +34,6 @@ export interface Session extends Context {
   config: { current: Config };
   options: GlobalOptions;
   kubeConfig: KubeConfig;
-  /** Gantry 0.1.0 does not say. */
-  installedVersion?: string;
 }
 
 export function kubeConfigFor({ kubeconfig, context, cluster, user, server, token }: GlobalOptions): KubeConfig {
@@ -66,7 +64,6 @@ export async function reloadConfig(session: Session): Promise<void> {
   const { client, namespace } = session.kube;
   const map = await client.find<V1ConfigMap>(paths.configMaps(namespace, CONFIG_MAP));
   if (!map) throw new Error(`Gantry is not installed in the namespace ${namespace}; name another with -n`);
-  session.installedVersion = map.metadata?.labels?.['app.kubernetes.io/version'];
   session.config.current = configInForce(map.data?.[CONFIG_KEY] ?? '');
 }
 

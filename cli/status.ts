@@ -10,7 +10,7 @@ import { isActive } from '../domain/model/reasons.js';
 import { lines, oneLine, plainLines, plural } from '../domain/lib/text.js';
 import { clock, SECOND } from '../domain/lib/time.js';
 import { shownTarget } from '../domain/report/shadow-status.js';
-import type { PlannerLease } from '../domain/report/stalls.js';
+import type { PlannerLease } from '../domain/model/planner-lease.js';
 import { agentsRefused, PLANNER_UNKNOWN, plannerLease, unlessForbidden } from './health.js';
 import { EXIT, indent, paint, render, sections, table, type Result } from './output.js';
 import { chooseNodes, nodeFilter, type NodeFilter } from './choose-nodes.js';
@@ -48,7 +48,7 @@ async function healthOf(session: Session): Promise<Health> {
   ]);
   const { refusal, warnings } = session.config.current;
   const own = [
-    temporal && `Temporal is not available (${temporal}). Nothing new starts, and reasons may be out of date.`,
+    temporal && `Temporal is not available (${temporal}). Nothing new starts.`,
     !lease && PLANNER_UNKNOWN,
     refusal && `The config is refused: ${refusal}`,
   ];

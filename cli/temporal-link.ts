@@ -3,8 +3,9 @@ import { PortForward } from '@kubernetes/client-node';
 import { once } from 'node:events';
 import { createServer, type AddressInfo } from 'node:net';
 import { Temporal } from '../runtime/temporal-client.js';
+import { activeTaskQueue, Workflows } from '../runtime/workflows.js';
 import type { PodView } from '../domain/model/cluster.js';
-import { APP_LABEL, COMPONENT_LABEL, FLEET_WORKFLOW_ID } from '../domain/model/names.js';
+import { APP_LABEL, COMPONENT_LABEL } from '../domain/model/names.js';
 import { errorMessage } from '../domain/lib/text.js';
 import { paths } from '../kube/paths.js';
 import { podView } from '../kube/views.js';
@@ -45,7 +46,7 @@ export async function forwardPort(
 
 const links = new WeakMap<Session, Temporal>();
 
-export async function connectTemporal(session: Session): Promise<Temporal> {
+async function connectTemporal(session: Session): Promise<Temporal> {
   const { enabled, address: external, namespace } = session.config.current.temporal;
   let temporal = links.get(session);
   if (!temporal) {
@@ -56,15 +57,17 @@ export async function connectTemporal(session: Session): Promise<Temporal> {
   return temporal;
 }
 
-/** Undefined if Temporal answers and runs the fleet workflow. */
-export async function temporalProblem(session: Session): Promise<string | undefined> {
-  try {
-    const running = await (await connectTemporal(session)).isRunning(FLEET_WORKFLOW_ID);
-    return running ? undefined : 'the fleet workflow is not running, so no worker has connected';
-  } catch (error) {
-    return errorMessage(error);
-  }
+/** Those of the installed build, which need not be that of this command. */
+export async function connectWorkflows(session: Session): Promise<Workflows> {
+  const temporal = await connectTemporal(session);
+  const taskQueue = await activeTaskQueue(temporal);
+  if (!taskQueue) throw new Error('the fleet workflow is not running, so no worker has connected');
+  return new Workflows(temporal, taskQueue);
 }
+
+/** Undefined if Temporal answers and runs the fleet workflow. */
+export const temporalProblem = (session: Session): Promise<string | undefined> =>
+  connectWorkflows(session).then(() => undefined, errorMessage);
 
 const NO_TEMPORAL = 'Temporal is not available, so this takes effect once it is back.';
 

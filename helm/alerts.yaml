@@ -18,8 +18,7 @@ groups:
           description: "Run: gantry explain {{ $labels.node }}"
           runbook_url: "DOCS_URL/troubleshooting.md#nodelost"
       - alert: GantryNodeCordonedTooLong
-        # A worker of Gantry 0.1.0 reports no limit.
-        expr: max by (namespace, node) (gantry_node_cordoned_seconds) > (max by (namespace, node) (gantry_node_cordon_limit_seconds) + 300 or max by (namespace, node) (gantry_node_cordoned_seconds) * 0 + 3600)
+        expr: max by (namespace, node) (gantry_node_cordoned_seconds) > max by (namespace, node) (gantry_node_cordon_limit_seconds) + 300
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.node }} has been cordoned by Gantry for longer than its timeouts allow"

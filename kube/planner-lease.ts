@@ -1,26 +1,42 @@
-/** The planner's proof of progress. It elects nobody. */
 import type { V1Lease } from '@kubernetes/client-node';
 import { iso } from '../domain/lib/time.js';
-import { PLANNER_LEASE } from '../domain/model/names.js';
-import type { PlannerLease } from '../domain/report/stalls.js';
+import { PLANNED_ANNOTATION, PLANNER_LEASE, TEMPORAL_ANSWERED_ANNOTATION } from '../domain/model/names.js';
+import { LEASE_DURATION_MS, type PlannerLease } from '../domain/model/planner-lease.js';
 import type { Kube } from './index.js';
 import { paths } from './paths.js';
 import { chartAsOwner } from './chart-owner.js';
-import { hasCode } from './client.js';
 
-/** The worker creates it, since Argo CD does not apply Leases. */
-export async function renewPlannerLease({ client, namespace }: Kube, now: number): Promise<void> {
-  const spec = { holderIdentity: process.env.MY_POD_NAME, renewTime: iso(now).replace('Z', '000Z') };
-  try {
-    await client.patch(paths.leases(namespace, PLANNER_LEASE), { spec });
-  } catch (error) {
-    if (!hasCode(error, 404)) throw error;
-    const metadata = { name: PLANNER_LEASE, ownerReferences: [await chartAsOwner(client, namespace)] };
-    await client.create(paths.leases(namespace), { metadata, spec });
-  }
-}
+export type StoredLease = PlannerLease & { resourceVersion?: string };
 
-export async function readPlannerLease({ client, namespace }: Kube): Promise<PlannerLease> {
-  const renewTime = (await client.find<V1Lease>(paths.leases(namespace, PLANNER_LEASE)))?.spec?.renewTime;
-  return { renewedAt: renewTime && new Date(renewTime).getTime() };
+const readTime = (time: Date | string | undefined): number | undefined => new Date(time ?? NaN).getTime() || undefined;
+
+const leaseView = ({ metadata, spec }: V1Lease = {}): StoredLease => ({
+  resourceVersion: metadata?.resourceVersion,
+  holder: spec?.holderIdentity,
+  renewedAt: readTime(spec?.renewTime),
+  plannedAt: readTime(metadata?.annotations?.[PLANNED_ANNOTATION]),
+  temporalAt: readTime(metadata?.annotations?.[TEMPORAL_ANSWERED_ANNOTATION]),
+});
+
+export const readPlannerLease = async ({ client, namespace }: Kube): Promise<StoredLease> =>
+  leaseView(await client.find<V1Lease>(paths.leases(namespace, PLANNER_LEASE)));
+
+/** Fails with 409 if the Lease is no longer `before`. The worker creates it, since Argo CD does not apply Leases. */
+export async function writePlannerLease(
+  { client, namespace }: Kube,
+  { resourceVersion }: StoredLease,
+  { holder = '', renewedAt = 0, plannedAt, temporalAt }: PlannerLease,
+): Promise<StoredLease> {
+  const annotations = {
+    [PLANNED_ANNOTATION]: plannedAt && iso(plannedAt),
+    [TEMPORAL_ANSWERED_ANNOTATION]: temporalAt && iso(temporalAt),
+  };
+  const renewTime = iso(renewedAt).replace('Z', '000Z');
+  const spec = { holderIdentity: holder, renewTime, leaseDurationSeconds: LEASE_DURATION_MS / 1000 };
+  if (resourceVersion)
+    return leaseView(
+      await client.patch(paths.leases(namespace, PLANNER_LEASE), { metadata: { resourceVersion, annotations }, spec }),
+    );
+  const metadata = { name: PLANNER_LEASE, annotations, ownerReferences: [await chartAsOwner(client, namespace)] };
+  return leaseView(await client.create(paths.leases(namespace), { metadata, spec }));
 }

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync } from 'node:fs';
+import { cpSync, existsSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
@@ -24,4 +24,10 @@ export function toolPath(name: string, set: ToolSet = 'lab'): string {
     );
   }
   return join(String(binDirectories.get(set)), name);
+}
+
+/** A copy of the built product, which can be changed. */
+export function copyImage(from: string, to: string): void {
+  for (const name of ['dist', 'package.json']) cpSync(join(from, name), join(to, name), { recursive: true });
+  symlinkSync(join(ROOT, 'node_modules'), join(to, 'node_modules'));
 }

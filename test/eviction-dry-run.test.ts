@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { EvictionDryRun } from '../activities/fleet/eviction-dry-run.js';
+import { EvictionDryRun } from '../worker/eviction-dry-run.js';
 import { KubeError } from '../kube/client.js';
 import { memoryFleet, planned } from './memory.js';
 

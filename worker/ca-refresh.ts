@@ -7,14 +7,15 @@ import { CA_REFRESH_ANNOTATION } from '../domain/model/names.js';
 import { hasCode } from '../kube/client.js';
 import { paths } from '../kube/paths.js';
 import type { Context } from '../runtime/context.js';
+import type { WorkflowSync } from './workflow-sync.js';
 
 export function createCaRefresher(
   { kube: { cache, client, namespace } }: Context,
-  reachesTemporal: () => boolean,
+  sync: WorkflowSync,
 ): () => Promise<void> {
   const done = new Set<string>();
   return async () => {
-    const waiting = cache.live ? podsAwaitingCertificates(cache.cluster, namespace, reachesTemporal()) : [];
+    const waiting = cache.live ? podsAwaitingCertificates(cache.cluster, namespace, sync.reachesTemporal) : [];
     for (const { name, uid } of waiting.filter((pod) => !done.has(pod.uid))) {
       // Through the status, since the right to patch a pod itself includes changing its image.
       const metadata = { annotations: { [CA_REFRESH_ANNOTATION]: new Date().toISOString() } };

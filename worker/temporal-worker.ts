@@ -1,16 +1,15 @@
-/** Keeps a Temporal worker polling and the fleet workflow running, through any outage of the server. */
+/** Keeps a Temporal worker polling, through any outage of the server. */
 import { DefaultLogger, makeTelemetryFilterString, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { fileURLToPath } from 'node:url';
 import { isDeepStrictEqual } from 'node:util';
 import type { Activities } from '../activities/index.js';
 import type { Temporal } from '../runtime/temporal-client.js';
 import { temporalConnection, temporalNamespace } from '../runtime/temporal-connection.js';
-import { FLEET_WORKFLOW_ID, TASK_QUEUE } from '../domain/model/names.js';
+import { activeTaskQueue } from '../runtime/workflows.js';
 import { errorMessage, oneLine } from '../domain/lib/text.js';
 import { repeat, type Service } from '../runtime/process.js';
 import type { TemporalAddress } from './temporal-address.js';
-
-const BUNDLE = fileURLToPath(new URL('../workflow-bundle.js', import.meta.url));
+import { BUNDLE_FILE } from './workflow-bundle.js';
 
 /** Every slot and every download holds an activity that mostly waits. */
 const MAX_ACTIVITIES = 2000;
@@ -18,7 +17,7 @@ const MAX_ACTIVITIES = 2000;
 const LONG_OUTAGE_MS = 10_000;
 
 export class TemporalWorker {
-  /** Temporal answered the last check, and the fleet workflow runs. */
+  /** Temporal answered the last check. */
   reachable = false;
   private poller?: { worker: Worker; running: Promise<void>; settings: object; mayHang?: boolean };
 
@@ -26,6 +25,7 @@ export class TemporalWorker {
     private readonly service: Service,
     private readonly route: TemporalAddress,
     private readonly temporal: Temporal,
+    private readonly taskQueue: string,
     private readonly activities: Activities,
   ) {
     // Activities log their own failures, and an outage is reported once below, not once per poll.
@@ -46,7 +46,7 @@ export class TemporalWorker {
   }
 
   async run(): Promise<void> {
-    void repeat(`reach Temporal at ${this.route.address}`, 1000, () => this.keepFleetRunning(), this.service);
+    void repeat(`reach Temporal at ${this.route.address}`, 1000, () => this.keepRegistered(), this.service);
     void repeat("follow Temporal's Service", 5000, () => this.restartIfMoved(), this.service);
     await repeat('poll Temporal', 200, () => this.reachable && this.keepPolling(), this.service);
     await this.stopPolling();
@@ -59,21 +59,15 @@ export class TemporalWorker {
     process.kill(process.pid, 'SIGTERM');
   }
 
-  private async keepFleetRunning(): Promise<void> {
+  private async keepRegistered(): Promise<void> {
     try {
       this.temporal.reloadCredentials();
-      const running = await this.temporal.isRunning(FLEET_WORKFLOW_ID);
-      if (!running || !this.reachable) await this.temporal.register();
-      if (!running) {
-        await this.temporal.reclaim(FLEET_WORKFLOW_ID, this.service.log);
-        await this.temporal.startFleet();
+      // With no fleet workflow, the database may be new.
+      if (!(await activeTaskQueue(this.temporal)) || !this.reachable) await this.temporal.register();
+      if (!this.reachable) {
+        await this.checkPoller();
+        this.service.log.info({ taskQueue: this.taskQueue }, 'connected to Temporal');
       }
-      if (!this.reachable) await this.checkPoller();
-      if (!running || !this.reachable)
-        this.service.log.info(
-          { workflowId: FLEET_WORKFLOW_ID },
-          running ? 'connected to Temporal' : 'started the fleet workflow',
-        );
       this.reachable = true;
     } catch (error) {
       this.reachable = false;
@@ -85,7 +79,8 @@ export class TemporalWorker {
   /** A poller that tried to connect just as Temporal's pod went gets no answer for two minutes, and the new pod has not seen it. */
   private async checkPoller(): Promise<void> {
     const { poller } = this;
-    if (poller && !(await this.temporal.pollers()).includes(poller.worker.options.identity)) poller.mayHang = true;
+    if (poller && !(await this.temporal.pollers(this.taskQueue)).includes(poller.worker.options.identity))
+      poller.mayHang = true;
   }
 
   /** Replaces the poller when its connection is in doubt, or its credentials have changed. */
@@ -99,9 +94,9 @@ export class TemporalWorker {
     const worker = await Worker.create({
       connection,
       namespace: temporalNamespace(),
-      taskQueue: TASK_QUEUE,
+      taskQueue: this.taskQueue,
       activities: this.activities,
-      workflowBundle: { codePath: BUNDLE },
+      workflowBundle: { codePath: fileURLToPath(BUNDLE_FILE) },
       // As after Temporal is restored from a backup. The task would fail for ever; a failed workflow is started afresh.
       workflowFailureErrorTypes: { '*': ['NondeterminismError'] },
       maxConcurrentActivityTaskExecutions: MAX_ACTIVITIES,

@@ -4,23 +4,22 @@ import {
   ApplicationFailure,
   CancellationScope,
   isCancellation,
-  patched,
   proxyActivities,
   proxyLocalActivities,
   sleep,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.js';
-import { HEARTBEATS } from '../domain/model/messages.js';
+import { HEARTBEAT } from '../domain/model/messages.js';
 
 /**
  * Activities with a label for the web UI. Each is idempotent and retried without limit, and ends an attempt by failing
  * for good. All of them heartbeat, so the heartbeat timeout is what notices a dead worker.
  */
-export const step = (summary: string, { timeoutMs } = HEARTBEATS.busy): Activities =>
+export const step = (summary: string): Activities =>
   proxyActivities<Activities>({
     summary,
     startToCloseTimeout: '30d',
-    heartbeatTimeout: timeoutMs,
+    heartbeatTimeout: HEARTBEAT.timeoutMs,
     retry: { initialInterval: '500ms', maximumInterval: '4s' },
   });
 
@@ -36,9 +35,7 @@ export const quickStep = (summary: string): Pick<Activities, 'nextStep' | 'cordo
 
 /** An activity's failure arrives wrapped in an ActivityFailure, but a local activity's arrives bare. */
 export const isSetback = (error: unknown): boolean =>
-  error instanceof ActivityFailure
-    ? error.cause instanceof ApplicationFailure
-    : error instanceof ApplicationFailure && patched('local-activity-setback');
+  (error instanceof ActivityFailure ? error.cause : error) instanceof ApplicationFailure;
 
 /** Runs `work` until `interruption` resolves, and says whether it finished. The loser is cancelled. */
 export async function finishesBefore(

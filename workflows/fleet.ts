@@ -1,30 +1,33 @@
 import {
   ApplicationFailure,
+  condition,
   continueAsNew,
   defineQuery,
+  defineSignal,
   setCurrentDetails,
   setHandler,
   workflowInfo,
 } from '@temporalio/workflow';
-import { STATUS_QUERY, HEARTBEATS, type FleetReport } from '../domain/model/messages.js';
+import { readFleetReport, REPORT_SIGNAL, STATUS_QUERY, type FleetReport } from '../domain/model/messages.js';
 import { FLEET_WORKFLOW_ID } from '../domain/model/names.js';
 import { markdownCode } from '../domain/lib/text.js';
 import { clock } from '../domain/lib/time.js';
-import { step } from './activity-options.js';
 
-/** Keeps exactly one planner running. The cluster snapshot stays inside the activity; only decisions come back. */
-export async function steerFleet(): Promise<never> {
+/** Shows the planner's latest report. The planner itself runs outside Temporal, so that it works while Temporal is down. */
+export async function steerFleet(carriedOver?: unknown): Promise<never> {
   if (workflowInfo().workflowId !== FLEET_WORKFLOW_ID) {
     throw ApplicationFailure.nonRetryable(`the workflow id must be ${FLEET_WORKFLOW_ID}`, 'BadInput');
   }
   let report: FleetReport = { headline: 'Starting', admitted: [], phases: {} };
-  setHandler(defineQuery<FleetReport>(STATUS_QUERY), () => report, { description: 'The last decision.' });
-
-  while (!workflowInfo().continueAsNewSuggested) {
-    const pace = HEARTBEATS[report.idle ? 'idle' : 'busy'];
-    report = await step('Watch the cluster, plan, and grant slots', pace).steer(report.headline);
+  const show = (payload: unknown): void => {
+    report = readFleetReport(payload) ?? report;
     const phases = Object.entries(report.phases).map(([phase, count]) => `- ${markdownCode(`${phase}: ${count}`)}`);
     setCurrentDetails([`${markdownCode(report.headline)} (as of ${clock(Date.now())})`, '', ...phases].join('\n'));
-  }
-  return continueAsNew<typeof steerFleet>();
+  };
+  show(carriedOver);
+  setHandler(defineSignal<[unknown]>(REPORT_SIGNAL), show, { description: 'Sent by the planner.' });
+  setHandler(defineQuery<FleetReport>(STATUS_QUERY), () => report, { description: "The planner's last report." });
+
+  await condition(() => workflowInfo().continueAsNewSuggested);
+  return continueAsNew<typeof steerFleet>(report);
 }

@@ -1,10 +1,4 @@
-import {
-  ApplicationFailure,
-  CancellationScope,
-  makeContinueAsNewFunc,
-  patched,
-  workflowInfo,
-} from '@temporalio/workflow';
+import { ApplicationFailure, CancellationScope, makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
 import { markdownCode } from '../domain/lib/text.js';
 import type { HookStage } from '../domain/model/hook-progress.js';
 import { readShown, type Attempt, type NextStep, type NodeRef, type Shown } from '../domain/model/messages.js';
@@ -95,7 +89,6 @@ async function cleanUp({ attempt, version, hooks }: Work<'cleanUp'>, signals: No
 
 /** Stops at the first that fails, and says whether all succeeded. */
 async function runHooks(attempt: Attempt, stage: HookStage, names: string[] = []): Promise<boolean> {
-  if (names.length === 0 || !patched('hooks')) return true;
   for (const name of names)
     if (!(await step(`Run the ${stage} hook ${markdownCode(name)}`).runHook({ ...attempt, stage, name }))) return false;
   return true;

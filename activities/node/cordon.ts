@@ -80,9 +80,10 @@ export async function cordon(
   prometheus: PrometheusGate,
 ): Promise<number | undefined> {
   const hold = await retryOnConflict(() => takeHold(context, attempt, run.runId, prometheus));
-  // Whoever terminates a workflow wants the node back. After a lost database, the attempt simply goes on.
-  if (hold.runId !== run.runId && mayBeStopped(hold) && (await run.wasTerminated(hold.runId))) {
-    throw new Setback(interrupted('Its workflow was terminated.'));
+  if (hold.runId !== run.runId && mayBeStopped(hold)) {
+    // Whoever terminates a workflow wants the node back. After a replacement or a lost database, the attempt goes on.
+    if (await run.wasTerminated(hold.runId)) throw new Setback(interrupted('Its workflow was terminated.'));
+    await changeHold(context, attempt, transitions.noteRun(run.runId));
   }
   const drainFrom = Date.parse(hold.drainFrom);
   return drainFrom > context.now() ? drainFrom : undefined;

@@ -163,6 +163,8 @@ export const advanceCleanUp =
 
 // Notes within a step.
 
+export const noteRun = (runId: string): Transition => when(mayBeStopped, { runId });
+
 export const noteBlockers = (blockedBy: string | undefined): Transition => when(isDraining, { blockedBy });
 
 /** A workload that is on record keeps the pods that it was first seen with. */

@@ -1,6 +1,7 @@
 /** What crosses Temporal. Inputs only name a node or an attempt; what may be done to it is read from Kubernetes. */
 import { isRecord } from '../lib/json.js';
 import type { HookNames, HookStage } from './hook-progress.js';
+import { isNodeName } from './names.js';
 import { needsPerson, PHASES, REASONS, type NodeStatus, type Reason } from './reasons.js';
 import { oneLine, plainLines } from '../lib/text.js';
 
@@ -8,16 +9,11 @@ export const NODE_WORKFLOW = 'updateNode';
 export const FLEET_WORKFLOW = 'steerFleet';
 export const RETRY_SIGNAL = 'retry';
 export const WAKE_SIGNAL = 'wake';
+export const REPORT_SIGNAL = 'report';
 export const STATUS_QUERY = 'status';
 
-/**
- * How soon a dead worker is noticed. Temporal Cloud bills each heartbeat, so the planner of an idle fleet sends few.
- * The Lease of the planner counts as stale a little after the longer timeout.
- */
-export const HEARTBEATS = {
-  busy: { everyMs: 1000, timeoutMs: 8000 },
-  idle: { everyMs: 30_000, timeoutMs: 38_000 },
-};
+/** How soon a dead worker's steps go to another. */
+export const HEARTBEAT = { everyMs: 1000, timeoutMs: 8000 };
 
 export interface NodeRef {
   nodeName: string;
@@ -54,8 +50,6 @@ export interface FleetReport {
   /** The first of the nodes that were just given a slot. */
   admitted: string[];
   phases: Record<string, number>;
-  /** Nothing has been under way for a while. */
-  idle?: boolean;
 }
 
 export const SEARCH_ATTRIBUTES = {
@@ -95,4 +89,17 @@ export function readShown(payload: unknown): Shown | undefined {
   const targetVersion = typeof payload.targetVersion === 'string' ? oneLine(payload.targetVersion, 128) : undefined;
   const pool = typeof payload.pool === 'string' ? oneLine(payload.pool, 64) : undefined;
   return phase && { phase, reason, targetVersion, pool, message: plainLines(payload.message) };
+}
+
+export function readFleetReport(payload: unknown): FleetReport | undefined {
+  if (!isRecord(payload) || typeof payload.headline !== 'string') return undefined;
+  const { admitted, phases } = payload;
+  const counts = Object.entries(isRecord(phases) ? phases : {}).filter(
+    (entry): entry is [string, number] => PHASES.some((phase) => phase === entry[0]) && typeof entry[1] === 'number',
+  );
+  return {
+    headline: oneLine(payload.headline, 400),
+    admitted: Array.isArray(admitted) ? admitted.filter(isNodeName) : [],
+    phases: Object.fromEntries(counts),
+  };
 }

@@ -18,6 +18,8 @@ export const CA_REFRESH_ANNOTATION = `${PREFIX}/ca-refreshed`;
 export const BORROWED_ANNOTATION = `${PREFIX}/borrowed-settings`;
 export const HOOK_LABEL = `${PREFIX}/hook`;
 export const NODE_ANNOTATION = `${PREFIX}/node`;
+export const PLANNED_ANNOTATION = `${PREFIX}/planned-at`;
+export const TEMPORAL_ANSWERED_ANNOTATION = `${PREFIX}/temporal-answered-at`;
 export const CANARY_LABEL = `${PREFIX}/canary`;
 
 export const ZONE_LABEL = 'topology.kubernetes.io/zone';
@@ -45,7 +47,7 @@ export const TEMPORAL_CLAIM = 'gantry-temporal';
 export const AGENT_ACCOUNT = 'gantry-agent';
 export const AGENT_AUDIENCE = 'gantry-apiserver';
 
-export const TASK_QUEUE = 'gantry';
+export const TASK_QUEUE_PREFIX = 'gantry';
 export const FLEET_WORKFLOW_ID = 'fleet';
 
 /** A name that is too long ends in a hash instead. Workflows use this, and cannot import a hash function. */

@@ -38,6 +38,8 @@ export interface Snapshot extends Cluster, Policies {
   namespace: string;
   state: FleetState;
   crdMissing?: boolean;
+  /** Only the planner knows. */
+  temporalDown?: boolean;
 }
 
 /** Each is a list of `namespace:key=value`, of which a pod needs one, or `namespace:key`. With none, any pod may match. */

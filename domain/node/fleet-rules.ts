@@ -68,6 +68,10 @@ export function closedGate({ fleet, policy }: Situation): Obstacle | undefined {
       };
 }
 
+/** No workflow could take up a slot or a download. */
+export const withoutTemporal = ({ snapshot }: Situation): Obstacle | undefined =>
+  snapshot.temporalDown ? { reason: 'Queued', message: 'Temporal is not available, so no update starts.' } : undefined;
+
 export function temporalGoesLast({ fleet, node, hostsTemporal, update }: Situation): Obstacle | undefined {
   if (!update || !hostsTemporal) return undefined;
   if (

@@ -86,6 +86,7 @@ const RULES: Rule[] = [
   { scope: 'fleet', steps: ['grant', 'cordon', 'drain'], obstacle: unlessUrgent(fleet.closedWindow) },
   { scope: 'fleet', steps: span('grant', 'cordon'), obstacle: unlessUrgent(fleet.unhealthy) },
   { scope: 'fleet', steps: span('grant', 'cordon'), obstacle: unlessUrgent(fleet.closedGate) },
+  { scope: 'fleet', steps: span('stage', 'grant'), obstacle: fleet.withoutTemporal },
 
   { scope: 'room', steps: span('grant'), obstacle: fleet.temporalGoesLast },
   { scope: 'room', steps: span('grant'), obstacle: fleet.unprovenRelease, ofVersion: true },

@@ -19,7 +19,8 @@ import { variantWarnings } from '../plan/variants.js';
 import type { NodeView } from '../model/cluster.js';
 import { orphanWarnings, poolFacts, type PoolFacts } from './pools.js';
 import { leftoverWarnings } from './leftovers.js';
-import { stallsOf, historyWarnings, type PlannerLease } from './stalls.js';
+import type { PlannerLease } from '../model/planner-lease.js';
+import { stallsOf, historyWarnings } from './stalls.js';
 import { currentFacts } from '../model/shadow.js';
 import { behindness, type Behind } from '../plan/behind.js';
 import { failedDepartures } from '../node/clean-up.js';
@@ -131,7 +132,7 @@ const STALL_VERDICTS: Record<Stall['cause'], string> = {
   StateUnreadable: 'the fleet state cannot be read',
   CrdMissing: 'the CRD is missing',
   BrupopRunning: 'Brupop is still running',
-  PlannerStopped: 'no worker is planning the fleet',
+  PlannerStopped: 'no worker is planning the fleet, or Temporal is down',
   AttemptStuck: 'an update is past its deadline',
 };
 

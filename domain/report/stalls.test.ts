@@ -9,7 +9,7 @@ import { plan } from '../plan/index.js';
 import { isTroubled, overview } from './overview.js';
 
 const ago = (ms) => iso(NOW - ms);
-const FRESH = { renewedAt: NOW - 5 * SECOND };
+const FRESH = { plannedAt: NOW - 5 * SECOND, temporalAt: NOW - 5 * SECOND };
 const CURRENT = { version: '1.10.0', chosen: undefined, staged: undefined };
 const current = (name, host, fields) => ({
   name,
@@ -30,7 +30,8 @@ const causes = (snapshot, lease = FRESH) => overview(snapshot, lease).stalls.map
 
 test.each([
   ['a planner that has just run', FRESH, []],
-  ['one that has been silent for 50 s', { renewedAt: NOW - 50 * SECOND }, ['PlannerStopped']],
+  ['one that has been silent for 50 s', { ...FRESH, plannedAt: NOW - 50 * SECOND }, ['PlannerStopped']],
+  ['one that Temporal has not answered for 50 s', { ...FRESH, temporalAt: NOW - 50 * SECOND }, ['PlannerStopped']],
   ['one that has never run', {}, ['PlannerStopped']],
 ])('%s', (_name, lease, expected) => {
   const { stalls, verdict } = overview(aSnapshot({ nodes: [current('a')] }), lease);

@@ -1,24 +1,24 @@
 /** Every way in which Gantry itself can be stuck. `status`, `doctor` and the metrics all read this list. */
 import { shortList, plural } from '../lib/text.js';
 import { clock, SECOND, MINUTE } from '../lib/time.js';
+import type { PlannerLease } from '../model/planner-lease.js';
 import { shadowIn, sharesShadowsWithBrupop, type Snapshot } from '../model/snapshot.js';
 import { brupopObstacle } from '../node/fleet-rules.js';
 import { missedDeadline } from '../node/missed-deadline.js';
 import { standstills, type Stall } from '../node/standstill.js';
 
-/** The planner renews a Lease after a finished pass, provided that Temporal answers. */
-export const RENEW_EVERY_MS = 5 * SECOND;
 const PLANNER_STOPPED_AFTER_MS = 45 * SECOND;
 
 const HISTORY_LATE_MS = 5 * MINUTE;
 
-export interface PlannerLease {
-  renewedAt?: number;
-}
-
-function plannerStopped({ now, namespace }: Snapshot, { renewedAt }: PlannerLease): Stall[] {
-  if (renewedAt !== undefined && now - renewedAt <= PLANNER_STOPPED_AFTER_MS) return [];
-  const message = `No worker has planned the fleet ${renewedAt === undefined ? 'yet' : `since ${clock(renewedAt)}`}, so no node is updated and what they show may be out of date. The workers or Temporal are down, frozen or cut off.\nNext: kubectl -n ${namespace} get pods, and kubectl -n ${namespace} logs deploy/gantry-worker`;
+function plannerStopped({ now, namespace }: Snapshot, { plannedAt, temporalAt }: PlannerLease): Stall[] {
+  const isStale = (time = -Infinity): boolean => now - time > PLANNER_STOPPED_AFTER_MS;
+  const since = (time?: number): string => (time === undefined ? 'yet' : `since ${clock(time)}`);
+  if (!isStale(plannedAt) && !isStale(temporalAt)) return [];
+  const problem = isStale(plannedAt)
+    ? `No worker has planned the fleet ${since(plannedAt)}, so no node is updated and what they show may be out of date. The workers are down, frozen or cut off.`
+    : `The planner has not reached Temporal ${since(temporalAt)}, so no node is updated. What the nodes show is up to date, and releases are still judged.`;
+  const message = `${problem}\nNext: kubectl -n ${namespace} get pods, and kubectl -n ${namespace} logs deploy/gantry-worker`;
   return [{ cause: 'PlannerStopped', message }];
 }
 

@@ -39,7 +39,7 @@ rules:
     resources: [configmaps]
     resourceNames: [gantry-history{{ range until 128 }}, gantry-history-{{ . }}{{ end }}]
     verbs: [get, patch, delete]
-  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gantry-planner], verbs: [patch] }
+  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gantry-planner], verbs: [get, patch] }
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create] }
   # For an uninstall, which makes the chart the owner of these. Some clusters allow that only to whoever may delete them.
   - { apiGroups: [""], resources: [configmaps], resourceNames: [gantry-state, gantry-ca], verbs: [patch, delete] }

@@ -2,7 +2,7 @@
 import { Client, Connection } from '@temporalio/client';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MINUTE } from '../../domain/lib/time.js';
-import { HEARTBEATS } from '../../domain/model/messages.js';
+import { HEARTBEAT } from '../../domain/model/messages.js';
 import { Lab } from '../lab.js';
 import type { Machine } from '../machine.js';
 import { succeeded } from '../processes.js';
@@ -10,7 +10,6 @@ import { eventually } from '../wait.js';
 import { budget, deployment } from '../workloads.js';
 import { recentEtcd } from './etcd.js';
 import { atMost, median, PATIENCE_MS, residentMiB, rollOut, type Figure } from './measure.js';
-import { hasPace } from './planner.js';
 import { countCpu } from './profile.js';
 
 const OPTIONS = {
@@ -129,7 +128,6 @@ async function* atRest(lab: Lab, machines: Machine[]): AsyncGenerator<Figure> {
     PATIENCE_MS,
     500,
   );
-  await eventually('an idle planner', hasPace(lab, HEARTBEATS.idle), PATIENCE_MS, 2000);
   const eventsBefore = (await histories(lab)).fleet;
   lab.observer.reset();
   const intervals = 3;
@@ -179,7 +177,7 @@ async function* measure(lab: Lab, machines: Machine[]): AsyncGenerator<Figure, C
   yield { name: `${nodes} nodes: CPU seconds`, measured: used };
   yield atMost(`${nodes} nodes: worker peak memory`, peak('worker'), 768, ' MiB', 0);
   yield atMost(`${nodes} nodes: apiserver peak memory`, peak('apiserver'), 384, ' MiB', 0);
-  yield atMost(`${nodes} nodes: the worker's slowest answer`, stall, HEARTBEATS.busy.timeoutMs / 2000, ' s');
+  yield atMost(`${nodes} nodes: the worker's slowest answer`, stall, HEARTBEAT.timeoutMs / 2000, ' s');
   const { events, bytes } = await histories(lab);
   yield atMost(`${nodes} nodes: longest history (${(bytes / 2 ** 20).toFixed(1)} MiB)`, events, 10_240, ' events', 0);
   return cost;

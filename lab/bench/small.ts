@@ -7,9 +7,9 @@ import { toolPath } from '../tools.js';
 import { eventually } from '../wait.js';
 import { budget, deployment } from '../workloads.js';
 import { atMost, residentMiB, PATIENCE_MS, type Figure } from './measure.js';
-import { hasPace, planner } from './planner.js';
 import { DAY } from '../../domain/lib/time.js';
-import { HEARTBEATS } from '../../domain/model/messages.js';
+import { readPlannerLease } from '../../kube/planner-lease.js';
+import { kubeOver } from '../../kube/index.js';
 
 /** The real agent, started as the chart starts it, against a stand-in that answers every poll at once. */
 async function agentMemory(lab: Lab): Promise<Figure> {
@@ -64,30 +64,22 @@ async function blockedHistory(lab: Lab): Promise<Figure> {
   );
 }
 
-/** Watches the heartbeats of an idle fleet's planner, and then kills its worker. */
-async function* idleFleet(lab: Lab): AsyncGenerator<Figure> {
-  await eventually('an idle fleet', hasPace(lab, HEARTBEATS.idle), PATIENCE_MS, 2000);
-  const beats = new Set<number>();
-  const thirdBeat = async (): Promise<boolean> => {
-    const at = (await planner(lab))?.lastHeartbeatTime;
-    return (at ? beats.add(Date.parse(at)) : beats).size >= 3;
-  };
-  await eventually('three heartbeats', thirdBeat, PATIENCE_MS, 1000);
-  const [, second = 0, third = 0] = beats;
-  yield atMost('Idle: heartbeats and activities in 31 days', (31 * DAY) / (third - second) + 31 * 24, 100_000, '', 0);
-
-  const [worker] = lab.gantry.of('worker');
+async function plannerTakeover(lab: Lab): Promise<Figure> {
+  const lease = (): ReturnType<typeof readPlannerLease> => readPlannerLease(kubeOver(lab.plane.admin, lab.namespace));
+  const [planner] = lab.gantry.of('worker');
+  await eventually('a planner', async () => (await lease()).plannedAt, PATIENCE_MS);
+  await lab.gantry.runOutside('worker');
+  await lab.gantry.whenReady();
+  await planner?.stop('SIGKILL');
   const killedAt = Date.now();
-  await worker?.stop();
-  await worker?.start();
-  await eventually('a new planner', hasPace(lab, HEARTBEATS.busy), PATIENCE_MS, 500);
-  yield atMost('Idle: from a killed worker to the next plan', (Date.now() - killedAt) / 1000, 45, ' s', 0);
+  await eventually('a new plan', async () => Number((await lease()).plannedAt) > killedAt, PATIENCE_MS, 200);
+  return atMost('From a killed planner to the next plan', (Date.now() - killedAt) / 1000, 20, ' s', 0);
 }
 
 export async function* footprint(): AsyncGenerator<Figure> {
   const lab = await Lab.start();
   try {
-    yield* idleFleet(lab);
+    yield await plannerTakeover(lab);
     yield await agentMemory(lab);
     yield await blockedHistory(lab);
   } finally {

@@ -1,10 +1,13 @@
 /** Everything that a chaos run can do to a rollout. A fault returns how to end it, unless it is over at once. */
+import { appendFileSync, mkdtempSync } from 'node:fs';
+import { join } from 'node:path';
 import type { HookServer } from '../hook-server.js';
 import type { HostFaults } from '../host.js';
 import type { Lab } from '../lab.js';
 import type { Machine } from '../machine.js';
 import type { GantryProcess } from '../programs.js';
 import { paths } from '../../kube/paths.js';
+import { copyImage } from '../tools.js';
 import { insist } from '../wait.js';
 import { unlessOvertaken } from '../../kube/client.js';
 
@@ -43,6 +46,16 @@ export const OUTAGES = {
   "Temporal's database": async ({ lab }) => {
     await lab.temporal.loseDatabase();
     return () => lab.temporal.start('file');
+  },
+  /** As in an upgrade: the workers come back with other workflow code. */
+  async "the workers' build"({ lab }) {
+    const workers = lab.gantry.of('worker');
+    await Promise.all(workers.map((worker) => worker.stop('SIGTERM')));
+    const root = mkdtempSync(lab.supervisor.path('build-'));
+    copyImage(lab.options.imageRoot, root);
+    appendFileSync(join(root, 'dist/workflow-bundle.js'), '\n');
+    lab.options.imageRoot = root;
+    return () => Promise.all(workers.map((worker) => worker.start()));
   },
 } satisfies Record<string, Fault>;
 

@@ -1,5 +1,5 @@
 /** Breaks a copy of the built product on purpose, to show that the observer notices. */
-import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -11,7 +11,7 @@ import type { Values } from '../installation.js';
 import { Lab } from '../lab.js';
 import type { Machine } from '../machine.js';
 import { MARGIN_MS } from '../observer-steps.js';
-import { ROOT } from '../tools.js';
+import { copyImage, ROOT } from '../tools.js';
 import { eventually } from '../wait.js';
 import { barePod, budget, deployment } from '../workloads.js';
 
@@ -83,7 +83,7 @@ export const SABOTAGES: Sabotage[] = [
     reports: /^promise 5: .* holds a slot, and nothing is happening/,
     atRest: true,
     values: { reboot: { nodeTimeout: '10s' }, verify: { timeout: '2s' } },
-    edits: [returning('activities/fleet/workflow-sync.js', 'isOutOfStep', 'false')],
+    edits: [returning('worker/workflow-sync.js', 'isOutOfStep', 'false')],
     prepare(lab, machines) {
       let lost: Promise<void> | undefined;
       for (const { faults } of machines) {
@@ -230,8 +230,7 @@ export async function runSabotage(sabotage: Sabotage): Promise<string[]> {
   const imageRoot = mkdtempSync(join(tmpdir(), 'gantry-sabotage-'));
   let lab: Lab | undefined;
   try {
-    for (const name of ['dist', 'package.json']) cpSync(join(ROOT, name), join(imageRoot, name), { recursive: true });
-    symlinkSync(join(ROOT, 'node_modules'), join(imageRoot, 'node_modules'));
+    copyImage(ROOT, imageRoot);
     for (const [file, code] of sabotagedFiles(sabotage)) writeFileSync(join(imageRoot, 'dist', file), code);
     lab = await Lab.start({ imageRoot, agents: 'shared' }, earlierValues ?? values);
     if (earlierValues) {

@@ -76,7 +76,8 @@ test('Temporal dispatches work soon after its pod is replaced', async () => {
   const answered = await timeOf('a worker to answer', () => scene.temporal('workflow query -w fleet --name status'));
   const workers = lab.ownPods('worker').map(({ metadata }) => metadata.name);
   const polling = await timeOf('every worker to poll', async () => {
-    const pollers = await scene.temporal('task-queue describe --task-queue gantry');
+    const { taskQueue } = JSON.parse(await scene.temporal('workflow describe -w fleet -o json')).workflowExecutionInfo;
+    const pollers = await scene.temporal(`task-queue describe --task-queue ${taskQueue}`);
     return workers.every((name) => pollers.includes(`@${name}`));
   });
   expect(workers).toHaveLength(2);

@@ -77,7 +77,7 @@ async function replaceCa(scene) {
 describe('in mid-rollout', () => {
   const scene = useCluster(2);
 
-  test('the attempt that the released worker began is finished in the same workflow, through a new certificate and a new CA, and so is the rollout', async () => {
+  test('the attempt that the released worker began is finished by a new workflow, through a new certificate and a new CA, and so is the rollout', async () => {
     const { lab, nodes } = scene;
     await scene.install('released');
     const first = scene.nodeWithoutTemporal;
@@ -100,7 +100,7 @@ describe('in mid-rollout', () => {
     const described = await scene.until('the workflow', () =>
       scene.temporal(`workflow describe -w node-update-${first.name} -r ${runId} -o json`),
     );
-    expect(JSON.parse(described).workflowExecutionInfo.status).toBe('WORKFLOW_EXECUTION_STATUS_COMPLETED');
+    expect(JSON.parse(described).workflowExecutionInfo.status).toBe('WORKFLOW_EXECUTION_STATUS_TERMINATED');
   });
 });
 

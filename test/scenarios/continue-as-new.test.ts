@@ -8,12 +8,13 @@ import { TemporalServer } from '../../lab/temporal-server.js';
 import { ROOT } from '../../lab/tools.js';
 import { eventually } from '../../lab/wait.js';
 import { Temporal } from '../../runtime/temporal-client.js';
+import { Workflows } from '../../runtime/workflows.js';
 
 const SUGGESTED_AT = 20;
 
 Runtime.install({ logger: new DefaultLogger('ERROR') });
 
-let supervisor, connection, native, client, temporal;
+let supervisor, connection, native, client, workflows;
 
 beforeAll(async () => {
   supervisor = new Supervisor();
@@ -22,7 +23,8 @@ beforeAll(async () => {
   const { address } = server;
   [connection, native] = await Promise.all([Connection.connect({ address }), NativeConnection.connect({ address })]);
   client = new Client({ connection });
-  temporal = new Temporal('default', address);
+  const temporal = new Temporal('default', address);
+  workflows = new Workflows(temporal, 'gantry');
   await eventually('the search attributes', () => temporal.register().then(() => true));
 });
 
@@ -44,7 +46,7 @@ const BLOCKED = { phase: 'Blocked', reason: 'DrainBlocked', message: 'A PDB is s
 
 /** Starts a node's workflow, which shows BLOCKED from then on. */
 async function startNode(name) {
-  await eventually('the start', () => temporal.wakeOrStart(name, BLOCKED).then(() => true));
+  await eventually('the start', () => workflows.wakeOrStart(name, BLOCKED).then(() => true));
   return client.workflow.getHandle(`node-update-${name}`);
 }
 
@@ -94,29 +96,18 @@ test('a retry that is pending when continue-as-new is due is carried out, once',
   });
 });
 
-test('the fleet workflow plans on through continue-as-new, with a short history', async () => {
-  const runs = new Set();
-  const { promise: done, resolve: finish } = Promise.withResolvers();
-  let idle = false;
-  // Like the real one, it returns at once if the workflow does not know the headline.
-  async function steer(known) {
-    runs.add(currentRun());
-    const headline = runs.size < 3 ? 'Rolling out' : 'Done';
-    idle = known === 'Done';
-    if (idle) await done;
-    return { headline, admitted: [], phases: { UpToDate: 1 } };
-  }
-  await withWorker({ steer }, async () => {
-    try {
-      await temporal.startFleet();
-      await eventually('a third run', () => idle);
-      const fleet = client.workflow.getHandle('fleet');
-      expect(await fleet.query('status')).toMatchObject({ headline: 'Done' });
-      const { status, historyLength } = await describeRun('fleet', [...runs][0]);
-      expect([status.name, historyLength < 2 * SUGGESTED_AT]).toEqual(['CONTINUED_AS_NEW', true]);
-      await fleet.terminate();
-    } finally {
-      finish();
-    }
+test('the fleet workflow shows the last report through continue-as-new, whatever else it is sent', async () => {
+  const report = { headline: 'Rolling out', admitted: ['a'], phases: { UpToDate: 1 } };
+  await withWorker({}, async () => {
+    await workflows.report(report);
+    const fleet = client.workflow.getHandle('fleet');
+    const { runId } = await fleet.describe();
+    await eventually('another run', async () => {
+      await fleet.signal('report', { headline: 7, phases: null });
+      return (await fleet.describe()).runId !== runId;
+    });
+    expect(await fleet.query('status')).toEqual(report);
+    expect((await describeRun('fleet', runId)).status.name).toBe('CONTINUED_AS_NEW');
+    await fleet.terminate();
   });
 });

@@ -3,9 +3,12 @@ import { Client, Connection } from '@temporalio/client';
 import { bundleWorkflowCode, DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { ROOT } from '../../lab/tools.js';
 import { budget, deployment } from '../../lab/workloads.js';
+import { taskQueueOf } from '../../worker/workflow-bundle.js';
 import { useLab } from '../support.js';
 
 const scene = useLab();
+
+const GANTRYS_QUEUE = taskQueueOf(`${ROOT}/dist/workflow-bundle.js`);
 
 const FORGED = {
   id: 'forged',
@@ -39,7 +42,8 @@ async function asIntruder(act) {
   const callSteps = async (machine, steps, input) => {
     const outcomes = {};
     for (const step of steps) {
-      const call = () => client.workflow.execute('callStep', options('intruder', machine, [step, input]));
+      const call = () =>
+        client.workflow.execute('callStep', options('intruder', machine, [GANTRYS_QUEUE, step, input]));
       outcomes[step] = await scene.until(`the forged ${step}`, call);
     }
     return outcomes;
@@ -47,7 +51,7 @@ async function asIntruder(act) {
   // One call, because a forged update may be refused and end before a separate signal reaches it.
   const startAndWake = (machine, input, orders) =>
     client.workflow.signalWithStart('updateNode', {
-      ...options('gantry', machine, [input]),
+      ...options(GANTRYS_QUEUE, machine, [input]),
       signal: 'wake',
       signalArgs: [orders],
     });
@@ -98,8 +102,8 @@ test('forged input and forged steps cannot touch an unlabelled node, skip the wi
 
 test.each([
   ['on another task queue', (type) => [type, { taskQueue: 'elsewhere' }]],
-  ['of another type', () => ['other', { taskQueue: 'gantry' }]],
-  ['that is put off for a year', (type) => [type, { taskQueue: 'gantry', startDelay: '365d' }]],
+  ['of another type', () => ['other', { taskQueue: GANTRYS_QUEUE }]],
+  ['that is put off for a year', (type) => [type, { taskQueue: GANTRYS_QUEUE, startDelay: '365d' }]],
 ])("a workflow %s is replaced if it holds an id of Gantry's, and left alone if not", async (_name, variant) => {
   const [machine] = await scene.fleet(1);
   const connection = await Connection.connect({ address: scene.lab.temporal.address });

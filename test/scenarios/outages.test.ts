@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { connectKube } from '../../kube/index.js';
 import { paths } from '../../kube/paths.js';
+import { OUTAGES } from '../../lab/chaos/faults.js';
 import { CHAOS_OPTIONS, runKill } from '../../lab/chaos/runs.js';
 import { barePod } from '../../lab/workloads.js';
 import { ALL_AT_ONCE, barrier, useLab } from '../support.js';
@@ -30,20 +31,46 @@ async function midRollout(values) {
   return { machines, gates };
 }
 
-test('after Temporal loses its database, the running workers pick every node up from Kubernetes', async () => {
-  const { lab } = scene;
-  const { machines, gates } = await midRollout({ rollout: ALL_AT_ONCE });
-  await lab.temporal.loseDatabase();
-  await lab.temporal.start('file');
-  for (const gate of gates) gate.open();
-  await scene.updated(machines);
-  expect(machines.map((machine) => [machine.reboots, scene.cordonsOf(machine).length])).toEqual(
-    machines.map(() => [1, 1]),
-  );
-  expect(lab.gantry.of('worker').map(({ crashes }) => crashes)).toEqual([0, 0]);
-});
+const STAGES = ['prepare', 'beforeDrain', 'stopPod', 'activate', 'boot', 'afterUncordon', 'startPod'];
 
-test('while Temporal is down, cordons still end at their deadline or by hand, status works, and a worker waits', async () => {
+test.each([["Temporal's database"], ["the workers' build"]])(
+  'after the loss of %s, new workflows carry on from every stage, and no step is taken twice',
+  async (what) => {
+    const { lab } = scene;
+    const machines = await scene.fleet(STAGES.length, { rollout: ALL_AT_ONCE, hooks: lab.hooks.both('ops', '2m') });
+    await lab.deploy(barePod('slow', machines[STAGES.indexOf('stopPod')].name));
+    const gates = machines.map((machine, index) => {
+      const gate = barrier();
+      const isHeld = (step) => step === STAGES[index] && (step !== 'startPod' || machine.reboots > 0);
+      machine.host.faults.before = machine.faults.before = (step) => (isHeld(step) ? gate.wait() : undefined);
+      return gate;
+    });
+    lab.hooks.answer = ({ stage, node }) => lab.machines.get(node).faults.before(stage);
+    scene.release();
+    await scene.until('every stage', () => gates.every(({ reached }) => reached));
+    const runs = async () =>
+      JSON.parse(await lab.temporalCli('workflow', 'list', '-q', 'ExecutionStatus = "Running"', '-o', 'json')).map(
+        ({ execution }) => execution.runId,
+      );
+    const before = await runs();
+
+    await (
+      await OUTAGES[what]({ lab })
+    )();
+    await scene.until('new workflows', async () => {
+      const now = await runs();
+      return now.length === machines.length + 1 && !now.some((run) => before.includes(run));
+    });
+    for (const gate of gates) gate.open();
+    await scene.updated(machines);
+    expect(machines.map((machine) => [machine.reboots, scene.cordonsOf(machine).length])).toEqual(
+      machines.map(() => [1, 1]),
+    );
+    expect(lab.hooks.uncleaned()).toEqual([]);
+  },
+);
+
+test('while Temporal is down, cordons still end at their deadline or by hand, statuses are still written, and a worker waits', async () => {
   const { lab } = scene;
   const { machines, gates } = await midRollout({
     rollout: ALL_AT_ONCE,
@@ -72,12 +99,12 @@ test('while Temporal is down, cordons still end at their deadline or by hand, st
 
   for (const gate of gates) gate.open();
   expect(scene.status(overdue).tally).toMatchObject({ setbacks: 1, setback: { retryAt: expect.any(String) } });
-  await lab.temporal.start('file');
   expect((await scene.reports(overdue, 'Aborted', 'Blocked')).message).toMatch(
     /no workflow had finished its drain[^]*gantry doctor[^]*The next try is at/,
   );
   await scene.reports(byHand, 'Aborted');
   expect(scene.cordonsOf(overdue)).toHaveLength(1);
+  await lab.temporal.start('file');
   // A workflow that is still winding its attempt up drops a retry.
   await scene.until('the retries', async () => {
     const waiting = [byHand, overdue].filter((machine) => !scene.status(machine).retriedAt);

@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
-import { Bursts } from '../../domain/report/bursts.js';
-import { noticeBody, type Notice } from '../../domain/report/notices.js';
-import { MINUTE, SECOND } from '../../domain/lib/time.js';
-import { post } from '../../runtime/http-call.js';
-import { pause } from '../../runtime/process.js';
-import type { Context } from '../../runtime/context.js';
+import { Bursts } from '../domain/report/bursts.js';
+import { noticeBody, type Notice } from '../domain/report/notices.js';
+import { MINUTE, SECOND } from '../domain/lib/time.js';
+import { post } from '../runtime/http-call.js';
+import { pause } from '../runtime/process.js';
+import type { Context } from '../runtime/context.js';
 
 const MAX_QUEUED = 100;
 const TRIES = 3;

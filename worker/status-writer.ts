@@ -1,18 +1,18 @@
 /** Writes each node's part of the plan to its shadow, in the background, and passes changes on. */
-import { displayedSpec, displayedStatus, hasMoved, needsRedisplay } from '../../domain/report/shadow-status.js';
-import { nodeNotice } from '../../domain/report/notices.js';
-import type { NodePlan, Plan } from '../../domain/plan/index.js';
-import { owedDisarm, type Shadow } from '../../domain/model/shadow.js';
-import { needsPerson, runsByItself } from '../../domain/model/reasons.js';
-import { errorMessage, oneLine } from '../../domain/lib/text.js';
-import { SECOND } from '../../domain/lib/time.js';
-import { isOvertaken, unlessOvertaken } from '../../kube/client.js';
-import type { Context } from '../../runtime/context.js';
+import { displayedSpec, displayedStatus, hasMoved, needsRedisplay } from '../domain/report/shadow-status.js';
+import { nodeNotice } from '../domain/report/notices.js';
+import type { NodePlan, Plan } from '../domain/plan/index.js';
+import { owedDisarm, type Shadow } from '../domain/model/shadow.js';
+import { needsPerson, runsByItself } from '../domain/model/reasons.js';
+import { errorMessage, oneLine } from '../domain/lib/text.js';
+import { SECOND } from '../domain/lib/time.js';
+import { isOvertaken, unlessOvertaken } from '../kube/client.js';
+import type { Context } from '../runtime/context.js';
 import type { WorkflowSync } from './workflow-sync.js';
 import type { Webhook } from './webhook.js';
-import { sameJson } from '../../domain/lib/json.js';
-import { hasCopyOf } from '../../domain/model/borrowed.js';
-import { sharesShadowsWithBrupop } from '../../domain/model/snapshot.js';
+import { sameJson } from '../domain/lib/json.js';
+import { hasCopyOf } from '../domain/model/borrowed.js';
+import { sharesShadowsWithBrupop } from '../domain/model/snapshot.js';
 
 const MAX_WRITES_AT_ONCE = 16;
 const MAX_COPIES_PER_AUDIT = 50;
@@ -124,6 +124,6 @@ export class StatusWriter {
     const routine = runsByItself(status) || (runsByItself(shadow.status) && !planned.needsWorkflow && !planned.target);
     const changedPool = planned.pool !== (shadow.status.pool ?? planned.pool);
     if ((moved && !routine) || rewordIsNews || planned.mayStage !== shadow.status.mayStage || changedPool)
-      await this.workflowSync.wake(planned);
+      this.workflowSync.wake(planned);
   }
 }

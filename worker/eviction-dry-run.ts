@@ -1,14 +1,14 @@
 /** Finds what no object in the cache shows: that admission or RBAC would refuse a node's evictions. */
-import type { NodeView } from '../../domain/model/cluster.js';
-import { describeBlockers, type Blocker } from '../../domain/drain/blockers.js';
-import { isUnanswered, refuserOf } from '../../domain/drain/eviction.js';
-import { mustLeave } from '../../domain/drain/pods.js';
-import type { NodePlan } from '../../domain/plan/index.js';
-import type { Refuser, ShadowStatus } from '../../domain/model/shadow.js';
-import { podsOn } from '../../domain/model/snapshot.js';
-import { sameJson } from '../../domain/lib/json.js';
-import { SECOND } from '../../domain/lib/time.js';
-import type { Context } from '../../runtime/context.js';
+import type { NodeView } from '../domain/model/cluster.js';
+import { describeBlockers, type Blocker } from '../domain/drain/blockers.js';
+import { isUnanswered, refuserOf } from '../domain/drain/eviction.js';
+import { mustLeave } from '../domain/drain/pods.js';
+import type { NodePlan } from '../domain/plan/index.js';
+import type { Refuser, ShadowStatus } from '../domain/model/shadow.js';
+import { podsOn } from '../domain/model/snapshot.js';
+import { sameJson } from '../domain/lib/json.js';
+import { SECOND } from '../domain/lib/time.js';
+import type { Context } from '../runtime/context.js';
 
 const REPROBE_EVERY_MS = 5 * SECOND;
 const REPROBES_AT_ONCE = 5;

@@ -1,18 +1,21 @@
-/** Keeps the node workflows in step with the plan. A lost signal or a terminated workflow is mended by the next audit. */
-import { nextCleanUp } from '../../domain/model/hook-progress.js';
-import { shownOf } from '../../domain/report/shadow-status.js';
-import { WAKE_SIGNAL } from '../../domain/model/messages.js';
-import { nodeWorkflowId } from '../../domain/model/names.js';
-import type { NodePlan, Plan } from '../../domain/plan/index.js';
-import { dueCommand } from '../../domain/model/shadow.js';
-import { isActive, runsByItself, UP_TO_DATE, type NodeStatus } from '../../domain/model/reasons.js';
-import { backoffMs } from '../../domain/lib/backoff.js';
-import { MINUTE, SECOND } from '../../domain/lib/time.js';
-import type { Context } from '../../runtime/context.js';
-import type { OpenWorkflow, Temporal } from '../../runtime/temporal-client.js';
+/** Keeps the workflows in step with the plan. A lost signal, and a workflow that is lost or not this build's, is mended by the next audit. */
+import { nextCleanUp } from '../domain/model/hook-progress.js';
+import { shownOf } from '../domain/report/shadow-status.js';
+import type { FleetReport } from '../domain/model/messages.js';
+import { FLEET_WORKFLOW_ID, nodeWorkflowId } from '../domain/model/names.js';
+import type { NodePlan, Plan } from '../domain/plan/index.js';
+import { dueCommand } from '../domain/model/shadow.js';
+import { isActive, runsByItself, UP_TO_DATE, type NodeStatus } from '../domain/model/reasons.js';
+import { errorMessage } from '../domain/lib/text.js';
+import { backoffMs } from '../domain/lib/backoff.js';
+import { HOUR, MINUTE, SECOND } from '../domain/lib/time.js';
+import type { Context } from '../runtime/context.js';
+import type { OpenWorkflow, Workflows } from '../runtime/workflows.js';
 
 /** How long a signal may take to show in Temporal's index before it is sent again. */
 const SETTLE_MS = 3 * SECOND;
+/** Every worker asks Temporal something each second. */
+const TEMPORAL_DOWN_AFTER_MS = 10 * SECOND;
 const MAX_REPAIRS_PER_AUDIT = 100;
 /** An audit lists every open workflow. Resting for each one keeps that load the same at any size. */
 const AUDIT_REST = { atLeastMs: 2 * SECOND, perWorkflowMs: 20 };
@@ -32,7 +35,21 @@ function isOutOfStep(planned: NodePlan, workflow: OpenWorkflow | undefined, { st
   return workflow.phase !== status.phase || workflow.reason !== status.reason;
 }
 
+function headline({ state: { pause: paused, rollout }, halts }: Plan): string {
+  const halted = halts.map(({ version }) => version);
+  return paused ? 'Paused' : halted.length > 0 ? `Halted: ${halted.join(', ')}` : rollout ? 'Rolling out' : 'Idle';
+}
+
+function fleetReport(plan: Plan, admitted: string[]): FleetReport {
+  const phases = [...Map.groupBy(plan.nodes, ({ status }) => status.phase)].map(
+    ([phase, group]) => [phase, group.length] as const,
+  );
+  return { headline: headline(plan), admitted, phases: Object.fromEntries(phases) };
+}
+
 export class WorkflowSync {
+  private reported?: { headline: string; at: number };
+  private admitted: string[] = [];
   private open = new Map<string, OpenWorkflow>();
   private readonly wokenAt = new Map<string, number>();
   private readonly told = new Map<string, { status: NodeStatus; at: number; rewordings: number }>();
@@ -40,14 +57,44 @@ export class WorkflowSync {
 
   constructor(
     private readonly context: Context,
-    private readonly temporal: Temporal,
+    private readonly workflows: Workflows,
   ) {}
+
+  get answeredAt(): number | undefined {
+    const silentMs = performance.now() - this.workflows.answeredAt;
+    return silentMs === Infinity ? undefined : Math.round(this.context.now() - silentMs);
+  }
+
+  get reachesTemporal(): boolean {
+    return performance.now() - this.workflows.answeredAt < TEMPORAL_DOWN_AFTER_MS;
+  }
 
   get auditRestMs(): number {
     return Math.max(AUDIT_REST.atLeastMs, this.open.size * AUDIT_REST.perWorkflowMs);
   }
 
-  async wake(planned: NodePlan): Promise<void> {
+  /** In the background, since the audit sends again what was lost. */
+  wake(planned: NodePlan): void {
+    if (!this.reachesTemporal) return;
+    this.signal(planned).catch((error: unknown) =>
+      this.context.log.debug({ node: planned.node.name }, `cannot wake the workflow: ${errorMessage(error)}`),
+    );
+  }
+
+  noteAdmissions(names: string[]): void {
+    this.admitted = [...this.admitted, ...names].slice(0, 50);
+  }
+
+  /** Each report is a line of history, and Temporal Cloud bills it, so an idle fleet sends one an hour. */
+  private async report(plan: Plan, now: number): Promise<void> {
+    const runs = await this.workflows.reclaim(FLEET_WORKFLOW_ID, this.context.log);
+    const isKnown = runs && this.reported?.headline === headline(plan) && now - this.reported.at < HOUR;
+    if (isKnown && this.admitted.length === 0) return;
+    await this.workflows.report(fleetReport(plan, this.admitted.splice(0)));
+    this.reported = { headline: headline(plan), at: now };
+  }
+
+  private async signal(planned: NodePlan): Promise<void> {
     const { name } = planned.node;
     if (!planned.needsWorkflow && !this.open.has(name) && !this.wokenAt.has(name)) return;
     const [at, before] = [this.context.now(), this.told.get(name)];
@@ -55,13 +102,13 @@ export class WorkflowSync {
     this.wokenAt.set(name, at);
     this.told.set(name, { status: planned.status, at, rewordings });
     const shown = shownOf(planned, this.context.fleetPolicy());
-    if (planned.needsWorkflow) await this.temporal.wakeOrStart(name, shown);
-    else await this.temporal.signal(name, WAKE_SIGNAL, shown);
+    if (planned.needsWorkflow) await this.workflows.wakeOrStart(name, shown);
+    else await this.workflows.wakeIfOpen(name, shown);
   }
 
   /** A signal-with-start goes to whichever workflow holds the id, so that may be why a node has none of Gantry's. */
   private async reclaim(nodeName: string): Promise<void> {
-    if (!this.open.has(nodeName)) await this.temporal.reclaim(nodeWorkflowId(nodeName), this.context.log);
+    if (!this.open.has(nodeName)) await this.workflows.reclaim(nodeWorkflowId(nodeName), this.context.log);
   }
 
   private isReworded({ node, status }: NodePlan, now: number): boolean {
@@ -84,8 +131,8 @@ export class WorkflowSync {
         const { name } = planned.node;
         this.restartAt.set(name, now + RESTART.againAfterMs);
         this.context.log.warn({ node: name }, 'restarting a workflow that has missed its deadline');
-        await this.temporal.terminate(name, 'It missed its deadline, so Gantry starts it afresh.');
-        await this.wake(planned);
+        await this.workflows.terminate(nodeWorkflowId(name), 'It missed its deadline, so Gantry starts it afresh.');
+        await this.signal(planned);
       }),
     );
   }
@@ -101,14 +148,19 @@ export class WorkflowSync {
     for (const { node, version } of asleep) {
       this.wokenAt.set(node, now);
       await this.reclaim(node);
-      await this.temporal.wakeOrStart(node, { ...status, targetVersion: version });
+      await this.workflows.wakeOrStart(node, { ...status, targetVersion: version });
     }
     return due.map(({ node }) => node);
   }
 
   /** `latest` is asked after the listing, which takes a while. */
   async audit(latest: () => Plan): Promise<void> {
-    this.open = await this.temporal.openNodeWorkflows();
+    if (!this.reachesTemporal) return;
+    await this.report(latest(), this.context.now());
+    const listed = [...(await this.workflows.openNodeWorkflows())];
+    this.open = new Map(listed.filter(([, { outdated }]) => !outdated));
+    const outdated = listed.flatMap(([name, workflow]) => (workflow.outdated ? name : []));
+    await Promise.all(outdated.slice(0, MAX_REPAIRS_PER_AUDIT).map((name) => this.reclaim(name)));
     const plan = latest();
     const now = this.context.now();
     for (const [name, at] of this.wokenAt) if (now - at > SETTLE_MS) this.wokenAt.delete(name);
@@ -124,8 +176,8 @@ export class WorkflowSync {
     // Those in an attempt first: they hold a slot.
     stale.sort((a, b) => Number(isActive(b.status.phase)) - Number(isActive(a.status.phase)));
     await Promise.all([
-      ...stale.slice(0, MAX_REPAIRS_PER_AUDIT).map((one) => this.reclaim(one.node.name).then(() => this.wake(one))),
-      ...orphans.slice(0, MAX_REPAIRS_PER_AUDIT).map((name) => this.temporal.signal(name, WAKE_SIGNAL, UP_TO_DATE)),
+      ...stale.slice(0, MAX_REPAIRS_PER_AUDIT).map((one) => this.reclaim(one.node.name).then(() => this.signal(one))),
+      ...orphans.slice(0, MAX_REPAIRS_PER_AUDIT).map((name) => this.workflows.wakeIfOpen(name, UP_TO_DATE)),
     ]);
   }
 }

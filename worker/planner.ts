@@ -1,0 +1,135 @@
+/** Observes, plans and carries the plan out, in the worker that holds the Lease. */
+import type { Policy } from '../domain/config/policies.js';
+import type { Snapshot } from '../domain/model/snapshot.js';
+import { sameJson } from '../domain/lib/json.js';
+import { fleetNotices } from '../domain/report/notices.js';
+import type { Plan } from '../domain/plan/index.js';
+import { type FleetState } from '../domain/model/fleet-state.js';
+import { oneLine } from '../domain/lib/text.js';
+import { SECOND } from '../domain/lib/time.js';
+import { topics } from '../kube/changes.js';
+import { isOvertaken } from '../kube/client.js';
+import { failureLog, pause } from '../runtime/process.js';
+import { snapshot, type Context } from '../runtime/context.js';
+import type { WorkflowSync } from './workflow-sync.js';
+import type { PrometheusGate } from '../runtime/prometheus-gate.js';
+import { Webhook } from './webhook.js';
+import { EvictionDryRun } from './eviction-dry-run.js';
+import { StatusWriter } from './status-writer.js';
+import { standsStill } from '../domain/node/standstill.js';
+import { fleetEntries } from '../domain/report/fleet-entries.js';
+import { record } from '../domain/model/history.js';
+import { timedPlan } from '../runtime/timed-plan.js';
+
+/** However busy the cluster, planning rests this many times as long as it took. */
+const REST_FACTOR = 15;
+
+const poolsOf = ({ nodes, policyFor }: Snapshot, names: string[]): Policy[] => [
+  ...new Set(names.flatMap((name) => nodes.get(name) ?? []).map(policyFor)),
+];
+
+export class Planner {
+  /** When the last pass finished. */
+  plannedAt?: number;
+  private readonly webhook;
+  private readonly dryRun;
+  private readonly statusWriter;
+  private readonly reportAudit;
+  private latest?: Plan;
+  private planCpuMs = 0;
+  private auditAt = 0;
+
+  constructor(
+    private readonly context: Context,
+    private readonly workflowSync: WorkflowSync,
+    private readonly prometheus: PrometheusGate,
+  ) {
+    this.webhook = new Webhook(context);
+    this.dryRun = new EvictionDryRun(context);
+    this.reportAudit = failureLog('audit the fleet', context.log);
+    this.statusWriter = new StatusWriter(context, workflowSync, this.webhook);
+  }
+
+  async planWhile(isPlanner: () => boolean): Promise<void> {
+    const { kube, signal, now } = this.context;
+    const changes = kube.cache.changes.subscribe([topics.any], signal);
+    try {
+      while (isPlanner() && kube.cache.live) {
+        if (await this.pass()) this.plannedAt = now();
+        else changes.poke();
+        await pause(Math.min(Math.max(10, this.planCpuMs * REST_FACTOR), 5 * SECOND), signal);
+        await changes.wait(SECOND / 2);
+      }
+    } finally {
+      changes.close();
+    }
+  }
+
+  /** Undefined if the plan rested on something that turned out not to hold; the next pass sees the truth. */
+  private async pass(): Promise<Plan | undefined> {
+    const { kube, log } = this.context;
+    const stateMap = kube.cache.stateMap;
+    const observed = { ...snapshot(this.context), temporalDown: !this.workflowSync.reachesTemporal };
+    const gates = this.prometheus.lastAnswers();
+    const { planned, cpuMs } = timedPlan(observed, gates);
+    this.planCpuMs = cpuMs;
+
+    const admitted = planned.nodes.filter(({ node }) => planned.admitted.includes(node.name));
+    // Only a grant waits for the gate, which may be slow.
+    const hasMoved = async (pool: Policy): Promise<boolean> =>
+      (await this.prometheus.read(pool, SECOND / 2)).state !== gates(pool).state;
+    if ((await Promise.all(poolsOf(observed, planned.admitted).map(hasMoved))).includes(true)) return undefined;
+    for (const pool of poolsOf(observed, planned.queue)) void this.prometheus.read(pool, 3 * SECOND);
+    if (!(await this.dryRun.confirms(admitted)) || !(await this.confirmDeletions(observed.state, planned.state)))
+      return undefined;
+    const { notices, told } = fleetNotices(observed.state, planned, observed.now);
+    const state = { ...planned.state, told };
+    if (!standsStill(observed) && !sameJson(observed.state, state)) {
+      record(state, observed.now, ...fleetEntries(observed, state));
+      try {
+        await kube.records.writeState(stateMap, state);
+      } catch (error) {
+        if (isOvertaken(error)) return undefined;
+        throw error;
+      }
+      for (const notice of notices) {
+        log[notice.event === 'RolloutHalted' ? 'error' : 'info'](oneLine(notice.text));
+        this.webhook.send(notice);
+      }
+    }
+    for (const { node, goal } of admitted)
+      log.info({ node: node.name }, `granted a slot for ${goal?.request ? 'a reboot' : goal?.version}`);
+    this.latest = planned;
+    this.statusWriter.publish(planned);
+    for (const one of admitted) this.workflowSync.wake(one);
+    this.workflowSync.noteAdmissions(planned.admitted);
+    this.auditInBackground(planned);
+    return planned;
+  }
+
+  /** A cache that has not seen a node yet must not pass for proof that it was deleted. */
+  private async confirmDeletions(before: FleetState, after: FleetState): Promise<boolean> {
+    const { cache, records } = this.context.kube;
+    for (const [uid, { node }] of Object.entries(before.grants)) {
+      if (after.grants[uid] || cache.cluster.nodes.get(node)?.uid === uid) continue;
+      if ((await records.readNode(node))?.uid === uid) return false;
+    }
+    return true;
+  }
+
+  private auditInBackground(planned: Plan): void {
+    if (this.context.now() < this.auditAt) return;
+    this.auditAt = Infinity;
+    const chores = [
+      this.workflowSync.audit(() => this.latest ?? planned),
+      this.dryRun.reprobe(planned.nodes),
+      this.statusWriter.dropUnlabelled(planned),
+      this.statusWriter.copyBorrowed(planned),
+      this.context.kube.records.unprotect(planned.unprotect),
+    ];
+    void Promise.allSettled(chores).then((results) => {
+      this.reportAudit(results.find((result) => result.status === 'rejected')?.reason);
+      this.auditAt = this.context.now() + this.workflowSync.auditRestMs;
+    });
+  }
+}
