@@ -5,7 +5,7 @@ import { importRule } from './scripts/import-rule.ts';
 const tests = ['**/*.test.ts', 'test/**'];
 
 /** Each part of the domain may import those before it. */
-const domain = ['lib', 'protocol', 'config', 'model', 'drain', 'node', 'plan', 'report'].map(
+const domain = ['lib', 'protocol', 'config', 'model', 'attempt', 'drain', 'node', 'plan', 'report'].map(
   (part) => `domain/${part}`,
 );
 const shared = [...domain, 'kube', 'runtime'];
@@ -48,17 +48,6 @@ function mayUse(folder, allowed, typesOnly = []) {
 
 const kubernetesTypes = ['@kubernetes/client-node$'];
 
-const holdInternals = [
-  {
-    selector: "MemberExpression[property.name='step']:matches([object.name='hold'], [object.property.name='hold'])",
-    message: 'Ask a predicate of domain/model/hold.ts instead of comparing steps.',
-  },
-  {
-    selector: "Property[key.name='hold'] > ObjectExpression.value",
-    message: 'Change a hold with a transition of domain/model/hold-transitions.ts.',
-  },
-];
-
 export default tseslint.config(
   { ignores: ['dist/'] },
   js.configs.recommended,
@@ -79,11 +68,6 @@ export default tseslint.config(
     ignores: tests,
     plugins: { gantry: { rules: { imports: importRule(import.meta.dirname, layout) } } },
     rules: { 'gantry/imports': 'error' },
-  },
-  {
-    files: ['**/*.ts'],
-    ignores: [...tests, 'lab/**', 'domain/model/{hold,hold-transitions,marks}.ts'],
-    rules: { 'no-restricted-syntax': ['error', ...holdInternals] },
   },
   mayUse('domain', ['(zod|semver|yaml|luxon|chrono-node/en|croner|fastest-levenshtein)$']),
   mayUse('workflows', ['@temporalio/(workflow|common)$'], ['\\.\\./activities/']),

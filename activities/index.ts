@@ -1,16 +1,16 @@
 /** Turns the steps into Temporal activities: heartbeats, input checks, and setbacks that are recorded before they fail. */
 import { Context as Activity } from '@temporalio/activity';
 import { ApplicationFailure } from '@temporalio/common';
-import { reasonOf, type Outcome } from '../domain/model/hold.js';
-import { HEARTBEAT, type Attempt, type HookRef, type NextStep, type NodeRef } from '../domain/model/messages.js';
+import type { Outcome } from '../domain/model/attempt.js';
+import { HEARTBEAT, type AttemptRef, type HookRef, type NextStep, type NodeRef } from '../domain/model/messages.js';
 import { isNodeName, nodeWorkflowId } from '../domain/model/names.js';
 import { errorMessage } from '../domain/lib/text.js';
 import type { Context } from '../runtime/context.js';
+import { Setback } from './node/attempt-store.js';
 import { cordon, standBy, uncordon } from './node/cordon.js';
 import { drain } from './node/drain.js';
 import { finish, recordSetback } from './node/finish.js';
 import type { PrometheusGate } from '../runtime/prometheus-gate.js';
-import { Setback } from './node/hold-store.js';
 import { runHook } from './node/hooks.js';
 import { activate } from './node/activate.js';
 import { reboot } from './node/reboot.js';
@@ -22,7 +22,7 @@ import { verify } from './node/verify.js';
 
 const CANCELLED: Outcome = { reason: 'Aborted', message: 'Its workflow was cancelled.', retry: 'backoff' };
 
-type Step<Result = void> = (attempt: Attempt) => Promise<Result>;
+type Step<Result = void> = (attempt: AttemptRef) => Promise<Result>;
 
 export interface Activities {
   nextStep: (node: NodeRef) => Promise<NextStep>;
@@ -82,8 +82,8 @@ export function createActivities(base: Context, workflows: Workflows, prometheus
       return runAs(base, nodeName, (context) => work(context, input));
     };
 
-  const step = <Result>(work: (context: Context, attempt: Attempt) => Promise<Result>): Step<Result> =>
-    forNode(async (context, { nodeName, id }: Attempt) => {
+  const step = <Result>(work: (context: Context, attempt: AttemptRef) => Promise<Result>): Step<Result> =>
+    forNode(async (context, { nodeName, id }: AttemptRef) => {
       const attempt = { nodeName, id: String(id) };
       const stopTimer = base.metrics?.stepSeconds.startTimer({ step: Activity.current().info.activityType });
       try {
@@ -93,7 +93,7 @@ export function createActivities(base: Context, workflows: Workflows, prometheus
       } catch (error) {
         if (!(error instanceof Setback)) throw error;
         await recordSetback(context, attempt, error.outcome);
-        throw ApplicationFailure.nonRetryable(error.message, reasonOf(error.outcome));
+        throw ApplicationFailure.nonRetryable(error.message, error.outcome.reason);
       }
     });
 

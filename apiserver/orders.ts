@@ -14,7 +14,7 @@ import { shadowIn, sharesShadowsWithBrupop } from '../domain/model/snapshot.js';
 export async function storeReport(service: Service, node: NodeView, { host, result }: Report): Promise<void> {
   const { records, cache, namespace } = service.kube;
   if (!cache.informers.brupop.live) throw new Refusal(503, 'the apiserver has lost its watch on Kubernetes', 1);
-  if (sharesShadowsWithBrupop(cache.cluster, namespace) && !node.hold)
+  if (sharesShadowsWithBrupop(cache.cluster, namespace) && !node.claim)
     throw new Refusal(503, 'Brupop is running in this namespace, so Gantry writes no shadow', 10);
   let shadow = shadowIn(cache.cluster, node);
   if (!shadow && !node.managed) throw new Refusal(403, `${node.name} does not have the label ${OPT_IN_LABEL}`);

@@ -1,8 +1,10 @@
 /** How a command is told which nodes it is about: by name, by the start of a name, by label or by pool. */
 import { distance } from 'fastest-levenshtein';
+import { isHeld } from '../domain/attempt/next.js';
 import { findPool } from '../domain/config/policies.js';
 import { matches, parseSelector } from '../domain/lib/selector.js';
 import { oneLine, shortList } from '../domain/lib/text.js';
+import type { Attempt } from '../domain/model/attempt.js';
 import type { NodeView } from '../domain/model/cluster.js';
 import { UsageError } from './output.js';
 import type { Session } from './session.js';
@@ -63,7 +65,7 @@ interface Candidates {
   /** What `--all` stands for, if the command has it. With `-l` or `--pool` it narrows them. */
   all?: () => string[];
   /** Deleted nodes that may still be chosen, by name or by pool. */
-  gone?: { node: string; pool: string }[];
+  gone?: Attempt[];
 }
 
 /** `-l` and `--pool` choose among the nodes that Gantry answers for. */
@@ -76,13 +78,15 @@ export function chooseNodes(
   const filter = nodeFilter(session, options);
   if (typed.length > 0 === Boolean(filter ?? options.all))
     throw new UsageError(`either name nodes, or pass ${all ? '-l, --pool or --all' : '-l or --pool'}`);
-  const known = [...new Set([...nodeNames(session), ...gone.map(({ node }) => node)])];
+  const known = [...new Set([...nodeNames(session), ...gone.map(({ node }) => node.name)])];
   if (typed.length > 0) return [...new Set(typed.map((name) => resolveName(known, name)))];
   const everyOne = options.all ? all?.() : undefined;
   if (!filter) return everyOne ?? [];
-  const present = session.kube.cache.cluster.nodes.all().filter((node) => (node.managed || node.hold) && filter(node));
+  const present = session.kube.cache.cluster.nodes
+    .all()
+    .filter((node) => (node.managed || isHeld(node)) && filter(node));
   const deleted = gone.filter(({ pool }) => pool === options.pool && options.selector === undefined);
-  const selected = new Set([...present.map(({ name }) => name), ...deleted.map(({ node }) => node)]);
+  const selected = new Set([...present.map(({ name }) => name), ...deleted.map(({ node }) => node.name)]);
   if (selected.size === 0) throw new UsageError('no node that is labelled for Gantry matches');
   return [...selected].filter((name) => everyOne?.includes(name) ?? true).sort();
 }

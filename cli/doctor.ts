@@ -137,6 +137,7 @@ const rbac: Check = async ({ kube: { client, namespace }, config: { current } })
     ['worker', { verb: 'watch', group: 'policy', resource: 'poddisruptionbudgets' }],
     ['worker', { verb: 'patch', resource: 'configmaps', name: 'gantry-state', namespace }],
     ['worker', { verb: 'patch', ...shadows }],
+    ['worker', { verb: 'patch', group: 'gantry.bottlerocket.aws', resource: 'nodeupdates', namespace }],
     ['worker', { verb: 'patch', group: 'coordination.k8s.io', resource: 'leases', name: PLANNER_LEASE, namespace }],
     ['apiserver', { verb: 'create', group: 'authentication.k8s.io', resource: 'tokenreviews' }],
     ['apiserver', { verb: 'patch', ...shadows, subresource: 'status' }],

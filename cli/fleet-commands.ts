@@ -1,10 +1,11 @@
 /** pause, resume and rollback. Each is one write to the fleet state, so they work while Temporal is down. */
 import semver from 'semver';
+import { isDraining } from '../domain/attempt/next.js';
+import { owesHooks } from '../domain/attempt/owed-hooks.js';
 import { lines, oneLine, plural, shortList } from '../domain/lib/text.js';
 
 import { poolPause, type FleetState } from '../domain/model/fleet-state.js';
 import { expectPool } from './choose-nodes.js';
-import { isDraining } from '../domain/model/hold.js';
 
 import { heldNodes, type Snapshot } from '../domain/model/snapshot.js';
 import { isUrgentRollback } from '../domain/node/versions.js';
@@ -41,8 +42,11 @@ export async function pause(session: Session, options: { reason?: string; pool?:
     heldNodes(cache.cluster)
       .filter((node) => !pool || session.policyFor(node).pool === pool)
       // One that is back in service with hooks left has nothing to finish.
-      .filter(({ hold }) => !hold?.unreadable && !(hold?.hooks && !hold.marks))
-      .filter(({ hold, ready }) => Boolean(hold && isDraining(hold) && ready) === draining)
+      .filter(({ attempt, claim }) => attempt && (claim ?? !owesHooks(attempt.afterUncordon)))
+      .filter(
+        ({ attempt, ready }) =>
+          Boolean(attempt && (attempt.stage.is === 'Granted' || isDraining(attempt)) && ready) === draining,
+      )
       .map(({ name }) => name);
   const note = await awaitWorker(session, 'the draining nodes were not given back', () => held(true).length === 0);
   const finishing = held(false);

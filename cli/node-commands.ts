@@ -1,16 +1,18 @@
 /** retry, abort and release. Only retry needs Temporal. */
+import { advanceHooks } from '../activities/node/hooks.js';
+import { describeStayingCordon } from '../domain/attempt/marks.js';
+import { isHeld } from '../domain/attempt/next.js';
+import { retryHook, waiveHooks, awaitsRetry, type HookChange } from '../domain/attempt/owed-hooks.js';
+import type { Attempt, Outcome } from '../domain/model/attempt.js';
+import { departures, failedDepartures } from '../domain/node/failed-hooks.js';
 import { snapshot } from '../runtime/context.js';
 import { abortUpdate, releaseByHand } from '../activities/node/release.js';
 import { agentObstacle } from '../domain/node/eligibility.js';
-import { advanceDeparture, departureOf } from '../activities/node/hooks.js';
-import { awaitsRetry, retryCleanUp, type CleanUpStep } from '../domain/model/hook-progress.js';
 import { shownOf } from '../domain/report/shadow-status.js';
-import type { Outcome } from '../domain/model/hold.js';
 import { RETRY_SIGNAL } from '../domain/model/messages.js';
 import { overview } from '../domain/report/overview.js';
 import { plan, type NodePlan } from '../domain/plan/index.js';
 import { dueCommand } from '../domain/model/shadow.js';
-import { describeStayingCordon } from '../domain/model/marks.js';
 import { heldNodes } from '../domain/model/snapshot.js';
 import { errorMessage, lines } from '../domain/lib/text.js';
 import { inputsFor } from '../domain/node/inputs.js';
@@ -21,7 +23,6 @@ import { connectWorkflows } from './temporal-link.js';
 import { sign, withRecord, type Deed, type Signature } from './signature.js';
 import { dropFromRequests } from './reboot.js';
 import { once } from '../domain/lib/memo.js';
-import { failedDepartures } from '../domain/node/clean-up.js';
 import { isSharedStop } from '../domain/model/reasons.js';
 
 interface NodeResult {
@@ -53,13 +54,11 @@ export interface NodeOptions extends NodeFilter {
 
 const signed = ({ by, why }: Signature, did: string): string => `${by} ${did}${why ? `: ${why}` : '.'}`;
 
-async function changeDeparture(session: Session, nodeName: string, step: CleanUpStep): Promise<void> {
-  await advanceDeparture(session, { nodeName, id: departureOf(session.kube.cache.state, nodeName)?.id ?? '' }, step);
-}
+const changeDeparture = (session: Session, { id, node }: Attempt, change: HookChange): Promise<unknown> =>
+  advanceHooks(session, { nodeName: node.name, id }, change);
 
 export async function retry(session: Session, typed: string[], options: NodeOptions): Promise<Result> {
-  const departures = failedDepartures(session.kube.cache.state);
-  const gone = departures.map(({ node }) => node);
+  const gone = failedDepartures(session.kube.cache.cluster);
   const needy = (): string[] =>
     overview(snapshot(session))
       .nodes.filter(
@@ -67,8 +66,8 @@ export async function retry(session: Session, typed: string[], options: NodeOpti
       )
       .map(({ name }) => name);
   const names = chooseNodes(session, typed, options, {
-    all: () => [...new Set([...needy(), ...gone])],
-    gone: departures,
+    all: () => [...new Set([...needy(), ...gone.map(({ node }) => node.name)])],
+    gone,
   });
   const workflows = once(() => connectWorkflows(session));
   const { nodes, shadows } = session.kube.cache.cluster;
@@ -82,8 +81,8 @@ export async function retry(session: Session, typed: string[], options: NodeOpti
     );
   };
   const isBusy = (name: string): boolean => {
-    const hold = nodes.get(name)?.hold;
-    return hold !== undefined && !awaitsRetry(hold.hooks);
+    const node = nodes.get(name);
+    return node !== undefined && isHeld(node) && !awaitsRetry(node.attempt?.afterUncordon);
   };
   const describe = (planned: NodePlan | undefined): string => {
     const { phase, reason, message = '' } = planned?.status ?? {};
@@ -93,8 +92,9 @@ export async function retry(session: Session, typed: string[], options: NodeOpti
   };
   const [before, after] = [plans(), once(plans)];
   return forEach(names, 'No node needs a retry.', async (name) => {
-    if (gone.includes(name))
-      return changeDeparture(session, name, retryCleanUp).then(() => 'the node was deleted; its hook runs again');
+    const departure = gone.find(({ node }) => node.name === name);
+    if (departure)
+      return changeDeparture(session, departure, retryHook).then(() => 'the node was deleted; its hook runs again');
     const planned = before.get(name);
     if (!planned?.shadow) return `nothing to retry; it is ${describe(planned)}`;
     const { retriedAt } = planned.shadow.status;
@@ -116,43 +116,47 @@ export async function retry(session: Session, typed: string[], options: NodeOpti
 
 /** Ends the node's attempt with `outcome`, and says how the node is now. */
 export async function giveBack(session: Session, name: string, outcome: Outcome, force: boolean): Promise<string> {
-  const owed = session.kube.cache.cluster.nodes.get(name)?.hold?.hooks?.afterUncordon ?? [];
+  const owed = session.kube.cache.cluster.nodes.get(name)?.attempt?.afterUncordon?.names ?? [];
   if (!(await releaseByHand(session, name, outcome, force)))
     return 'Gantry has not taken it out of service, so there is nothing to give back';
-  const after = await session.kube.records.readNode(name);
+  const after = await session.kube.records.readNodeWithAttempt(name);
   const staying = after?.cordonedBy ? `released; ${describeStayingCordon(after)}` : 'back in service';
   const how =
-    after && !after.ready ? `released${after.hold ? '' : ', and its slot is free'}; the node is still down` : staying;
-  if (after?.hold)
+    after && !after.ready
+      ? `released${after.attempt ? '' : ', and its slot is free'}; the node is still down`
+      : staying;
+  if (after?.attempt)
     return `${how}. Its slot is held until a worker has run its afterUncordon hooks; to skip them: gantry release ${name} --force`;
   return owed.length > 0 ? `${how}, without waiting for the afterUncordon hooks ${owed.join(', ')}` : how;
 }
 
 export async function release(session: Session, typed: string[], options: NodeOptions): Promise<Result> {
-  const { departures = [] } = session.kube.cache.state;
-  const gone = departures.map(({ node }) => node);
+  const gone = departures(session.kube.cache.cluster);
   const held = (): string[] => [
-    ...new Set([...heldNodes(session.kube.cache.cluster).map(({ name }) => name), ...gone]),
+    ...new Set([
+      ...heldNodes(session.kube.cache.cluster).map(({ name }) => name),
+      ...gone.map(({ node }) => node.name),
+    ]),
   ];
   const names = chooseNodes(
     session,
     typed,
     { ...options, all: options.all || isFiltered(options) },
-    { all: held, gone: departures },
+    { all: held, gone },
   );
   const signature = await sign(session, options);
   const outcome: Outcome = { reason: 'Aborted', message: signed(signature, 'released the node'), retry: 'backoff' };
   const deeds: Deed[] = [];
   const result = await forEach(names, `Gantry holds no ${isFiltered(options) ? 'such ' : ''}node.`, async (name) => {
-    const { cluster, state } = session.kube.cache;
-    const attempt = gone.includes(name) ? departureOf(state, name) : cluster.nodes.get(name)?.hold;
-    const message = gone.includes(name)
-      ? await changeDeparture(session, name, (hooks) => ({ ...hooks, afterUncordon: [] })).then(
+    const departure = gone.find(({ node }) => node.name === name);
+    const attempt = departure ?? session.kube.cache.cluster.nodes.get(name)?.attempt;
+    const message = departure
+      ? await changeDeparture(session, departure, waiveHooks).then(
           () => 'the node was deleted; its pool goes on without its afterUncordon hooks',
         )
       : await giveBack(session, name, outcome, options.force ?? false);
     if (attempt)
-      deeds.push({ event: 'Released', node: name, pool: attempt.pool, from: attempt.from, to: attempt.version });
+      deeds.push({ event: 'Released', node: name, pool: attempt.pool, from: attempt.goal.from, to: attempt.goal.to });
     return message;
   });
   return withRecord(session, signature, deeds, result);
@@ -171,12 +175,12 @@ export async function abort(session: Session, typed: string[], options: NodeOpti
     // An aborted update must not turn into a reboot without it, so the node leaves its requests first.
     const rebootCalledOff = await dropFromRequests(session, node);
     await abortUpdate(session, node, goal, { reason: 'Aborted', message, retry: 'manual' });
-    deeds.push({ event: 'Aborted', node: name, pool, from: version, to: goal.version });
+    deeds.push({ event: 'Aborted', node: name, pool, from: version, to: goal.to });
     const after = await session.kube.records.readNode(name);
     const serves = after?.ready && !after.cordonedBy;
     return [
       `aborted${serves ? ' and in service' : ''}`,
-      !goal.request && `it stays on its version until gantry retry ${name}`,
+      !goal.request && `it stays on its version until gantry retry ${name}, or until a newer release comes`,
       rebootCalledOff && 'it is not rebooted unless gantry reboot asks again',
     ]
       .filter(Boolean)

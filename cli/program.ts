@@ -11,7 +11,7 @@ import { concurrency, duration, events, moment, port, timeout } from './flag-val
 import { checkConfig } from './check-config.js';
 
 /** Listing every pod is slow in a large cluster, so only the commands that plan do it. */
-const WITHOUT_PODS: Kind[] = ['nodes', 'shadows', 'state'];
+const WITHOUT_PODS: Kind[] = ['nodes', 'attempts', 'shadows', 'state'];
 
 const WHY = ['--reason <text>', 'why, for the history'] as const;
 

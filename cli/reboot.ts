@@ -1,8 +1,8 @@
 /** A reboot request is one write to the fleet state. The fleet then treats its nodes like those that are due for an update. */
+import { wasOrdered } from '../domain/attempt/next.js';
 import { lines, plural, shortList } from '../domain/lib/text.js';
 import type { NodeView } from '../domain/model/cluster.js';
 import { shortUid, type RebootRequest, type FleetState } from '../domain/model/fleet-state.js';
-import { wasOrdered } from '../domain/model/hold.js';
 import { heldNodes } from '../domain/model/snapshot.js';
 import { describeChoice } from '../domain/node/expedite.js';
 import { requestedBoot, requestFor, isOpen } from '../domain/node/reboot-request.js';
@@ -37,7 +37,7 @@ function dropNodes(draft: FleetState, drops: (shortUid: string) => boolean): num
 
 /** Says whether the node was in any. One whose reboot has been ordered stays, since it may yet fail. */
 export async function dropFromRequests({ kube }: Session, node: NodeView): Promise<boolean> {
-  if (!requestFor(kube.cache.state, node) || wasOrdered(node.hold)) return false;
+  if (!requestFor(kube.cache.state, node) || wasOrdered(node.attempt)) return false;
   await kube.records.updateState((state) => dropNodes(state, (uid) => uid === shortUid(node.uid)));
   return true;
 }
@@ -62,7 +62,7 @@ async function resume({ kube }: Session, { record }: Signature): Promise<Result>
 
 async function cancel(session: Session, { record }: Signature): Promise<Result> {
   const { records, cache } = session.kube;
-  const ordered = heldNodes(cache.cluster).flatMap(({ uid, hold }) => (wasOrdered(hold) ? shortUid(uid) : []));
+  const ordered = heldNodes(cache.cluster).flatMap(({ uid, attempt }) => (wasOrdered(attempt) ? shortUid(uid) : []));
   const cancelled = await records.updateState((state) => {
     if (!state.rebootRequests) return undefined;
     liftStops(state);
@@ -72,8 +72,8 @@ async function cancel(session: Session, { record }: Signature): Promise<Result> 
   });
   if (cancelled === undefined) return { data: { cancelled: 0 }, text: 'No reboot has been asked for.' };
   const held = (afterOrder: boolean): string[] =>
-    heldNodes(cache.cluster).flatMap(({ name, hold }) =>
-      hold?.request && hold.marks && wasOrdered(hold) === afterOrder ? name : [],
+    heldNodes(cache.cluster).flatMap(({ name, attempt, claim }) =>
+      attempt?.goal.request && claim && wasOrdered(attempt) === afterOrder ? name : [],
     );
   const note = await awaitWorker(session, 'the draining nodes were not given back', () => held(false).length === 0);
   const finishing = held(true);

@@ -1,5 +1,6 @@
 /** The commands that only look: status, explain and plan. */
 import { setTimeout as sleep } from 'node:timers/promises';
+import { tallyOf, lastTally } from '../domain/attempt/past.js';
 import { snapshot } from '../runtime/context.js';
 import { nodeWorkflowId, OPT_IN_LABEL, OPT_IN_VALUE } from '../domain/model/names.js';
 import { lacksAgent, overview, isTroubled, type Overview } from '../domain/report/overview.js';
@@ -117,7 +118,8 @@ function explainNode(cluster: Snapshot, fleet: Overview, { nodes }: Plan, node: 
   const obstacles = obstaclesOf(planned);
   const request = requestFor(cluster.state, node);
   const expedites = fleet.expedites.filter((one) => isFor(one, node, cluster.policyFor(node)));
-  const tally = shadow?.status[planned?.goal?.request ? 'rebootTally' : 'tally'];
+  const tried = planned?.goal ? tallyOf(node, shadow, planned.goal) : lastTally(node, shadow, 'update');
+  const tally = tried.version ? tried : undefined;
   const named =
     obstacles.find(({ message }) => message === row.message) ?? obstacles.find(({ reason }) => reason === row.reason);
   // Its place in the queue says nothing while it waits for a person.

@@ -1,11 +1,14 @@
+import { whatComesNext } from '../domain/attempt/next.js';
+import { owesHooks } from '../domain/attempt/owed-hooks.js';
+import type { Attempt, Outcome } from '../domain/model/attempt.js';
+import type { AttemptRef } from '../domain/model/messages.js';
 import { snapshot } from '../runtime/context.js';
-import { recordSetback } from '../activities/node/finish.js';
+import { recordSetback, finish } from '../activities/node/finish.js';
 import { awaitOrderedReboot } from '../activities/node/release.js';
 import { tendUnheldCordons } from '../activities/node/unheld-cordons.js';
 
 import { plan } from '../domain/plan/index.js';
 import { borrowedFrom } from '../domain/model/borrowed.js';
-import { nextAfterUncordon, type Outcome } from '../domain/model/hold.js';
 import { parseState } from '../domain/model/fleet-state.js';
 import { owedDisarm, type BorrowedSettings } from '../domain/model/shadow.js';
 import { shadowIn, heldNodes, markedCanaries } from '../domain/model/snapshot.js';
@@ -79,18 +82,25 @@ async function restoreHosts(session: Session): Promise<string[]> {
 }
 
 /** The workers get a little time for the hooks that a node is owed. Returns nothing if it is owed none. */
-async function awaitCleanUp(session: Session, name: string, outcome: Outcome): Promise<string | undefined> {
+async function awaitOwedHooks(session: Session, name: string, outcome: Outcome): Promise<string | undefined> {
   const { cache } = session.kube;
   const giveUpAt = session.now() + HOOKS_TIMEOUT_MS;
-  if (!cache.cluster.nodes.get(name)?.hold) return undefined;
+  const attemptNow = (): Attempt | undefined => cache.cluster.nodes.get(name)?.attempt;
+  if (!attemptNow()) return undefined;
   const isOver = (): true | undefined => {
-    const hold = cache.cluster.nodes.get(name)?.hold;
-    return !hold || !nextAfterUncordon(hold) || session.now() > giveUpAt || undefined;
+    const attempt = attemptNow();
+    return !attempt || whatComesNext(attempt) !== 'afterUncordon' || session.now() > giveUpAt || undefined;
   };
   await cache.changes.until([topics.node(name)], isOver, { pollMs: SECOND });
-  const waived = cache.cluster.nodes.get(name)?.hold?.hooks?.afterUncordon.length;
+  const waived = owesHooks(attemptNow()?.afterUncordon);
   const given = await giveBack(session, name, outcome, true);
   return waived ? given : 'given back, and its afterUncordon hooks have run';
+}
+
+/** One that has not cordoned its node is over at once. */
+async function stopBeforeOrder(session: Session, ref: AttemptRef, outcome: Outcome): Promise<void> {
+  await recordSetback(session, ref, outcome);
+  if (session.kube.cache.cluster.attempts.get(ref.id)?.stage.is === 'Granted') await finish(session, ref, outcome);
 }
 
 /** Gives everything back, as the chart's pre-delete hook or by hand. A reboot that has been ordered is waited for, up to its deadline. */
@@ -106,10 +116,10 @@ export async function prepareUninstall(session: Session): Promise<Result> {
   });
   const outcome: Outcome = { reason: 'Paused', message: pause.why, retry: 'now' };
   await Promise.all(
-    Object.values(grants).map(({ node, id }) => recordSetback(session, { nodeName: node, id }, outcome)),
+    Object.values(grants).map(({ node, id }) => stopBeforeOrder(session, { nodeName: node.name, id }, outcome)),
   );
   await tieToChart(session, true);
-  await cache.load(['nodes']);
+  await cache.load(['nodes', 'attempts']);
 
   const result = await forEach(
     heldNodes(cache.cluster).map(({ name }) => name),
@@ -117,7 +127,7 @@ export async function prepareUninstall(session: Session): Promise<Result> {
     async (name) => {
       await awaitOrderedReboot(session, name);
       const given = await giveBack(session, name, outcome, true);
-      return (await awaitCleanUp(session, name, outcome)) ?? given;
+      return (await awaitOwedHooks(session, name, outcome)) ?? given;
     },
   );
 

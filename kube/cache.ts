@@ -2,10 +2,11 @@ import type { V1ConfigMap } from '@kubernetes/client-node';
 import type { Logger } from 'pino';
 import type { Stored } from '../domain/model/cluster.js';
 import { BRUPOP_COMPONENT_LABEL, CORDON_SEEN_LABEL, STATE_MAP } from '../domain/model/names.js';
-import { emptyCluster } from '../domain/model/snapshot.js';
+import { emptyCluster, withAttempts, nodeOf } from '../domain/model/snapshot.js';
 import { DELETED_BY_UNINSTALL, parseState, type FleetState } from '../domain/model/fleet-state.js';
 import { Store } from '../domain/lib/store.js';
 import { errorMessage } from '../domain/lib/text.js';
+import { attemptView } from './attempts.js';
 import { Changes, topics } from './changes.js';
 import type { KubeClient } from './client.js';
 import { Informer, type InformerOptions } from './informer.js';
@@ -26,8 +27,8 @@ export function stateView({ metadata, data }: V1ConfigMap): StateMap {
 }
 
 /** `brupop` is Brupop's pods in Gantry's namespace, for a process that does without `pods`. */
-export type Kind = 'nodes' | 'shadows' | 'pods' | 'brupop' | 'pdbs' | 'state';
-export const ALL_KINDS: Kind[] = ['nodes', 'shadows', 'pods', 'pdbs', 'state'];
+export type Kind = 'nodes' | 'attempts' | 'shadows' | 'pods' | 'brupop' | 'pdbs' | 'state';
+export const ALL_KINDS: Kind[] = ['nodes', 'attempts', 'shadows', 'pods', 'pdbs', 'state'];
 
 /** A process's picture of the cluster. Good for waiting and planning; what disrupts a node reads afresh. */
 export class ClusterCache {
@@ -40,7 +41,7 @@ export class ClusterCache {
 
   constructor(client: KubeClient, namespace: string, log?: Logger) {
     const informer = <Raw, View extends Stored>(
-      options: Pick<InformerOptions<Raw, View>, 'path' | 'query' | 'view' | 'store' | 'custom'>,
+      options: Pick<InformerOptions<Raw, View>, 'path' | 'query' | 'view' | 'store' | 'custom' | 'complete'>,
       topicsOf: (item: View) => string[],
     ): Informer<Raw, View> =>
       new Informer(client, {
@@ -48,13 +49,24 @@ export class ClusterCache {
         onChange: (item) => this.changes.announce(topics.any, ...topicsOf(item)),
         onError: (error) => log?.warn(`cannot watch ${options.path}: ${errorMessage(error)}`),
       });
-    const { nodes, shadows, pods, pdbs } = this.cluster;
+    const { nodes, attempts, shadows, pods, pdbs } = this.cluster;
     const onlyState = { fieldSelector: `metadata.name=${STATE_MAP}` };
     this.informers = {
-      nodes: informer({ path: paths.nodes(), view: nodeView, store: nodes }, (node) => [
-        topics.node(node.name),
-        ...(node.cordonedBy === 'other' && !(CORDON_SEEN_LABEL in node.labels) ? [topics.cordons] : []),
-      ]),
+      nodes: informer(
+        { path: paths.nodes(), view: nodeView, store: nodes, complete: (node) => withAttempts(this.cluster, node) },
+        (node) => [
+          topics.node(node.name),
+          ...(node.cordonedBy === 'other' && !(CORDON_SEEN_LABEL in node.labels) ? [topics.cordons] : []),
+        ],
+      ),
+      attempts: informer(
+        { path: paths.attempts(namespace), view: attemptView, store: attempts, custom: true },
+        (attempt) => {
+          const node = nodeOf(this.cluster, attempt);
+          if (node) nodes.put(withAttempts(this.cluster, node));
+          return [topics.node(attempt.node.name)];
+        },
+      ),
       shadows: informer(
         { path: paths.shadows(namespace), view: shadowView, store: shadows, custom: true },
         ({ nodeName }) => [topics.node(nodeName)],
@@ -91,9 +103,10 @@ export class ClusterCache {
     return this.watched.length > 0 && this.watched.every((kind) => this.informers[kind].live);
   }
 
-  /** One listing, for a command that does not stay. */
+  /** One listing, for a command that does not stay. Attempts come last, so that every claim that is seen has its attempt. */
   async load(kinds: Kind[]): Promise<void> {
-    await Promise.all(kinds.map((kind) => this.informers[kind].load()));
+    await Promise.all(kinds.filter((kind) => kind !== 'attempts').map((kind) => this.informers[kind].load()));
+    if (kinds.includes('attempts')) await this.informers.attempts.load();
   }
 
   watch(kinds: Kind[], signal: AbortSignal): void {

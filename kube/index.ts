@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import { Attempts } from './attempts.js';
 import { ClusterCache } from './cache.js';
 import { KubeClient, type ApiAccess } from './client.js';
 import { Events } from './events.js';
@@ -13,6 +14,7 @@ export interface Kube {
   client: KubeClient;
   cache: ClusterCache;
   records: Records;
+  attempts: Attempts;
   pods: Pods;
   events: Events;
   hookJobs: HookJobs;
@@ -24,12 +26,14 @@ export const connectKube = (access: ApiAccess, namespace: string, log?: Logger):
 
 export function kubeOver(client: KubeClient, namespace: string, log?: Logger): Kube {
   const cache = new ClusterCache(client, namespace, log);
-  const records = new Records(client, namespace, cache);
+  const attempts = new Attempts(client, namespace, cache.informers.attempts);
+  const records = new Records(client, namespace, cache, attempts);
   return {
     namespace,
     client,
     cache,
     records,
+    attempts,
     pods: new Pods(client),
     events: new Events(client, log),
     hookJobs: new HookJobs(client),

@@ -19,6 +19,8 @@ export interface InformerOptions<Raw, View> {
   path: string;
   query?: Query;
   view: (raw: Raw) => View;
+  /** Adds what other collections know of an item, at the moment that it is stored. */
+  complete?: (item: View) => View;
   store: Store<View>;
   onChange: (item: View) => void;
   onError: (error: unknown) => void;
@@ -41,10 +43,10 @@ export class Informer<Raw, View extends Stored> {
     private readonly options: InformerOptions<Raw, View>,
   ) {}
 
-  /** Takes in the reply to a read or write of our own, ahead of the watch. It never brings a deleted object back. */
-  accept(item: View): void {
+  /** Takes in the reply to a read or write of our own, ahead of the watch. Unless `isNew`, it never brings a deleted object back. */
+  accept(item: View, isNew = false): void {
     const { store } = this.options;
-    if (store.get(store.keyOf(item))?.uid === item.uid) this.put(item);
+    if (isNew || store.get(store.keyOf(item))?.uid === item.uid) this.put(item);
   }
 
   /** Takes in that a read of our own found the object gone. `item` is the copy that was held before that read. */
@@ -142,10 +144,10 @@ export class Informer<Raw, View extends Stored> {
   }
 
   private put(item: View, force = false): void {
-    const { store, onChange } = this.options;
+    const { store, onChange, complete } = this.options;
     const known = store.get(store.keyOf(item));
     if (!force && known?.uid === item.uid && !isNewer(item.resourceVersion, known.resourceVersion)) return;
-    store.put(item);
+    store.put(complete?.(item) ?? item);
     if (known && known.uid !== item.uid) onChange(known);
     onChange(item);
   }

@@ -8,6 +8,7 @@ const inGroup =
     named(`${namespace === undefined ? group : named(`${group}/namespaces`, namespace)}/${plural}`, name);
 
 export const SHADOW_API = 'brupop.bottlerocket.aws/v2';
+export const ATTEMPT_API = 'gantry.bottlerocket.aws/v1';
 
 export const paths = {
   nodes: (name?: string): string => named('/api/v1/nodes', name),
@@ -23,6 +24,7 @@ export const paths = {
   jobs: inGroup('/apis/batch/v1', 'jobs'),
   cronJobs: inGroup('/apis/batch/v1', 'cronjobs'),
   shadows: inGroup(`/apis/${SHADOW_API}`, 'bottlerocketshadows'),
+  attempts: inGroup(`/apis/${ATTEMPT_API}`, 'nodeupdates'),
   admission: (plural: string): string => `/apis/admissionregistration.k8s.io/v1/${plural}`,
   tokenReviews: '/apis/authentication.k8s.io/v1/tokenreviews',
   whoAmI: '/apis/authentication.k8s.io/v1/selfsubjectreviews',

@@ -1,17 +1,18 @@
 /** Fresh reads and conditional writes of what Gantry keeps in Kubernetes. */
 import type { V1ConfigMap, V1Node } from '@kubernetes/client-node';
+import { withoutCanaryMarks, type NodeChange } from '../domain/attempt/marks.js';
 import type { NodeView } from '../domain/model/cluster.js';
 import { changedKeys, sameJson } from '../domain/lib/json.js';
-import { withoutCanaryMarks, type NodeChange } from '../domain/model/marks.js';
-import { BORROWED_ANNOTATION, HOLD_ANNOTATION, shadowName, STATE_MAP } from '../domain/model/names.js';
+import { BORROWED_ANNOTATION, CLAIM_ANNOTATION, shadowName, STATE_MAP } from '../domain/model/names.js';
 import { shadowOf, type BorrowedSettings, type Shadow } from '../domain/model/shadow.js';
 import { parseState, type FleetState } from '../domain/model/fleet-state.js';
+import { Attempts } from './attempts.js';
 import { STATE_KEY, stateView, type ClusterCache, type StateMap } from './cache.js';
 import { hasCode, isOvertaken, retryOnConflict, unlessOvertaken, type KubeClient } from './client.js';
 import { paths, SHADOW_API } from './paths.js';
 import { nodeView, shadowView, type RawShadow } from './views.js';
 import { hasCopyOf } from '../domain/model/borrowed.js';
-import { shadowIn, sharesShadowsWithBrupop } from '../domain/model/snapshot.js';
+import { shadowIn, sharesShadowsWithBrupop, withAttempts, heldNodes } from '../domain/model/snapshot.js';
 
 type Part = 'spec' | 'status';
 
@@ -34,6 +35,7 @@ export class Records {
     private readonly client: KubeClient,
     private readonly namespace: string,
     private readonly cache: ClusterCache,
+    private readonly attempts: Attempts,
   ) {}
 
   async readNode(name: string): Promise<NodeView | undefined> {
@@ -43,12 +45,22 @@ export class Records {
     return raw && this.sawNode(raw);
   }
 
+  /** With its open attempt read afresh too, where `readNode` takes that from the cache. */
+  async readNodeWithAttempt(name: string, state?: FleetState): Promise<NodeView | undefined> {
+    const node = await this.readNode(name);
+    if (!node) return undefined;
+    const id = node.claim?.attempt || ((state ?? (await this.readState())).grants[node.uid]?.id ?? node.attempt?.id);
+    const attempt = id && !node.format1Hold ? await this.attempts.read(id) : undefined;
+    const isOpen = attempt?.node.uid === node.uid && attempt.stage.is !== 'Finished';
+    return { ...withAttempts(this.cache.cluster, node), attempt: isOpen ? attempt : undefined };
+  }
+
   /** Fails with 409 if the node has changed since it was read. */
-  async writeNode(node: NodeView, { hold, unschedulable, labels, annotations }: NodeChange): Promise<NodeView> {
+  async writeNode(node: NodeView, { claim, unschedulable, labels, annotations }: NodeChange): Promise<NodeView> {
     const metadata = {
       resourceVersion: node.resourceVersion,
       labels,
-      annotations: { ...annotations, [HOLD_ANNOTATION]: hold && JSON.stringify(hold) },
+      annotations: { ...annotations, [CLAIM_ANNOTATION]: claim && JSON.stringify(claim) },
     };
     return this.sawNode(
       await this.client.patch(paths.nodes(node.name), { metadata, spec: { unschedulable } }, NODE_WRITE_TIMEOUT_MS),
@@ -187,7 +199,7 @@ export class Records {
   /** An attempt that was under way when Brupop came still has to be finished. */
   private expectNoBrupop(nodeName: string): void {
     const { cluster } = this.cache;
-    if (sharesShadowsWithBrupop(cluster, this.namespace) && !cluster.nodes.get(nodeName)?.hold)
+    if (sharesShadowsWithBrupop(cluster, this.namespace) && !heldNodes(cluster).some(({ name }) => name === nodeName))
       throw new Error('Brupop is running in this namespace, so Gantry writes no shadow');
   }
 
@@ -205,7 +217,7 @@ export class Records {
   private sawNode(raw: V1Node): NodeView {
     const node = nodeView(raw);
     this.cache.informers.nodes.accept(node);
-    return node;
+    return withAttempts(this.cache.cluster, node);
   }
 
   private sawShadow(raw: RawShadow): Shadow {

@@ -8,17 +8,18 @@ import type {
   V1PodDisruptionBudget,
   V1Taint,
 } from '@kubernetes/client-node';
+import { claimOfFormat1 } from '../domain/attempt/format1.js';
+import { marksAmong } from '../domain/attempt/marks.js';
+import { claimSchema } from '../domain/model/attempt.js';
 import type { PdbView, NodeView, PodView, Restarts, Stored } from '../domain/model/cluster.js';
 import { parseQuantity } from '../domain/lib/quantity.js';
-import { isRecord } from '../domain/lib/json.js';
+import { isRecord, parseJson } from '../domain/lib/json.js';
 import { oneLine } from '../domain/lib/text.js';
-import { parseGoDuration } from '../domain/lib/time.js';
-import { parseHold, type Traces } from '../domain/model/hold.js';
-import { marksAmong } from '../domain/model/marks.js';
+import { parseGoDuration, HOUR, iso } from '../domain/lib/time.js';
 import {
   DO_NOT_DISRUPT_ANNOTATION,
   FIELD_MANAGER,
-  HOLD_ANNOTATION,
+  CLAIM_ANNOTATION,
   LEAVING_TAINT,
   LEFT_CORDONED_ANNOTATION,
   OPT_IN_LABEL,
@@ -48,13 +49,20 @@ function writersOf(metadata: V1ObjectMeta | undefined, ...path: string[]): V1Man
 
 const isGantry = ({ manager }: V1ManagedFieldsEntry): boolean => manager === FIELD_MANAGER;
 
-function tracesOn({ metadata, status }: V1Node): Traces {
-  const [writer] = writersOf(metadata, 'metadata', 'annotations', HOLD_ANNOTATION);
-  return {
-    writtenAt: time(writer?.time ?? metadata?.creationTimestamp) ?? 0,
-    bootId: status?.nodeInfo?.bootID ?? '',
-    marks: marksAmong(metadata?.labels ?? {}, (kind, key) => writersOf(metadata, 'metadata', kind, key).some(isGantry)),
-  };
+/** How long a damaged claim is left alone, if its attempt is gone too. It is longer than any stage's default. */
+const UNKNOWN_DEADLINE_MS = HOUR;
+
+/** A claim that cannot be read is still Gantry's, and Kubernetes has on record which marks Gantry wrote. */
+function readClaim(annotation: string, { metadata }: V1Node): Pick<NodeView, 'claim' | 'format1Hold'> {
+  const written = parseJson(annotation);
+  const [claim, old] = [claimSchema.safeParse(written).data, claimOfFormat1(written)];
+  if (claim ?? old) return claim ? { claim } : { claim: old, format1Hold: written };
+  const [writer] = writersOf(metadata, 'metadata', 'annotations', CLAIM_ANNOTATION);
+  const marks = marksAmong(metadata?.labels ?? {}, (kind, key) =>
+    writersOf(metadata, 'metadata', kind, key).some(isGantry),
+  );
+  const giveBackBy = iso((time(writer?.time ?? metadata?.creationTimestamp) ?? 0) + UNKNOWN_DEADLINE_MS);
+  return { claim: { attempt: '', marks, giveBackBy } };
 }
 
 function signOfLeaving({ metadata, spec }: V1Node): string | undefined {
@@ -75,11 +83,11 @@ const keepsPodsOff = ({ key, effect }: V1Taint): boolean =>
 
 export function nodeView(raw: V1Node): NodeView {
   const { metadata, spec, status } = raw;
-  const { labels = {}, annotations: { [HOLD_ANNOTATION]: recorded, ...annotations } = {} } = metadata ?? {};
-  const hold = recorded === undefined ? undefined : parseHold(recorded, () => tracesOn(raw));
+  const { labels = {}, annotations: { [CLAIM_ANNOTATION]: recorded, ...annotations } = {} } = metadata ?? {};
+  const { claim, format1Hold } = recorded === undefined ? {} : readClaim(recorded, raw);
   const readiness = status?.conditions?.find(({ type }) => type === 'Ready');
   const cordoners = writersOf(metadata, 'spec', 'unschedulable');
-  const ours = (hold?.marks ?? LEFT_CORDONED_ANNOTATION in annotations) && cordoners.every(isGantry);
+  const ours = (claim?.marks ?? LEFT_CORDONED_ANNOTATION in annotations) && cordoners.every(isGantry);
   return {
     ...stored(metadata),
     createdAt: time(metadata?.creationTimestamp) ?? 0,
@@ -98,7 +106,8 @@ export function nodeView(raw: V1Node): NodeView {
     resources: extendedResources(status?.allocatable),
     taints: spec?.taints?.filter(keepsPodsOff).map(({ key }) => key) ?? [],
     taintedByHand: writersOf(metadata, 'spec', 'taints').some(({ manager }) => manager?.startsWith('kubectl')),
-    hold,
+    claim,
+    format1Hold,
   };
 }
 

@@ -28,7 +28,7 @@ export function snapshot({ kube, now, policyFor, fleetPolicy }: Context): Snapsh
     policyFor,
     fleetPolicy,
     state: cache.state,
-    crdMissing: cache.informers.shadows.missing,
+    crdMissing: cache.informers.shadows.missing || cache.informers.attempts.missing,
   };
 }
 

@@ -1,13 +1,14 @@
 /** docs/monitoring.md describes each metric. No label names a pod. */
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { isHeld } from '../domain/attempt/next.js';
+import { tallyOf } from '../domain/attempt/past.js';
+import { failedDepartures } from '../domain/node/failed-hooks.js';
 import { BRUPOP_STATES, brupopStates } from '../domain/report/shadow-status.js';
 import type { Plan } from '../domain/plan/index.js';
 import { needsPerson, PHASES, isSharedStop } from '../domain/model/reasons.js';
-import { tallyOf } from '../domain/model/shadow.js';
 import { poolPause } from '../domain/model/fleet-state.js';
 import type { Snapshot } from '../domain/model/snapshot.js';
 import type { Stall } from '../domain/node/standstill.js';
-import { failedDepartures } from '../domain/node/clean-up.js';
 import { cordonLimitMs } from '../domain/node/limits.js';
 import { inputsFor } from '../domain/node/inputs.js';
 import { historyWarnings } from '../domain/report/stalls.js';
@@ -130,13 +131,18 @@ export function fleetMetrics({ nodes, state, halts }: Plan, stalls: Stall[], sna
     if (reason) reasons.inc({ reason });
     if (reason) poolReasons.inc({ pool, reason });
     if (version) poolVersions.inc({ pool, version });
-    if (node.hold ?? (needsPerson(reason) && !isSharedStop(reason))) poolOfNode.set({ node: node.name, pool }, 1);
+    if (isHeld(node) || (needsPerson(reason) && !isSharedStop(reason))) poolOfNode.set({ node: node.name, pool }, 1);
     if (needsPerson(reason) && !isSharedStop(reason)) attention.set({ node: node.name, reason: String(reason) }, 1);
-    if ((planned.blockedSince ?? node.hold) && reason === 'DrainBlocked' && goal && !tallyOf(shadow, goal).setback)
+    if (
+      (planned.blockedSince ?? isHeld(node)) &&
+      reason === 'DrainBlocked' &&
+      goal &&
+      !tallyOf(node, shadow, goal).setback
+    )
       untried.set({ node: node.name }, 1);
-    if (node.hold?.marks) {
-      cordoned.set({ node: node.name }, (now - Date.parse(node.hold.since)) / 1000);
-      cordonLimit.set({ node: node.name }, cordonLimitMs(policyFor(node), node.hold.podWait !== undefined) / 1000);
+    if (node.claim && node.attempt) {
+      cordoned.set({ node: node.name }, (now - Date.parse(node.attempt.since)) / 1000);
+      cordonLimit.set({ node: node.name }, cordonLimitMs(policyFor(node), node.attempt.waitedForPods ?? false) / 1000);
     }
     if (behind) behindMs.set(pool, Math.max(behindMs.get(pool) ?? 0, now - Date.parse(behind.since)));
     if (behind?.overdue) overdue.inc({ pool });
@@ -146,7 +152,10 @@ export function fleetMetrics({ nodes, state, halts }: Plan, stalls: Stall[], sna
     states.inc({ state: brupopStates(planned).current });
     if (shadow.status.host.check?.ok === false) failedChecks.inc();
   }
-  for (const { node, pool } of failedDepartures(state)) {
+  for (const {
+    node: { name: node },
+    pool,
+  } of failedDepartures(snapshot)) {
     attention.set({ node, reason: 'HookFailed' }, 1);
     poolOfNode.set({ node, pool }, 1);
   }

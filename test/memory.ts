@@ -1,8 +1,9 @@
 /** For tests that put one process's step in the middle of another's. */
 import { afterEach } from '@jest/globals';
+import { Setback } from '../activities/node/attempt-store.js';
 import { cordon } from '../activities/node/cordon.js';
 import { finish, recordSetback } from '../activities/node/finish.js';
-import { Setback } from '../activities/node/hold-store.js';
+import { newAttempt } from '../domain/attempt/transitions.js';
 import { plan } from '../domain/plan/index.js';
 import { ALL_KINDS } from '../kube/cache.js';
 import { MemoryFleet } from '../lab/memory/fleet.js';
@@ -34,6 +35,7 @@ export const reasons = async (process) =>
 export async function grant(process) {
   const { state, admitted } = await planned(process);
   await process.kube.records.writeState(process.kube.cache.stateMap, state);
+  await Promise.all(admitted.map((name) => process.kube.attempts.create(newAttempt(state.grants[`uid-${name}`]))));
   return admitted.map((nodeName) => ({ nodeName, id: state.grants[`uid-${nodeName}`].id }));
 }
 

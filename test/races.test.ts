@@ -3,9 +3,11 @@ import { expect, test } from '@jest/globals';
 import { activate } from '../activities/node/activate.js';
 import { awaitBoot } from '../activities/node/await-boot.js';
 import { drain } from '../activities/node/drain.js';
+import { finish, recordSetback } from '../activities/node/finish.js';
 import { reboot } from '../activities/node/reboot.js';
 import { tendUnheldCordons } from '../activities/node/unheld-cordons.js';
 import { abort } from '../cli/node-commands.js';
+import { interrupted } from '../domain/attempt/outcomes.js';
 import { iso, MINUTE } from '../domain/lib/time.js';
 import { KubeError } from '../kube/client.js';
 import { catchUp, cordonStep, cordonWith, grant, interpose, memoryFleet, reasons, run } from './memory.js';
@@ -56,7 +58,7 @@ test("an abort during the cordon's write lets no second node out on that slot", 
     await run(cordonStep, other, (await grant(other))[0]);
   });
   await run(cordonStep, worker, attempt);
-  expect([fleet.everCordoned(), fleet.hold('a')]).toEqual([['b'], undefined]);
+  expect([fleet.everCordoned(), fleet.claim('a')]).toEqual([['b'], undefined]);
 });
 
 test('an abort by someone who may not write to the Node is not acknowledged, and still drains nothing', async () => {
@@ -68,12 +70,32 @@ test('an abort by someone who may not write to the Node is not acknowledged, and
     expect(await abort(cli, ['a'], {})).toMatchObject({ exitCode: 1, text: expect.stringContaining('cannot patch') });
     expect(await grant(await fleet.process())).toEqual([]);
   });
-  await run(cordonStep, worker, attempt);
-  expect([await run(drain, worker, attempt), evictions(fleet), (await reasons(worker)).a]).toEqual([
-    'Aborted',
+  expect(await run(cordonStep, worker, attempt)).toBe('Aborted');
+  expect([fleet.node('a').spec.unschedulable, evictions(fleet), (await reasons(worker)).a]).toEqual([
+    undefined,
     0,
     'Aborted',
   ]);
+});
+
+test('a cordon whose attempt could not be written goes on from the claim, and still gives every mark back', async () => {
+  const { fleet, worker } = await memoryFleet(['a']);
+  const [attempt] = await grant(worker);
+  interpose(worker, 'PATCH', /nodeupdates/, () => Promise.reject(new KubeError(500, 'lost')));
+  await expect(cordonStep(worker, attempt)).rejects.toMatchObject({ code: 500 });
+  for (const step of [cordonStep, drain]) expect(await run(step, worker, attempt)).toBeUndefined();
+  await finish(worker, attempt, interrupted('Enough.'));
+  const { spec, metadata } = fleet.node('a');
+  expect([spec.unschedulable, metadata.annotations]).toEqual([undefined, {}]);
+});
+
+test('a grant whose attempt was never made is dropped, and the node gets another', async () => {
+  const { fleet, worker } = await memoryFleet(['a', 'b']);
+  interpose(worker, 'POST', /nodeupdates/, () => Promise.reject(new KubeError(500, 'lost')));
+  await expect(grant(worker)).rejects.toMatchObject({ code: 500 });
+  expect(await grant(worker)).toEqual([]);
+  fleet.now += MINUTE;
+  expect(await grant(worker)).toMatchObject([{ nodeName: 'a' }]);
 });
 
 test('a refusal at the cordon does not erase the setback that caused it', async () => {
@@ -104,8 +126,7 @@ test('an abort outlasts an attempt that was ending for another cause', async () 
   const [attempt] = await grant(worker);
   await run(cordonStep, worker, attempt);
   const outcome = { reason: 'Paused', message: 'Paused.', retry: 'now' };
-  const ending = JSON.stringify({ ...JSON.parse(fleet.hold('a')), outcome });
-  fleet.patchNode('a', { metadata: { annotations: { 'gantry.bottlerocket.aws/hold': ending } } });
+  await recordSetback(worker, attempt, outcome);
   await catchUp(cli);
   expect(await abort(cli, ['a'], {})).toMatchObject(ACKNOWLEDGED);
   expect([await grant(worker), await reasons(worker)]).toEqual([[], { a: 'Aborted' }]);
@@ -123,7 +144,7 @@ test.each([
   const [attempt] = await grant(worker);
   await run(cordonStep, worker, attempt);
   const draining = Promise.withResolvers();
-  // The drain has read its hold, and will next look at a cache that has this pod and nothing newer.
+  // The drain has read its attempt, and will next look at a cache that has this pod and nothing newer.
   interpose(worker, 'GET', /pods\/first/, () => draining.resolve());
   fleet.addPod('first', 'a');
   await catchUp(worker);
@@ -169,7 +190,7 @@ test.each([
   expect(await run(gate?.detail ? cordonWith(gate) : cordonStep, worker, attempt)).toBe(reason);
   fleet.now += 1;
   await grant(worker);
-  expect([fleet.everCordoned(), fleet.hold('a')]).toEqual([[], undefined]);
+  expect([fleet.everCordoned(), fleet.claim('a')]).toEqual([[], undefined]);
   expect(Object.values(worker.kube.cache.state.grants).map(({ id }) => id)).not.toContain(attempt.id);
 });
 

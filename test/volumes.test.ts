@@ -19,7 +19,7 @@ test.each([
   attach(before);
   const [attempt] = await grant(worker);
   await run(cordonStep, worker, attempt);
-  const deadline = () => JSON.parse(fleet.hold('a')).deadline;
+  const deadline = () => fleet.attempts('a')[0].deadline;
   const first = deadline();
   fleet.now = Date.parse(first) - 1000;
   let drained = false;
@@ -30,4 +30,20 @@ test.each([
   expect(drained).toBe(false);
   attach(after);
   await draining;
+});
+
+test('a rerun of the drain neither restarts the wait for volumes nor moves its deadline', async () => {
+  const { fleet, worker } = await memoryFleet(['a'], { drain: { timeout: '1m', volumeDetachTimeout: '2m' } });
+  fleet.addPod('db', 'a');
+  const body = { spec: { volumes: [{ persistentVolumeClaim: { claimName: 'db' } }] } };
+  fleet.api.handle('PATCH', paths.pods('shop', 'db'), { body });
+  fleet.patchNode('a', { status: { volumesAttached: [{ name: 'db' }] } });
+  const [attempt] = await grant(worker);
+  await run(cordonStep, worker, attempt);
+  const first = drain(worker, attempt);
+  await eventually('the wait for volumes', () => fleet.attempts('a')[0].stage.is === 'DetachingVolumes');
+  const [{ stage, deadline }] = fleet.attempts('a');
+  fleet.now += 121_000;
+  await Promise.all([drain(worker, attempt), first]);
+  expect(fleet.attempts('a')).toMatchObject([{ stage, deadline }]);
 });

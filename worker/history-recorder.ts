@@ -2,6 +2,7 @@
  * Moves entries from the fleet state to the history, and adds the nodes that join, leave or change by themselves. It
  * runs beside the planner, which never waits for it. Every worker runs it, and a conditional write lets only one count.
  */
+import { sameJson } from '../domain/lib/json.js';
 import { iso } from '../domain/lib/time.js';
 import { entryKey, forgetStored, type Entry } from '../domain/model/history.js';
 import type { Snapshot } from '../domain/model/snapshot.js';
@@ -14,7 +15,7 @@ const MAX_NODES_PER_ROUND = 100;
 
 const changedNodes = (cluster: Snapshot, roster: Roster): string[] =>
   [...new Set([...roster.keys(), ...cluster.nodes.all().map(({ name }) => name)])].filter(
-    (name) => compareWithRoster(cluster, roster, name, cluster.nodes.get(name)).entries.length > 0,
+    (name) => compareWithRoster(cluster, roster, name, cluster.nodes.get(name)).line !== roster.get(name),
   );
 
 /** Edits `roster`. Each difference is confirmed by a fresh read, since another worker's cache may be ahead of this one. */
@@ -51,7 +52,7 @@ async function writeHistory(context: Context): Promise<Roster> {
   noteUpdates(roster, told);
   const added = [...told, ...(await rosterEntries(context, { ...snapshot(context), state }, roster))];
   const taken = pending.map(entryKey);
-  if (added.length > 0)
+  if (added.length > 0 || !sameJson(head.roster, [...roster]))
     await history.writeHead(before, { ...head, entries: [...head.entries, ...added], taken, roster: [...roster] });
 
   // The record is logged whatever the log level.

@@ -1,6 +1,10 @@
 /** Observes, plans and carries the plan out, in the worker that holds the Lease. */
-import type { Policy } from '../domain/config/policies.js';
-import type { Snapshot } from '../domain/model/snapshot.js';
+import { changeStatus } from '../activities/node/attempt-store.js';
+import { mayBePruned } from '../domain/attempt/past.js';
+import { newAttempt, endWithoutNode } from '../domain/attempt/transitions.js';
+import { poolNamed, type Policy } from '../domain/config/policies.js';
+import type { Attempt } from '../domain/model/attempt.js';
+import { nodeOf, openAttempts, type Snapshot } from '../domain/model/snapshot.js';
 import { sameJson } from '../domain/lib/json.js';
 import { fleetNotices } from '../domain/report/notices.js';
 import type { Plan } from '../domain/plan/index.js';
@@ -8,9 +12,10 @@ import { type FleetState } from '../domain/model/fleet-state.js';
 import { oneLine } from '../domain/lib/text.js';
 import { SECOND } from '../domain/lib/time.js';
 import { topics } from '../kube/changes.js';
-import { isOvertaken } from '../kube/client.js';
+import { isOvertaken, unlessOvertaken } from '../kube/client.js';
 import { failureLog, pause } from '../runtime/process.js';
 import { snapshot, type Context } from '../runtime/context.js';
+import { migrateAttempts } from './migration.js';
 import type { WorkflowSync } from './workflow-sync.js';
 import type { PrometheusGate } from '../runtime/prometheus-gate.js';
 import { Webhook } from './webhook.js';
@@ -21,6 +26,7 @@ import { fleetEntries } from '../domain/report/fleet-entries.js';
 import { record } from '../domain/model/history.js';
 import { timedPlan } from '../runtime/timed-plan.js';
 
+const MAX_PRUNED_PER_AUDIT = 20;
 /** However busy the cluster, planning rests this many times as long as it took. */
 const REST_FACTOR = 15;
 
@@ -35,6 +41,7 @@ export class Planner {
   private readonly dryRun;
   private readonly statusWriter;
   private readonly reportAudit;
+  private readonly reportMigration;
   private latest?: Plan;
   private planCpuMs = 0;
   private auditAt = 0;
@@ -47,6 +54,7 @@ export class Planner {
     this.webhook = new Webhook(context);
     this.dryRun = new EvictionDryRun(context);
     this.reportAudit = failureLog('audit the fleet', context.log);
+    this.reportMigration = failureLog('migrate the attempts of an earlier release', context.log);
     this.statusWriter = new StatusWriter(context, workflowSync, this.webhook);
   }
 
@@ -55,6 +63,8 @@ export class Planner {
     const changes = kube.cache.changes.subscribe([topics.any], signal);
     try {
       while (isPlanner() && kube.cache.live) {
+        // Before the state is written in its new format, which would make an old worker give its nodes back.
+        await migrateAttempts(this.context).then(() => this.reportMigration(), this.reportMigration);
         if (await this.pass()) this.plannedAt = now();
         else changes.poke();
         await pause(Math.min(Math.max(10, this.planCpuMs * REST_FACTOR), 5 * SECOND), signal);
@@ -70,6 +80,9 @@ export class Planner {
     const { kube, log } = this.context;
     const stateMap = kube.cache.stateMap;
     const observed = { ...snapshot(this.context), temporalDown: !this.workflowSync.reachesTemporal };
+    // A deletion is put on record before its slot is given out, since it may halt the release.
+    const orphans = openAttempts(observed).filter((attempt) => !attempt.ended && !nodeOf(observed, attempt));
+    if (orphans.length > 0) return Promise.all(orphans.map((one) => this.noteDeletion(one))).then(() => undefined);
     const gates = this.prometheus.lastAnswers();
     const { planned, cpuMs } = timedPlan(observed, gates);
     this.planCpuMs = cpuMs;
@@ -80,7 +93,7 @@ export class Planner {
       (await this.prometheus.read(pool, SECOND / 2)).state !== gates(pool).state;
     if ((await Promise.all(poolsOf(observed, planned.admitted).map(hasMoved))).includes(true)) return undefined;
     for (const pool of poolsOf(observed, planned.queue)) void this.prometheus.read(pool, 3 * SECOND);
-    if (!(await this.dryRun.confirms(admitted)) || !(await this.confirmDeletions(observed.state, planned.state)))
+    if (!(await this.dryRun.confirms(admitted)) || !(await this.confirmUnused(observed.state, planned.state)))
       return undefined;
     const { notices, told } = fleetNotices(observed.state, planned, observed.now);
     const state = { ...planned.state, told };
@@ -97,8 +110,10 @@ export class Planner {
         this.webhook.send(notice);
       }
     }
-    for (const { node, goal } of admitted)
-      log.info({ node: node.name }, `granted a slot for ${goal?.request ? 'a reboot' : goal?.version}`);
+    const granted = admitted.flatMap(({ node }) => state.grants[node.uid] ?? []);
+    await Promise.all(granted.map((grant) => kube.attempts.create(newAttempt(grant))));
+    for (const { node, goal } of granted)
+      log.info({ node: node.name }, `granted a slot for ${goal.request ? 'a reboot' : goal.to}`);
     this.latest = planned;
     this.statusWriter.publish(planned);
     for (const one of admitted) this.workflowSync.wake(one);
@@ -108,13 +123,35 @@ export class Planner {
   }
 
   /** A cache that has not seen a node yet must not pass for proof that it was deleted. */
-  private async confirmDeletions(before: FleetState, after: FleetState): Promise<boolean> {
-    const { cache, records } = this.context.kube;
-    for (const [uid, { node }] of Object.entries(before.grants)) {
-      if (after.grants[uid] || cache.cluster.nodes.get(node)?.uid === uid) continue;
-      if ((await records.readNode(node))?.uid === uid) return false;
-    }
+  private async noteDeletion({ id, node, pool }: Attempt): Promise<void> {
+    const { kube, now, fleetPolicy } = this.context;
+    if ((await kube.records.readNode(node.name))?.uid === node.uid) return;
+    const hooksBy = now() + poolNamed(fleetPolicy(), pool).verify.timeout;
+    await changeStatus(this.context, id, (attempt) => endWithoutNode(attempt, now(), hooksBy));
+  }
+
+  /** A cache that has not seen an attempt yet must not pass for proof that its slot is unused. */
+  private async confirmUnused(before: FleetState, after: FleetState): Promise<boolean> {
+    const { cache, attempts } = this.context.kube;
+    for (const [uid, { id }] of Object.entries(before.grants))
+      if (after.grants[uid]?.id !== id && !cache.cluster.attempts.get(id) && (await attempts.read(id))) return false;
     return true;
+  }
+
+  private async prune({ state }: Plan): Promise<void> {
+    const {
+      cache: { cluster },
+      attempts,
+    } = this.context.kube;
+    const due = cluster.attempts
+      .all()
+      .filter(
+        (one) =>
+          state.grants[one.node.uid]?.id !== one.id && mayBePruned(one, nodeOf(cluster, one), this.context.now()),
+      );
+    await Promise.all(
+      due.slice(0, MAX_PRUNED_PER_AUDIT).map((attempt) => attempts.delete(attempt).catch(unlessOvertaken)),
+    );
   }
 
   private auditInBackground(planned: Plan): void {
@@ -123,6 +160,7 @@ export class Planner {
     const chores = [
       this.workflowSync.audit(() => this.latest ?? planned),
       this.dryRun.reprobe(planned.nodes),
+      this.prune(planned),
       this.statusWriter.dropUnlabelled(planned),
       this.statusWriter.copyBorrowed(planned),
       this.context.kube.records.unprotect(planned.unprotect),

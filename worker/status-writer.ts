@@ -1,4 +1,5 @@
 /** Writes each node's part of the plan to its shadow, in the background, and passes changes on. */
+import { isHeld } from '../domain/attempt/next.js';
 import { displayedSpec, displayedStatus, hasMoved, needsRedisplay } from '../domain/report/shadow-status.js';
 import { nodeNotice } from '../domain/report/notices.js';
 import type { NodePlan, Plan } from '../domain/plan/index.js';
@@ -112,14 +113,14 @@ export class StatusWriter {
     }
     if (moved && status.reason && needsPerson(status.reason)) {
       // One Event per problem and attempt, however often the status flickers.
-      const occasion = `${planned.target} ${node.hold?.id ?? shadow.status.lastAttempt?.id} ${shadow.status.tally?.setbacks}`;
+      const occasion = `${planned.target} ${(node.attempt ?? node.past?.at(-1))?.id} ${shadow.status.tally?.setbacks}`;
       void kube.events.record(node, { reason: status.reason, message: status.message, warning: true, occasion });
       const notice = nodeNotice(planned);
       if (notice) this.webhook.send(notice);
     }
 
     // The audit passes on a waiting node's new wording.
-    const rewordIsNews = reworded && status.reason !== undefined && node.hold !== undefined;
+    const rewordIsNews = reworded && status.reason !== undefined && isHeld(node);
     // A grant brings its own signal, and the end of a good attempt needs none.
     const routine = runsByItself(status) || (runsByItself(shadow.status) && !planned.needsWorkflow && !planned.target);
     const changedPool = planned.pool !== (shadow.status.pool ?? planned.pool);

@@ -10,6 +10,8 @@ test.each([
   ['pods', 403],
   ['poddisruptionbudgets', 500],
   ['configmaps', 403],
+  ['nodeupdates', 403],
+  ['nodeupdates', 404],
   ['bottlerocketshadows', 403],
   ['bottlerocketshadows', 404],
 ])('an activated node is given back at its deadline while %s answer %i', async (plural, code) => {

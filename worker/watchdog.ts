@@ -1,30 +1,63 @@
-/** Keeps a hold's deadline when no workflow does, as when Temporal is down. */
-import { peekShadow } from '../activities/node/hold-store.js';
+/** Keeps an attempt's record true, and its deadline, when no workflow does, as when Temporal is down. */
+import { peekShadow, unlessLeaving, unlessReleased } from '../activities/node/attempt-store.js';
+import { noteReturn } from '../activities/node/await-boot.js';
 import { releaseOverdue } from '../activities/node/release.js';
+import { awaitsReboot } from '../domain/attempt/next.js';
+import { hasRebooted, isExcused } from '../domain/attempt/transitions.js';
+import { deadlineOf } from '../domain/attempt/verdict.js';
 import { errorMessage } from '../domain/lib/text.js';
 import { SECOND } from '../domain/lib/time.js';
-import { heldNodes } from '../domain/model/snapshot.js';
-import { deadlineOf } from '../domain/node/verdict.js';
+import type { Attempt } from '../domain/model/attempt.js';
+import type { NodeView } from '../domain/model/cluster.js';
+import { heldNodes, nodeOf, openAttempts } from '../domain/model/snapshot.js';
 import type { Context } from '../runtime/context.js';
 
 /** The workflow acts at the deadline itself, and has more to say about the cause. */
 const GRACE_MS = 3 * SECOND;
 
-export function createWatchdog(context: Context): () => void {
+/** What the node shows and its attempt does not say yet. It would be lost if the node were deleted. */
+function recordOfNews(context: Context, attempt: Attempt): (() => Promise<unknown>) | undefined {
+  const node = nodeOf(context.kube.cache.cluster, attempt);
+  if (!node) return undefined;
+  const [held, ref] = [
+    { node, attempt },
+    { nodeName: node.name, id: attempt.id },
+  ];
+  if (awaitsReboot(attempt) && hasRebooted(held)) return () => noteReturn(context, ref, held);
+  return isExcused(held, context.now()) ? () => unlessLeaving(context, ref, held) : undefined;
+}
+
+function isOverdue(context: Context, node: NodeView): boolean {
+  const shadow = peekShadow(context, node);
+  const deadline = Math.min(deadlineOf(node, shadow), deadlineOf({ ...node, attempt: undefined }, shadow));
+  return node.ready && node.claim !== undefined && context.now() >= deadline + GRACE_MS;
+}
+
+export function createWatchdog(base: Context): () => void {
   const busy = new Set<string>();
+  const start = (job: string, nodeName: string, work: () => Promise<unknown>): void => {
+    const key = JSON.stringify([job, nodeName]);
+    if (busy.has(key)) return;
+    busy.add(key);
+    void work()
+      .catch(unlessReleased)
+      .catch((error: unknown) => base.log.warn({ node: nodeName }, `cannot ${job} yet: ${errorMessage(error)}`))
+      .finally(() => busy.delete(key));
+  };
+  const contextFor = (node: string): Context => ({ ...base, log: base.log.child({ node }), lastResort: true });
   return () => {
-    const { cache } = context.kube;
-    for (const node of cache.informers.nodes.live ? heldNodes(cache.cluster) : []) {
-      const { name, uid, ready, hold } = node;
-      // A node that is back in service can wait for its workflow, unless no workflow can read its hold.
-      if (!ready || !hold || !(hold.marks ?? hold.unreadable) || busy.has(uid)) continue;
-      if (context.now() < deadlineOf({ node, hold }, peekShadow(context, node)) + GRACE_MS) continue;
-      const log = context.log.child({ node: name });
-      busy.add(uid);
-      log.warn(`still cordoned after its deadline, ${hold.deadline}`);
-      void releaseOverdue({ ...context, log, lastResort: true }, name)
-        .catch((error: unknown) => log.warn(`cannot give the node back yet: ${errorMessage(error)}`))
-        .finally(() => busy.delete(uid));
+    const { cluster, informers } = base.kube.cache;
+    if (!informers.nodes.live) return;
+    for (const attempt of openAttempts(cluster)) {
+      const work = recordOfNews(contextFor(attempt.node.name), attempt);
+      if (work) start('record what happened to the node', attempt.node.name, work);
+    }
+    for (const { name } of heldNodes(cluster).filter((node) => isOverdue(base, node))) {
+      const context = contextFor(name);
+      start('give the node back', name, () => {
+        context.log.warn('still cordoned after its deadline');
+        return releaseOverdue(context, name);
+      });
     }
   };
 }

@@ -1,5 +1,6 @@
 /** Keeps the workflows in step with the plan. A lost signal, and a workflow that is lost or not this build's, is mended by the next audit. */
-import { nextCleanUp } from '../domain/model/hook-progress.js';
+import { whatComesNext } from '../domain/attempt/next.js';
+import { departures } from '../domain/node/failed-hooks.js';
 import { shownOf } from '../domain/report/shadow-status.js';
 import type { FleetReport } from '../domain/model/messages.js';
 import { FLEET_WORKFLOW_ID, nodeWorkflowId } from '../domain/model/names.js';
@@ -25,11 +26,10 @@ const REWORD = { firstMs: 2 * SECOND, atMostMs: 10 * MINUTE };
 /** Time for a workflow to catch up after an outage, and for its successor to mend things. */
 const RESTART = { afterMs: 15 * SECOND, againAfterMs: 5 * MINUTE };
 
-function isOutOfStep(planned: NodePlan, workflow: OpenWorkflow | undefined, { state }: Plan, now: number): boolean {
+function isOutOfStep(planned: NodePlan, workflow: OpenWorkflow | undefined, now: number): boolean {
   const { node, shadow, status, mayStage, needsWorkflow } = planned;
   if (!workflow) return needsWorkflow;
-  const grant = state.grants[node.uid];
-  if (grant && !node.hold) return now - Date.parse(grant.at) > SETTLE_MS;
+  if (node.attempt?.stage.is === 'Granted') return now - Date.parse(node.attempt.grantedAt) > SETTLE_MS;
   if (mayStage && dueCommand(shadow, now)?.action !== 'stage') return true;
   if (runsByItself(status) && runsByItself(workflow)) return false;
   return workflow.phase !== status.phase || workflow.reason !== status.reason;
@@ -118,9 +118,9 @@ export class WorkflowSync {
   }
 
   /** Whatever has wedged a workflow, a new one takes the attempt up from what Kubernetes shows. */
-  private async restartStalled({ nodes, state }: Plan, now: number): Promise<void> {
+  private async restartStalled({ nodes }: Plan, now: number): Promise<void> {
     const stalled = nodes.filter(
-      ({ node, status, mayStage }) => status.reason === 'Stalled' && (node.hold ?? state.grants[node.uid] ?? mayStage),
+      ({ node, status, mayStage }) => status.reason === 'Stalled' && (node.attempt ?? mayStage),
     );
     this.restartAt = new Map(
       stalled.map(({ node }) => [node.name, this.restartAt.get(node.name) ?? now + RESTART.afterMs]),
@@ -138,19 +138,26 @@ export class WorkflowSync {
   }
 
   /** A deleted node keeps its workflow until its afterUncordon hooks have run. Returns the names of such nodes. */
-  private async wakeDeparted({ state }: Plan, now: number): Promise<string[]> {
-    const due = state.departures?.filter(({ hooks }) => nextCleanUp(hooks)) ?? [];
-    const asleep = due.filter(({ node, hooks }) => !this.wokenAt.has(node) && (!hooks.until || !this.open.has(node)));
+  private async wakeDeparted(now: number): Promise<string[]> {
+    const due = departures(this.context.kube.cache.cluster).filter(
+      (one) => one.ended && whatComesNext(one) === 'afterUncordon',
+    );
+    const asleep = due.filter(
+      ({ node: { name }, afterUncordon }) => !this.wokenAt.has(name) && (!afterUncordon?.until || !this.open.has(name)),
+    );
     const status = {
       phase: 'Verifying',
       message: 'The node was deleted, and its afterUncordon hooks are due.',
     } as const;
-    for (const { node, version } of asleep) {
+    for (const {
+      node: { name: node },
+      goal,
+    } of asleep) {
       this.wokenAt.set(node, now);
       await this.reclaim(node);
-      await this.workflows.wakeOrStart(node, { ...status, targetVersion: version });
+      await this.workflows.wakeOrStart(node, { ...status, targetVersion: goal.to });
     }
-    return due.map(({ node }) => node);
+    return due.map(({ node }) => node.name);
   }
 
   /** `latest` is asked after the listing, which takes a while. */
@@ -169,9 +176,9 @@ export class WorkflowSync {
     const stale = plan.nodes.filter(
       (planned) =>
         !this.wokenAt.has(planned.node.name) &&
-        (isOutOfStep(planned, this.open.get(planned.node.name), plan, now) || this.isReworded(planned, now)),
+        (isOutOfStep(planned, this.open.get(planned.node.name), now) || this.isReworded(planned, now)),
     );
-    const planned = new Set([...plan.nodes.map(({ node }) => node.name), ...(await this.wakeDeparted(plan, now))]);
+    const planned = new Set([...plan.nodes.map(({ node }) => node.name), ...(await this.wakeDeparted(now))]);
     const orphans = [...this.open.keys()].filter((name) => !planned.has(name));
     // Those in an attempt first: they hold a slot.
     stale.sort((a, b) => Number(isActive(b.status.phase)) - Number(isActive(a.status.phase)));

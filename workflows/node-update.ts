@@ -1,7 +1,13 @@
 import { ApplicationFailure, CancellationScope, makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
 import { markdownCode } from '../domain/lib/text.js';
-import type { HookStage } from '../domain/model/hook-progress.js';
-import { readShown, type Attempt, type NextStep, type NodeRef, type Shown } from '../domain/model/messages.js';
+import {
+  readShown,
+  type AttemptRef,
+  type NextStep,
+  type NodeRef,
+  type Shown,
+  type HookStage,
+} from '../domain/model/messages.js';
 import { isNodeName, nodeWorkflowId } from '../domain/model/names.js';
 import { NodeSignals } from './node-signals.js';
 import { deadline, finishesBefore, isSetback, quickStep, step } from './activity-options.js';
@@ -26,7 +32,7 @@ export async function updateNode(input: Input | undefined): Promise<Shown> {
       return next.shown;
     }
     if (next.step === 'stage') await step(`Download ${next.version} while the node serves`).stage({ nodeName });
-    else if (next.step === 'cleanUp') await cleanUp(next, signals);
+    else if (next.step === 'afterUncordon') await runOwedHooks(next, signals);
     else await runAttempt(next, signals);
   }
 }
@@ -40,7 +46,7 @@ async function runAttempt(
   try {
     signals.enter('Draining', 'Cordoning and evicting pods.', version);
     const drainFrom = await quickStep('Check that the drain can finish, and cordon').cordon(attempt);
-    await runHooks(attempt, 'beforeDrain', hooks?.beforeDrain);
+    await runHooks(attempt, 'beforeDrain', hooks.beforeDrain);
     if (drainFrom !== undefined) await leaveLoadBalancers(attempt, drainFrom);
     await drain(attempt, signals);
 
@@ -63,7 +69,7 @@ async function runAttempt(
         step('Await the agent and DaemonSet pods').awaitDaemons(attempt),
       );
       await quickStep('Uncordon').uncordon(attempt);
-      hookFailed = !(await runHooks(attempt, 'afterUncordon', hooks?.afterUncordon));
+      hookFailed = !(await runHooks(attempt, 'afterUncordon', hooks.afterUncordon));
       if (!hookFailed) await step('Await the displaced workloads, and judge').verify(attempt);
     });
   } catch (error) {
@@ -77,18 +83,17 @@ async function runAttempt(
 }
 
 /** For an attempt that has ended some other way than through its verification. */
-async function cleanUp({ attempt, version, hooks }: Work<'cleanUp'>, signals: NodeSignals): Promise<void> {
+async function runOwedHooks({ attempt, version, hooks }: Work<'afterUncordon'>, signals: NodeSignals): Promise<void> {
   signals.enter('Verifying', 'The attempt is over; running its afterUncordon hooks.', version);
   try {
     await runHooks(attempt, 'afterUncordon', hooks);
   } catch (error) {
     if (!isSetback(error)) throw error;
   }
-  await step('Free the slot, if the hooks have succeeded').finish(attempt);
 }
 
 /** Stops at the first that fails, and says whether all succeeded. */
-async function runHooks(attempt: Attempt, stage: HookStage, names: string[] = []): Promise<boolean> {
+async function runHooks(attempt: AttemptRef, stage: HookStage, names: string[]): Promise<boolean> {
   for (const name of names)
     if (!(await step(`Run the ${stage} hook ${markdownCode(name)}`).runHook({ ...attempt, stage, name }))) return false;
   return true;
@@ -108,14 +113,14 @@ async function awaitWork(signals: NodeSignals): Promise<Exclude<NextStep, { step
   }
 }
 
-async function leaveLoadBalancers(attempt: Attempt, until: number): Promise<void> {
+async function leaveLoadBalancers(attempt: AttemptRef, until: number): Promise<void> {
   await finishesBefore(deadline(until, 'drain.loadBalancerWait'), () =>
     step('Watch for a reason to stop').standBy(attempt),
   );
 }
 
 /** A retry starts the drain afresh, which tries every refused eviction at once. */
-async function drain(attempt: Attempt, signals: NodeSignals): Promise<void> {
+async function drain(attempt: AttemptRef, signals: NodeSignals): Promise<void> {
   for (let drained = false; !drained;) {
     drained = await finishesBefore(
       () => signals.retry(),
@@ -125,7 +130,7 @@ async function drain(attempt: Attempt, signals: NodeSignals): Promise<void> {
 }
 
 /** Resolves with the agent's deadline once the node is on a new boot, however long that takes. */
-async function awaitReturn(attempt: Attempt, backBy: number): Promise<number> {
+async function awaitReturn(attempt: AttemptRef, backBy: number): Promise<number> {
   let healthyBy: number | undefined;
   await finishesBefore(deadline(backBy, 'reboot.nodeTimeout'), async () => {
     healthyBy = await step('Await a new boot').awaitBoot(attempt);

@@ -1,23 +1,29 @@
-import { interrupted, mayBeActivated, mayBeRebooted, type Outcome, wasOrdered } from '../../domain/model/hold.js';
-import { beginActivation } from '../../domain/model/hold-transitions.js';
-import type { Attempt } from '../../domain/model/messages.js';
+import { whatComesNext, wasOrdered } from '../../domain/attempt/next.js';
+import { interrupted } from '../../domain/attempt/outcomes.js';
+import { beginActivation, isEvicting } from '../../domain/attempt/transitions.js';
+import type { Outcome } from '../../domain/model/attempt.js';
+import type { AttemptRef } from '../../domain/model/messages.js';
 import type { Context } from '../../runtime/context.js';
 import { answerTimeoutMs } from '../../domain/node/limits.js';
 import { awaitAnswer, post } from './agent-commands.js';
+import { announce, changeAttempt, peekHeld, readHeld, Setback } from './attempt-store.js';
 import { emptyNode } from './drain.js';
-import { announce, changeHold, peekHold, readHold, Setback } from './hold-store.js';
 import { expectPermitted, expectStillPermitted } from './permission.js';
 
 /** Makes the attempt's version the next to boot, which for a reboot with no update is the running one. It does not trust that the drain has run. */
-export async function activate(context: Context, attempt: Attempt): Promise<void> {
-  await emptyNode(context, attempt);
+export async function activate(context: Context, ref: AttemptRef): Promise<void> {
+  await emptyNode(context, ref);
   // The step is on record before the command exists, so whoever gives the node back knows to disarm it.
-  const { node, hold, changed } = await changeHold(context, attempt, async (held) => {
-    if (mayBeActivated(held.hold)) await expectPermitted(context, held);
+  const { node, attempt, changed } = await changeAttempt(context, ref, async (held) => {
+    if (isEvicting(held.attempt)) await expectPermitted(context, held);
     return beginActivation(context.now() + 2 * answerTimeoutMs(context.policyFor(held.node)))(held);
   });
-  if (wasOrdered(hold)) return;
-  const { id, version, bootId, request } = hold;
+  if (wasOrdered(attempt)) return;
+  const {
+    id,
+    bootId,
+    goal: { to: version, request },
+  } = attempt;
   if (changed) announce(context, node, id, 'UpdateDrained', 'drained');
 
   const command = {
@@ -25,10 +31,15 @@ export async function activate(context: Context, attempt: Attempt): Promise<void
     action: request ? 'disarm' : 'activate',
     version,
     bootId,
-    expiresAt: Date.parse(hold.deadline),
+    expiresAt: Date.parse(attempt.deadline),
   } as const;
-  const posted = await post(context, node, command, async () => mayBeRebooted((await readHold(context, attempt)).hold));
-  const stillPermitted = async (): Promise<void> => expectStillPermitted(context, await peekHold(context, attempt));
+  const posted = await post(
+    context,
+    node,
+    command,
+    async () => whatComesNext((await readHeld(context, ref)).attempt) === 'reboot',
+  );
+  const stillPermitted = async (): Promise<void> => expectStillPermitted(context, await peekHeld(context, ref));
   const { state, error } = posted
     ? await awaitAnswer(context, node, command.id, stillPermitted)
     : { state: 'void', error: '' };

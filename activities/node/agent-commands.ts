@@ -1,12 +1,12 @@
 /** Posting a command in a node's shadow, and waiting for the agent's answer. */
+import type { Attempt, Target } from '../../domain/model/attempt.js';
 import type { NodeView } from '../../domain/model/cluster.js';
 import { answerTimeoutMs } from '../../domain/node/limits.js';
-import type { Hold } from '../../domain/model/hold.js';
 import type { Command, CommandResult } from '../../domain/protocol/index.js';
 import { answer, dueCommand, owedDisarm, type Shadow } from '../../domain/model/shadow.js';
 import { DAY, formatDuration, iso } from '../../domain/lib/time.js';
 import { watchNode, type Context } from '../../runtime/context.js';
-import { peekShadow, unlessShadowIsOut } from './hold-store.js';
+import { peekShadow, unlessShadowIsOut } from './attempt-store.js';
 
 export type NewCommand = Omit<Command, 'issuedAt' | 'expiresAt'> & { expiresAt: number };
 
@@ -45,8 +45,11 @@ export async function post(
 }
 
 /** It stands until the host is disarmed or has rebooted, and also withdraws an order that the agent has not taken. */
-export function disarmCommand(context: Context, { id, version, bootId }: Hold): NewCommand {
-  return { id: `${id}-disarm`, action: 'disarm', version, bootId, expiresAt: context.now() + 100 * 365 * DAY };
+export function disarmCommand(
+  context: Context,
+  { id, goal, bootId }: Pick<Attempt, 'id' | 'bootId'> & { goal: Target },
+): NewCommand {
+  return { id: `${id}-disarm`, action: 'disarm', version: goal.to, bootId, expiresAt: context.now() + 100 * 365 * DAY };
 }
 
 export type Answer = CommandResult | { state: 'void' | 'failed'; error: string };

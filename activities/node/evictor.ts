@@ -71,7 +71,7 @@ export class Evictor {
     const tries = this.tries.get(pod.uid) ?? {
       refusals: 0,
       notBefore: 0,
-      dueAt: hasRoom || !pod.ready || this.node.hold?.lookedBlocked ? now : now + 2 * evictionDelayMs(1),
+      dueAt: hasRoom || !pod.ready || this.node.attempt?.lookedBlocked ? now : now + 2 * evictionDelayMs(1),
     };
     this.tries.set(pod.uid, tries);
     if (tries.busy) return Infinity;

@@ -1,35 +1,28 @@
 /** Runs an attempt's hooks, and records how far they have got, so that any workflow can carry on from there. */
+import { whatComesNext } from '../../domain/attempt/next.js';
+import { hookFailed, interrupted, outcomeName } from '../../domain/attempt/outcomes.js';
+import { beginHook, failHook, passHook, type HookChange } from '../../domain/attempt/owed-hooks.js';
+import * as transitions from '../../domain/attempt/transitions.js';
+import { earlyVerdict } from '../../domain/attempt/verdict.js';
 import { poolNamed, type Policy } from '../../domain/config/policies.js';
-import type { Departure, FleetState } from '../../domain/model/fleet-state.js';
-import { hookFailed, interrupted, nextAfterUncordon, nextBeforeDrain, outcomeName } from '../../domain/model/hold.js';
-import { advanceCleanUp, passBeforeDrain, type Held } from '../../domain/model/hold-transitions.js';
-import {
-  beginCleanUp,
-  failCleanUp,
-  nextCleanUp,
-  owesCleanUp,
-  passCleanUp,
-  type CleanUpStep,
-  type HookProgress,
-} from '../../domain/model/hook-progress.js';
-import type { Attempt, HookRef } from '../../domain/model/messages.js';
+import type { Attempt, Outcome } from '../../domain/model/attempt.js';
+import type { AttemptRef, HookRef } from '../../domain/model/messages.js';
+import { nodeOf } from '../../domain/model/snapshot.js';
 import type { HookRequest } from '../../domain/node/hook-call.js';
-import { earlyVerdict } from '../../domain/node/verdict.js';
 import { topics } from '../../kube/changes.js';
-import type { Context } from '../../runtime/context.js';
-import { announce, changeHold, peekShadow, readHold, Setback, watchHold } from './hold-store.js';
+import { watchNode, type Context } from '../../runtime/context.js';
+import { announce, changeAttempt, changeStatus, peekShadow, readHeld, Setback, watchHeld } from './attempt-store.js';
 import { awaitHook, stopJob, type HookRun } from './hook-runner.js';
 import { expectPermitted, expectStillPermitted } from './permission.js';
 
-type Subject = Omit<HookRequest, 'hook' | 'stage'>;
-
-const subjectOf = ({ policyFor }: Context, { node, hold }: Held): Subject => ({
-  node: node.name,
-  pool: hold.pool ?? policyFor(node).pool,
-  from: hold.from,
-  to: hold.version,
-  attempt: hold.id,
+const requestFor = ({ id, node, pool, goal }: Attempt, stage: HookRequest['stage'], hook: string): HookRequest => ({
+  ...{ hook, stage, node: node.name, pool, from: goal.from, to: goal.to, attempt: id },
 });
+
+function policyOf({ kube, policyFor, fleetPolicy }: Context, attempt: Attempt): Policy {
+  const node = nodeOf(kube.cache.cluster, attempt);
+  return node ? policyFor({ ...node, attempt }) : poolNamed(fleetPolicy(), attempt.pool);
+}
 
 /** `watch` never succeeds. If it ends the attempt, the hook's Job is stopped too. */
 async function awaitHookUnless(
@@ -53,35 +46,40 @@ async function awaitHookUnless(
   }
 }
 
-function beforeDrainRun(context: Context, held: Held): HookRun | undefined {
-  const { node, hold } = held;
-  const hook = context.policyFor(node).hooks.beforeDrain.find(({ name }) => name === hold.hooks?.beforeDrain[0]);
-  const request = hook && ({ hook: hook.name, stage: 'beforeDrain', ...subjectOf(context, held) } as const);
-  return request && { hook, request, retries: 0, deadline: Date.parse(hold.deadline) };
+function beforeDrainRun(context: Context, attempt: Attempt): HookRun | undefined {
+  const { stage, deadline } = attempt;
+  const hook = policyOf(context, attempt).hooks.beforeDrain.find(
+    ({ name }) => stage.is === 'BeforeDrain' && name === stage.hook,
+  );
+  return (
+    hook && { hook, request: requestFor(attempt, 'beforeDrain', hook.name), retries: 0, deadline: Date.parse(deadline) }
+  );
 }
 
 /** For an attempt that ended while no worker was following its hook. */
-export async function stopBeforeDrain(context: Context, held: Held): Promise<void> {
-  const run = beforeDrainRun(context, held);
+export async function stopBeforeDrain(context: Context, { attempt }: transitions.Held): Promise<void> {
+  const run = beforeDrainRun(context, attempt);
   if (run) await stopJob(context, run);
 }
 
 async function runBeforeDrain(context: Context, ref: HookRef): Promise<void> {
-  const held = await readHold(context, ref);
-  if (nextBeforeDrain(held.hold) !== ref.name) return;
+  const isDue = ({ attempt: { stage, outcome } }: transitions.Held): boolean =>
+    stage.is === 'BeforeDrain' && stage.hook === ref.name && !outcome;
+  const held = await readHeld(context, ref);
+  if (!isDue(held)) return;
   await expectPermitted(context, held);
-  const run = beforeDrainRun(context, held);
+  const run = beforeDrainRun(context, held.attempt);
   if (!run) throw new Setback(interrupted(`The hook ${ref.name} is no longer configured.`));
   const failure = await awaitHookUnless(context, run, (scoped) =>
-    watchHold<undefined>(scoped, ref, (now) => expectStillPermitted(scoped, now).then(() => undefined), [
+    watchHeld<undefined>(scoped, ref, (latest) => expectStillPermitted(scoped, latest).then(() => undefined), [
       topics.state,
       topics.config,
     ]),
   );
   // Another worker may have seen it succeed meanwhile.
-  if (failure && nextBeforeDrain((await readHold(context, ref)).hold) === ref.name)
+  if (failure && isDue(await readHeld(context, ref)))
     throw new Setback(hookFailed(`${failure}\nThe node is back in service, and no pod was evicted.`));
-  await changeHold(context, ref, (now) => passBeforeDrain(ref.name, context.now(), context.policyFor(now.node))(now));
+  await changeAttempt(context, ref, transitions.passBeforeDrain(ref.name, context.now(), context.policyFor(held.node)));
   announce(
     context,
     held.node,
@@ -91,88 +89,49 @@ async function runBeforeDrain(context: Context, ref: HookRef): Promise<void> {
   );
 }
 
-/** Both return the progress as it is stored afterwards. */
-export async function advanceHold(
-  context: Context,
-  attempt: Attempt,
-  step: CleanUpStep,
-): Promise<HookProgress | undefined> {
-  const { hold } = await changeHold(context, attempt, (held) => {
-    const { node } = held;
-    const verifyBy = context.now() + context.policyFor(node).verify.timeout;
-    return advanceCleanUp(step, verifyBy, earlyVerdict(node, held.hold, peekShadow(context, node)))(held);
+function outcomeSoFar(context: Context, attempt: Attempt): Outcome | undefined {
+  const node = nodeOf(context.kube.cache.cluster, attempt);
+  return attempt.outcome ?? (node && earlyVerdict({ node, attempt }, peekShadow(context, node)));
+}
+
+/** Returns the attempt as it is stored afterwards. */
+export const advanceHooks = (context: Context, { id }: AttemptRef, change: HookChange): Promise<Attempt | undefined> =>
+  changeStatus(context, id, (attempt) => {
+    const verifyBy = context.now() + policyOf(context, attempt).verify.timeout;
+    return transitions.changeHooks(attempt, change, context.now(), verifyBy, outcomeSoFar(context, attempt));
   });
-  return hold.hooks;
-}
-
-export const advanceDeparture = (
-  { kube }: Context,
-  { id }: Attempt,
-  step: CleanUpStep,
-): Promise<HookProgress | undefined> =>
-  kube.records.updateState((state) => {
-    const departure = state.departures?.find((one) => one.id === id);
-    if (departure) departure.hooks = step(departure.hooks) ?? departure.hooks;
-    const left = state.departures?.filter(({ hooks }) => owesCleanUp(hooks));
-    state.departures = left?.length ? left : undefined;
-    return departure?.hooks;
-  });
-
-export const departureOf = ({ departures }: FleetState, nodeName: string): Departure | undefined =>
-  departures?.find(({ node }) => node === nodeName);
-
-/** The afterUncordon hooks of one attempt, wherever their progress is kept. */
-interface CleanUp {
-  next?: string;
-  policy: Policy;
-  subject: Subject;
-  advance: (step: CleanUpStep) => Promise<HookProgress | undefined>;
-  watch: (context: Context) => Promise<undefined>;
-}
-
-async function findCleanUp(context: Context, ref: HookRef): Promise<CleanUp> {
-  const { kube, policyFor, fleetPolicy } = context;
-  const departure = departureOf(await kube.records.readState(), ref.nodeName);
-  if (departure?.id === ref.id) {
-    const { node, pool, from, version: to, id: attempt, hooks } = departure;
-    const expectStillOwed = (): undefined => {
-      if (departureOf(kube.cache.state, node)?.id !== attempt) throw new Setback(interrupted('It was released.'));
-    };
-    return {
-      next: nextCleanUp(hooks),
-      policy: poolNamed(fleetPolicy(), pool),
-      subject: { node, pool, from, to, attempt, outcome: 'NodeDeleted' },
-      advance: (step) => advanceDeparture(context, ref, step),
-      watch: ({ signal }) => kube.cache.changes.until([topics.state], expectStillOwed, { signal }),
-    };
-  }
-  const held = await readHold(context, ref);
-  const { node, hold } = held;
-  const outcome = hold.outcome ?? earlyVerdict(node, hold, peekShadow(context, node));
-  return {
-    next: nextAfterUncordon(hold),
-    policy: policyFor(node),
-    subject: { ...subjectOf(context, held), outcome: outcomeName(outcome, hold) },
-    advance: (step) => advanceHold(context, ref, step),
-    watch: (scoped) => watchHold(scoped, ref, () => undefined),
-  };
-}
 
 async function runAfterUncordon(context: Context, ref: HookRef): Promise<boolean> {
-  const { name } = ref;
-  const { next, policy, subject, advance, watch } = await findCleanUp(context, ref);
-  if (next !== name) return true;
-  const hook = policy.hooks.afterUncordon.find((one) => one.name === name);
+  const { name, nodeName, id } = ref;
+  const { attempts, cache } = context.kube;
+  const isDue = (attempt: Attempt | undefined): attempt is Attempt =>
+    attempt?.node.name === nodeName &&
+    whatComesNext(attempt) === 'afterUncordon' &&
+    attempt.afterUncordon?.names[0] === name;
+  const found = await attempts.read(id);
+  if (!isDue(found)) return true;
+  const hook = policyOf(context, found).hooks.afterUncordon.find((one) => one.name === name);
   let failure: string | undefined =
     `The afterUncordon hook ${name} has yet to run for this node, but is no longer configured.`;
   if (hook) {
-    const progress = await advance(beginCleanUp(name, context.now() + hook.timeout));
-    if (!progress?.until || nextCleanUp(progress) !== name) return true;
-    const request = { hook: name, stage: 'afterUncordon', ...subject } as const;
-    const run = { hook, request, retries: progress.retries ?? 0, deadline: Date.parse(progress.until) };
-    failure = await awaitHookUnless(context, run, watch);
+    const attempt = await advanceHooks(context, ref, beginHook(name, context.now() + hook.timeout));
+    if (!isDue(attempt)) return true;
+    const { until = '', retries = 0 } = attempt.afterUncordon ?? {};
+    const soFar = attempt.ended?.nodeDeleted ? undefined : outcomeSoFar(context, attempt);
+    const outcome = soFar ? outcomeName(soFar, attempt.goal) : 'NodeDeleted';
+    const run = {
+      hook,
+      request: { ...requestFor(attempt, 'afterUncordon', name), outcome },
+      retries,
+      deadline: Date.parse(until),
+    };
+    const expectStillOwed = (): undefined => {
+      if (!cache.cluster.attempts.get(id)?.afterUncordon?.names.length)
+        throw new Setback(interrupted('The node was released.'));
+    };
+    failure = await awaitHookUnless(context, run, (scoped) => watchNode(scoped, nodeName, expectStillOwed));
   }
-  await advance(failure ? failCleanUp(name, failure) : passCleanUp(name));
+  await advanceHooks(context, ref, failure ? failHook(name, failure) : passHook(name));
   context.log[failure ? 'warn' : 'info'](failure ?? `the afterUncordon hook ${name} succeeded`);
   return !failure;
 }

@@ -1,35 +1,37 @@
 /** What a node's workflow does between attempts: see what is next, and take a retry. */
+import type { Policy } from '../../domain/config/policies.js';
+import { whatComesNext } from '../../domain/attempt/next.js';
+import { retryHook } from '../../domain/attempt/owed-hooks.js';
+import { lastUpdateOf } from '../../domain/attempt/past.js';
+import { poolNamed } from '../../domain/config/policies.js';
 import { iso, MINUTE } from '../../domain/lib/time.js';
-import type { FleetState } from '../../domain/model/fleet-state.js';
-import { awaitsRetry, hookNamesOf, nextCleanUp, retryCleanUp } from '../../domain/model/hook-progress.js';
-import type { NextStep, NodeRef } from '../../domain/model/messages.js';
+import type { Attempt } from '../../domain/model/attempt.js';
+import type { NextStep, NodeRef, HookStage } from '../../domain/model/messages.js';
 import { needsPerson, restingStatus, UP_TO_DATE } from '../../domain/model/reasons.js';
-import { dueCommand, isStaged, withRetry, type Goal } from '../../domain/model/shadow.js';
+import { dueCommand, isStaged, type Tally } from '../../domain/model/shadow.js';
 import { assess } from '../../domain/node/eligibility.js';
+import { departures } from '../../domain/node/failed-hooks.js';
 import { firstObstacleAt, refusal } from '../../domain/node/permission.js';
 import type { Situation } from '../../domain/node/situation.js';
 import { stepSituation } from '../../domain/plan/fleet-view.js';
 import { ignoresLock } from '../../domain/protocol/index.js';
 import { snapshot, type Context } from '../../runtime/context.js';
 import { post } from './agent-commands.js';
-import { advanceHold, departureOf } from './hooks.js';
-import { peekShadow, unlessReleased } from './hold-store.js';
+import { peekShadow } from './attempt-store.js';
+import { advanceHooks } from './hooks.js';
 
 const ownObstacle = firstObstacleAt('stage', 'node');
 
-/** The attempt that is under way, or that the fleet has just allowed. */
-function attemptOf({ node, shadow, state }: Situation): (Goal & { id: string }) | undefined {
-  const grant = state.grants[node.uid];
-  return node.hold ?? (grant?.id === shadow?.status.lastAttempt?.id ? undefined : grant);
-}
+const isBusy = ({ node }: Situation): boolean => Boolean(node.attempt ?? node.claim);
 
 const ifConcerned = (situation: Situation): Situation | undefined =>
-  situation.node.managed || attemptOf(situation) ? situation : undefined;
+  situation.node.managed || isBusy(situation) ? situation : undefined;
 
 /** Undefined if Gantry has nothing to do with the node. */
 export async function readSituation(context: Context, nodeName: string): Promise<Situation | undefined> {
   const { records } = context.kube;
-  const [node, state] = await Promise.all([records.readNode(nodeName), records.readState()]);
+  const state = await records.readState();
+  const node = await records.readNodeWithAttempt(nodeName, state);
   const shadow = node && (await records.readShadow(node));
   return node && ifConcerned(stepSituation({ ...snapshot(context), state }, node, shadow));
 }
@@ -43,42 +45,42 @@ function cachedSituation(context: Context, nodeName: string): Situation | undefi
 /** The version to download now: the fleet has allowed it, and the rules still agree. */
 export function versionToStage(situation: Situation): string | undefined {
   const { node, shadow, host, update } = situation;
-  if (!update || update.request || attemptOf(situation) || isStaged(node, shadow, update.to)) return undefined;
+  if (!update || update.request || isBusy(situation) || isStaged(node, shadow, update.to)) return undefined;
   const allowed = update.to === shadow?.status.mayStage && update.to === host?.chosen && !refusal(situation, 'stage');
   return allowed ? update.to : undefined;
 }
 
+function workOn(attempt: Attempt, policy: Policy): NextStep {
+  const { id, node, goal, stage, ended, afterUncordon: { names: owed = [] } = {} } = attempt;
+  const work = { version: goal.to, attempt: { nodeName: node.name, id } };
+  if (whatComesNext(attempt) === 'awaitRetry') return { step: 'wait' };
+  if (ended) return { step: 'afterUncordon', ...work, hooks: owed };
+  const configured = (hookStage: HookStage): string[] => policy.hooks[hookStage].map(({ name }) => name);
+  const hooks =
+    stage.is === 'Granted'
+      ? { beforeDrain: configured('beforeDrain'), afterUncordon: configured('afterUncordon') }
+      : { beforeDrain: stage.is === 'BeforeDrain' ? [stage.hook, ...stage.later] : [], afterUncordon: owed };
+  return { step: 'update', ...work, rebootOnly: goal.request ? true : undefined, hooks };
+}
+
 function workFor(situation: Situation): NextStep | undefined {
-  const { node, shadow, policy } = situation;
-  const { hold } = node;
-  if (hold?.unreadable !== undefined) return { step: 'wait' };
-  const found = attemptOf(situation);
-  if (found) {
-    const work = { version: found.version, attempt: { nodeName: node.name, id: found.id } };
-    const rebootOnly = found.request ? true : undefined;
-    if (!hold) return { step: 'update', ...work, rebootOnly, hooks: hookNamesOf(policy) };
-    const hooks = hold.hooks && { beforeDrain: hold.hooks.beforeDrain, afterUncordon: hold.hooks.afterUncordon };
-    if (awaitsRetry(hold.hooks) && (!hold.outcome || shadow?.status.lastAttempt?.id === hold.id))
-      return { step: 'wait' };
-    return hooks && hold.outcome && !hold.marks
-      ? { step: 'cleanUp', ...work, hooks: hooks.afterUncordon }
-      : { step: 'update', ...work, rebootOnly, hooks };
-  }
+  const { node, policy } = situation;
+  if (isBusy(situation)) return node.attempt && !node.format1Hold ? workOn(node.attempt, policy) : { step: 'wait' };
   const version = versionToStage(situation);
   return version ? { step: 'stage', version } : undefined;
 }
 
-function workForDeparted(state: FleetState, nodeName: string): NextStep | undefined {
-  const { id = '', version = '', hooks } = departureOf(state, nodeName) ?? {};
-  if (!hooks || !nextCleanUp(hooks)) return undefined;
-  return { step: 'cleanUp', version, attempt: { nodeName, id }, hooks: hooks.afterUncordon };
-}
-
 /** The cache is enough to start work, since every step checks for itself. Resting takes a fresh read. */
 export async function nextStep(context: Context, { nodeName }: NodeRef): Promise<NextStep> {
+  const { cache, attempts } = context.kube;
+  // A deleted node's hooks come first. The planner wakes the workflow again if this cache has yet to see them.
+  for (const { id } of departures(cache.cluster).filter(({ node }) => node.name === nodeName)) {
+    const attempt = await attempts.read(id);
+    if (attempt && whatComesNext(attempt) === 'afterUncordon')
+      return workOn(attempt, poolNamed(context.fleetPolicy(), attempt.pool));
+  }
   const cached = cachedSituation(context, nodeName);
-  // The fleet wakes the workflow again if this cache has yet to see the departure.
-  const hint = workForDeparted(context.kube.cache.state, nodeName) ?? (cached && workFor(cached));
+  const hint = cached && workFor(cached);
   if (hint && hint.step !== 'wait') return hint;
   const now = await readSituation(context, nodeName);
   if (!now)
@@ -89,7 +91,7 @@ export async function nextStep(context: Context, { nodeName }: NodeRef): Promise
   const obstacle = ownObstacle(now);
   if (update || assess(now, node, shadow).armed || needsPerson(obstacle?.reason)) return { step: 'wait' };
   const status = obstacle && obstacle.reason !== 'Checking' ? restingStatus(obstacle) : UP_TO_DATE;
-  return { step: 'done', shown: { ...status, targetVersion: shadow?.status.lastUpdate?.version } };
+  return { step: 'done', shown: { ...status, targetVersion: lastUpdateOf(node, shadow)?.version } };
 }
 
 /** A retry skips waiting. It lifts no pause, halt, window or PDB. */
@@ -97,13 +99,12 @@ export async function allowRetry(context: Context, { nodeName }: NodeRef, comman
   const now = await readSituation(context, nodeName);
   if (!now?.shadow) return;
   const { node, shadow, choice, host } = now;
-  if (node.hold && awaitsRetry(node.hold.hooks))
-    await advanceHold(context, { nodeName, id: node.hold.id }, retryCleanUp).catch(unlessReleased);
+  if (node.attempt) await advanceHooks(context, { nodeName, id: node.attempt.id }, retryHook);
   const pending = dueCommand(shadow, context.now());
   const due = pending?.bootId === node.bootId ? pending : undefined;
   // A check must not displace the download that may follow.
   const canDownload = choice.target !== undefined && host?.chosen === choice.target && !ignoresLock(host);
-  if (!attemptOf(now) && (due ? due.action === 'disarm' : !canDownload)) {
+  if (!isBusy(now) && (due ? due.action === 'disarm' : !canDownload)) {
     const { action = 'check', version = '' } = due ?? {};
     const expiresAt = due ? Date.parse(due.expiresAt) : context.now() + 10 * MINUTE;
     await post(
@@ -113,12 +114,16 @@ export async function allowRetry(context: Context, { nodeName }: NodeRef, comman
       (current) => current?.id === shadow.spec.command?.id,
     );
   }
+  // The clock of the worker that ended the last attempt may be ahead of this one's.
+  const retriedAt = iso(Math.max(context.now(), Date.parse(node.past?.at(-1)?.ended?.at ?? '') + 1 || 0));
+  const withoutBackoff = (tally: Tally | undefined): Tally | undefined =>
+    tally?.setback ? { ...tally, setback: { ...tally.setback, retryAt: iso(context.now()) } } : tally;
   await context.kube.records.updateShadow(node, 'status', ({ status: { tally, rebootTally } }) => ({
-    tally: tally && withRetry(tally, context.policyFor(node), context.now()),
-    rebootTally: rebootTally && withRetry(rebootTally, context.policyFor(node), context.now()),
+    tally: withoutBackoff(tally),
+    rebootTally: withoutBackoff(rebootTally),
     drainRefusal: undefined,
     refusedBy: undefined,
-    retriedAt: iso(context.now()),
+    retriedAt,
   }));
   context.log.info('retry received');
 }

@@ -1,20 +1,20 @@
 /** Asks the rules before a disruptive step. A refusal ends the attempt. */
+import type { Held } from '../../domain/attempt/transitions.js';
+import type { Outcome } from '../../domain/model/attempt.js';
 import type { FleetState } from '../../domain/model/fleet-state.js';
-import type { Outcome } from '../../domain/model/hold.js';
-import type { Held } from '../../domain/model/hold-transitions.js';
-import type { Attempt } from '../../domain/model/messages.js';
+import type { AttemptRef } from '../../domain/model/messages.js';
 import { refusal, stepOf } from '../../domain/node/permission.js';
 import { stepSituation } from '../../domain/plan/fleet-view.js';
 import { snapshot, type Context } from '../../runtime/context.js';
-import { peekShadow, readHold, Setback } from './hold-store.js';
+import { peekShadow, readHeld, Setback } from './attempt-store.js';
 
 function refusalOf(
   context: Context,
-  { node, hold }: Held,
+  { node, attempt }: Held,
   state: FleetState,
-  step = stepOf(hold),
+  step = stepOf(attempt),
 ): Outcome | undefined {
-  const situation = stepSituation({ ...snapshot(context), state }, node, peekShadow(context, node), hold.id);
+  const situation = stepSituation({ ...snapshot(context), state }, { ...node, attempt }, peekShadow(context, node));
   return refusal(situation, step);
 }
 
@@ -22,7 +22,7 @@ function refusalOf(
 export const mayEvict = (context: Context, held: Held): boolean =>
   !refusalOf(context, held, context.kube.cache.state, 'drain');
 
-/** For a hold that the caller's conditional write will prove current. */
+/** For an attempt that the caller's conditional write will prove current. */
 export async function expectPermitted(context: Context, held: Held): Promise<void> {
   const outcome = refusalOf(context, held, await context.kube.records.readState());
   if (outcome) throw new Setback(outcome);
@@ -34,8 +34,8 @@ export async function expectStillPermitted(context: Context, held: Held): Promis
 }
 
 /** For an eviction, which no write to the Node guards. The cache of a worker that was frozen looks live, and is not. */
-export async function confirmPermitted(context: Context, attempt: Attempt): Promise<void> {
-  const [held, state] = await Promise.all([readHold(context, attempt), context.kube.records.readState()]);
+export async function confirmPermitted(context: Context, ref: AttemptRef): Promise<void> {
+  const [held, state] = await Promise.all([readHeld(context, ref), context.kube.records.readState()]);
   const outcome = refusalOf(context, held, state);
   if (outcome) throw new Setback(outcome);
 }

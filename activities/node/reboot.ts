@@ -1,54 +1,59 @@
 /** Orders a drained and activated node to reboot. It does not trust that the steps before it have run. */
+import { awaitsReboot, wasOrdered } from '../../domain/attempt/next.js';
+import { interrupted } from '../../domain/attempt/outcomes.js';
+import { orderReboot, withdrawOrder, type Held } from '../../domain/attempt/transitions.js';
+import { orderExpiry } from '../../domain/attempt/verdict.js';
 import { mustLeave } from '../../domain/drain/pods.js';
-import { awaitsReboot, interrupted, wasOrdered } from '../../domain/model/hold.js';
-import { orderReboot, withdrawOrder, type Held } from '../../domain/model/hold-transitions.js';
-import type { Attempt } from '../../domain/model/messages.js';
+import type { AttemptRef } from '../../domain/model/messages.js';
 import { answer } from '../../domain/model/shadow.js';
 import { podsOn } from '../../domain/model/snapshot.js';
-import { orderExpiry } from '../../domain/node/verdict.js';
 import type { Context } from '../../runtime/context.js';
 import { disarmCommand, post } from './agent-commands.js';
+import { announce, changeAttempt, readHeld, Setback } from './attempt-store.js';
 import { emptyNode } from './drain.js';
-import { announce, changeHold, readHold, Setback } from './hold-store.js';
 import { expectPermitted } from './permission.js';
 
 const NOT_REBOOTED = interrupted('The node was not rebooted, because it is not Ready or its update is not activated.');
 
 /** A command that lands straight on the activation proves that no order was sent, and keeps any from following. */
-async function takeBackUnsentOrder(context: Context, attempt: Attempt, { node, hold }: Held): Promise<void> {
-  const blocker = { ...disarmCommand(context, hold), id: `${hold.id}-unsent` };
-  if (!(await post(context, node, blocker, (current) => current?.id === `${hold.id}-activate`))) return;
+async function takeBackUnsentOrder(context: Context, ref: AttemptRef, { node, attempt }: Held): Promise<void> {
+  const blocker = { ...disarmCommand(context, attempt), id: `${attempt.id}-unsent` };
+  if (!(await post(context, node, blocker, (current) => current?.id === `${attempt.id}-activate`))) return;
   const outcome = interrupted(
     'Just before the reboot, the node got a new pod, was uncordoned or rebooted by itself, so Gantry did not order the reboot.',
   );
-  await changeHold(context, attempt, withdrawOrder(outcome));
+  await changeAttempt(context, ref, withdrawOrder(outcome));
   throw new Setback(outcome);
 }
 
 /** Returns the time by which the node must be back. */
-export async function reboot(context: Context, attempt: Attempt): Promise<number> {
+export async function reboot(context: Context, ref: AttemptRef): Promise<number> {
   const { records, pods, cache } = context.kube;
-  await emptyNode(context, attempt, { confirm: true });
+  await emptyNode(context, ref, { confirm: true });
   // This write and a release are both conditional on the Node, so only one of them can win.
-  const { node, hold, changed } = await changeHold(context, attempt, async (held) => {
-    if (wasOrdered(held.hold)) return undefined;
+  const { node, attempt, changed } = await changeAttempt(context, ref, async (held) => {
+    if (wasOrdered(held.attempt)) return undefined;
     const shadow = await records.readShadow(held.node);
     await expectPermitted(context, held);
-    const activated = shadow?.spec.command?.id === `${attempt.id}-activate` && answer(shadow)?.state === 'done';
+    const activated = shadow?.spec.command?.id === `${ref.id}-activate` && answer(shadow)?.state === 'done';
     if (!activated || !held.node.ready) throw new Setback(NOT_REBOOTED);
     const now = context.now();
     return orderReboot(now, now + context.policyFor(held.node).reboot.nodeTimeout)(held);
   });
-  if (!wasOrdered(hold)) throw new Setback(NOT_REBOOTED);
-  const { id, version, bootId } = hold;
+  if (!wasOrdered(attempt)) throw new Setback(NOT_REBOOTED);
+  const {
+    id,
+    bootId,
+    goal: { to: version },
+  } = attempt;
 
-  const command = { id: `${id}-reboot`, action: 'reboot', version, bootId, expiresAt: orderExpiry(hold) } as const;
+  const command = { id: `${id}-reboot`, action: 'reboot', version, bootId, expiresAt: orderExpiry(attempt) } as const;
   const stillSafe = async (): Promise<boolean> => {
     // The listing above is a moment old, unless this is a retry of an order that was recorded earlier.
     const present = changed ? podsOn(cache.cluster, node.name) : await pods.on(node.name);
-    const now = await readHold(context, attempt);
-    const drained = !present.some((pod) => mustLeave(pod, now.hold.evictOnce));
-    return drained && awaitsReboot(now.hold) && now.node.cordonedBy === 'gantry' && now.node.bootId === bootId;
+    const now = await readHeld(context, ref);
+    const drained = !present.some((pod) => mustLeave(pod, now.attempt.evictOnce));
+    return drained && awaitsReboot(now.attempt) && now.node.cordonedBy === 'gantry' && now.node.bootId === bootId;
   };
   // Only ever on top of its activation: once withdrawn, an order is not posted again.
   const posted = await post(
@@ -63,8 +68,8 @@ export async function reboot(context: Context, attempt: Attempt): Promise<number
       node,
       id,
       'UpdateRebooting',
-      `ordered the reboot ${hold.request ? 'with no update' : `into ${version}`}`,
+      `ordered the reboot ${attempt.goal.request ? 'with no update' : `into ${version}`}`,
     );
-  else await takeBackUnsentOrder(context, attempt, { node, hold });
-  return Date.parse(hold.deadline);
+  else await takeBackUnsentOrder(context, ref, { node, attempt });
+  return Date.parse(attempt.deadline);
 }

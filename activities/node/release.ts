@@ -1,64 +1,73 @@
 /** Gives a node back without its workflow: for the watchdog, and for a person. It runs the workflow's own steps. */
-import { drainTimedOut } from '../../domain/drain/next-move.js';
-import type { NodeView } from '../../domain/model/cluster.js';
-import { awaitsVerdict, hasFailedHook, type Outcome } from '../../domain/model/hold.js';
-import { conclude, hasRebooted, takeOver, waiveCleanUp, type Held } from '../../domain/model/hold-transitions.js';
-import type { Attempt } from '../../domain/model/messages.js';
-import { tallyField, tallyOf, withOutcome, type Goal, type Shadow } from '../../domain/model/shadow.js';
+import { withoutCordon } from '../../domain/attempt/marks.js';
+import { awaitsVerdict, hasFailedHook, whatComesNext } from '../../domain/attempt/next.js';
+import { waiveHooks } from '../../domain/attempt/owed-hooks.js';
+import { withSetback } from '../../domain/attempt/past.js';
+import { conclude, hasRebooted, type Held } from '../../domain/attempt/transitions.js';
 import {
   deadlineOf,
+  earlyVerdict,
+  pendingReboot,
   releaseRefusal,
   unattended,
-  unreadableAtDeadline,
-  earlyVerdict,
-  finishedReboot,
-  pendingReboot,
-} from '../../domain/node/verdict.js';
-import { retryOnConflict } from '../../kube/client.js';
+  WITHOUT_RECORD,
+} from '../../domain/attempt/verdict.js';
+import { drainTimedOut } from '../../domain/drain/next-move.js';
+import type { Outcome, Target } from '../../domain/model/attempt.js';
+import type { NodeView } from '../../domain/model/cluster.js';
+import type { AttemptRef } from '../../domain/model/messages.js';
+import { storedTally, tallyField, type Shadow } from '../../domain/model/shadow.js';
+import { isRefusal, retryOnConflict } from '../../kube/client.js';
 import { watchNode, type Context } from '../../runtime/context.js';
-import { awaitDaemons, awaitOverdueBoot } from './await-boot.js';
+import { awaitAnswer, disarmCommand, post } from './agent-commands.js';
+import { announce, changeAttempt, peekShadow, unlessReleased, unlessShadowIsOut } from './attempt-store.js';
+import { awaitDaemons, awaitOverdueBoot, noteReturn } from './await-boot.js';
 import { uncordon } from './cordon.js';
 import { finish, recordSetback } from './finish.js';
-import { changeHold, peekShadow, unlessReleased, unlessShadowIsOut } from './hold-store.js';
+import { advanceHooks } from './hooks.js';
 
-interface Found extends Held {
+interface Found {
+  /** Its `attempt` is missing if only the claim is left. */
+  node: NodeView;
   shadow?: Shadow;
-  attempt: Attempt;
+  ref: AttemptRef;
 }
 
-/** Unlike a step, this reads whatever hold the node has, even one that cannot be understood. */
-async function findHold(context: Context, nodeName: string): Promise<Found | undefined> {
+/** Nothing unless the node has an open attempt or a claim. */
+async function find(context: Context, nodeName: string): Promise<Found | undefined> {
   const { records } = context.kube;
-  const node = await records.readNode(nodeName);
-  if (!node?.hold) return undefined;
-  const shadow = await records.readShadow(node).catch(unlessShadowIsOut(context));
-  return { node, hold: node.hold, shadow, attempt: { nodeName, id: node.hold.id } };
+  const node = await records.readNodeWithAttempt(nodeName);
+  const id = node?.attempt?.id ?? node?.claim?.attempt;
+  if (!node || id === undefined) return undefined;
+  return { node, shadow: await records.readShadow(node).catch(unlessShadowIsOut(context)), ref: { nodeName, id } };
 }
 
-/** Returns the attempt to finish. It fails with 409 if the Node has changed since `found` was judged. */
-async function takeOverIfUnreadable(
-  { kube: { records }, now }: Context,
-  found: Found,
-  outcome: Outcome,
-): Promise<Attempt> {
-  if (found.hold.unreadable === undefined) return found.attempt;
-  const { node, shadow } = found;
-  const grant = (await records.readState()).grants[node.uid];
-  const reboot = finishedReboot(node, shadow);
-  const transition = reboot
-    ? takeOver(earlyVerdict(node, reboot, shadow), grant, { ...reboot, seenAt: now() })
-    : takeOver(outcome, grant);
-  const change = transition(found);
-  if (change) await records.writeNode(found.node, change);
-  return { ...found.attempt, id: change?.hold?.id ?? found.hold.id };
+async function noteSetback(context: Context, node: NodeView, target: Target, outcome: Outcome): Promise<void> {
+  await context.kube.records.updateShadow(node, 'status', (shadow) => ({
+    [tallyField(target)]: withSetback(storedTally(shadow, target), outcome, context.policyFor(node), context.now()),
+  }));
+}
+
+/** With nothing but the claim to go by, the host is taken to be activated. Disarming one that is not does no harm. */
+async function giveBackByClaim(context: Context, { node, shadow, ref }: Found, outcome: Outcome): Promise<void> {
+  const { records } = context.kube;
+  const goal = { to: shadow?.status.tally?.version ?? '' };
+  const disarm = disarmCommand(context, { id: ref.id, goal, bootId: node.bootId });
+  if ((await post(context, node, disarm)) && node.ready) await awaitAnswer(context, node, disarm.id);
+  await noteSetback(context, node, goal, outcome).catch(unlessShadowIsOut(context));
+  await retryOnConflict(async () => {
+    const fresh = await records.readNode(node.name);
+    if (fresh?.claim?.attempt === ref.id) await records.writeNode(fresh, withoutCordon(fresh) ?? {});
+  });
+  announce(context, node, ref.id, 'UpdateUncordoned', 'given back without its NodeUpdate');
 }
 
 /** Takes a node whose reboot was ordered as far as its uncordon, or to the finding that it never rebooted. */
-async function seeRebootThrough(context: Context, attempt: Attempt): Promise<void> {
+async function seeRebootThrough(context: Context, ref: AttemptRef): Promise<void> {
   try {
-    await awaitOverdueBoot(context, attempt);
-    await awaitDaemons(context, attempt);
-    await uncordon(context, attempt);
+    await awaitOverdueBoot(context, ref);
+    await awaitDaemons(context, ref);
+    await uncordon(context, ref);
   } catch (error) {
     unlessReleased(error);
   }
@@ -66,33 +75,45 @@ async function seeRebootThrough(context: Context, attempt: Attempt): Promise<voi
 
 /** Waits for a reboot that has been ordered, up to its deadline. */
 export async function awaitOrderedReboot(context: Context, nodeName: string): Promise<void> {
-  const found = await findHold(context, nodeName);
-  if (!found || !(awaitsVerdict(found.hold) || pendingReboot(found, found.shadow))) return;
-  const signal = AbortSignal.timeout(Math.max(0, deadlineOf(found, found.shadow) - context.now()) + 1000);
+  const found = await find(context, nodeName);
+  const attempt = found?.node.attempt;
+  if (!found || !(attempt ? awaitsVerdict(attempt) : pendingReboot(found.node, found.shadow))) return;
+  const signal = AbortSignal.timeout(Math.max(0, deadlineOf(found.node, found.shadow) - context.now()) + 1000);
   const isBack = (): true | undefined => {
     const node = context.kube.cache.cluster.nodes.get(nodeName);
-    return !node?.hold || Boolean(finishedReboot(node, peekShadow(context, node))) || undefined;
+    return !node?.claim || (node.ready && !pendingReboot(node, peekShadow(context, node))) || undefined;
   };
   try {
-    if (awaitsVerdict(found.hold)) await seeRebootThrough({ ...context, signal }, found.attempt);
+    if (attempt) await seeRebootThrough({ ...context, signal }, found.ref);
     else await watchNode({ ...context, signal }, nodeName, isBack);
   } catch (error) {
     if (!signal.aborted) throw error;
   }
 }
 
-/** Does nothing unless a fresh read shows the hold to be past its deadline. */
+/** Does nothing unless a fresh read shows the node to be claimed past its deadline. */
 export async function releaseOverdue(context: Context, nodeName: string): Promise<void> {
-  const found = await findHold(context, nodeName);
-  if (!found || context.now() < deadlineOf(found, found.shadow)) return;
-  const { hold } = found;
-  const attempt = await takeOverIfUnreadable(context, found, unreadableAtDeadline(hold));
-  if (awaitsVerdict(hold)) await seeRebootThrough(context, attempt);
-  await finish(context, attempt, hold.blockedBy ? drainTimedOut(hold) : unattended(hold));
+  const isOverdue = (node: NodeView, shadow?: Shadow): boolean =>
+    node.claim !== undefined && context.now() >= deadlineOf(node, shadow);
+  try {
+    const found = await find(context, nodeName);
+    if (!found || !isOverdue(found.node, found.shadow)) return;
+    const { attempt } = found.node;
+    if (attempt && awaitsVerdict(attempt)) await seeRebootThrough(context, found.ref);
+    if (attempt)
+      return await finish(context, found.ref, attempt.blockedBy ? drainTimedOut(attempt) : unattended(attempt));
+  } catch (error) {
+    if (!isRefusal(error)) throw error;
+  }
+  // The attempt is gone, or may not be read or written.
+  const node = await context.kube.records.readNode(nodeName);
+  const shadow = node && (await context.kube.records.readShadow(node).catch(unlessShadowIsOut(context)));
+  if (node?.claim && isOverdue({ ...node, attempt: undefined }, shadow))
+    await giveBackByClaim(context, { node, shadow, ref: { nodeName, id: node.claim.attempt } }, WITHOUT_RECORD);
 }
 
 /**
- * Ends the node's attempt with `outcome`. It returns false if there is no hold, and throws if that is not safe. The
+ * Ends the node's attempt with `outcome`. It returns false if there is none, and throws if that is not safe. The
  * afterUncordon hooks stay owed, unless one has failed, or `force` meets an attempt that has only them left.
  */
 export async function releaseByHand(
@@ -101,45 +122,39 @@ export async function releaseByHand(
   outcome: Outcome,
   force: boolean,
 ): Promise<boolean> {
-  const expectSafe = (held: Held, shadow: Shadow | undefined): void => {
-    const refusal = releaseRefusal(held, shadow, context.now(), force);
+  const found = await find(context, nodeName);
+  if (!found) return false;
+  const { node, shadow, ref } = found;
+  const expectSafe = (latest: NodeView): void => {
+    const refusal = releaseRefusal(latest, shadow, context.now(), force);
     if (refusal) throw new Error(refusal);
   };
-  const found = await retryOnConflict(async () => {
-    const fresh = await findHold(context, nodeName);
-    if (fresh) expectSafe(fresh, fresh.shadow);
-    return fresh && { ...fresh, attempt: await takeOverIfUnreadable(context, fresh, outcome) };
-  });
-  if (!found) return false;
-  const { node, hold, shadow, attempt } = found;
-  if (hasFailedHook(hold) || (force && hold.outcome && !hold.marks))
-    await changeHold(context, attempt, waiveCleanUp).catch(unlessReleased);
-  await recordSetback(context, attempt, outcome);
+  expectSafe(node);
+  if (!node.attempt) return giveBackByClaim(context, found, outcome).then(() => true);
+  if (hasFailedHook(node.attempt) || (force && whatComesNext(node.attempt) === 'afterUncordon' && node.attempt.ended))
+    await advanceHooks(context, ref, waiveHooks);
+  await recordSetback(context, ref, outcome);
   // The reboot may have been ordered since the check above.
-  await changeHold(context, attempt, (held) => {
-    if (!awaitsVerdict(held.hold)) return undefined;
-    expectSafe(held, shadow);
-    return (
-      hasRebooted(held) ? conclude(earlyVerdict(held.node, held.hold, shadow), context.now()) : conclude(outcome)
-    )(held);
-  }).catch(unlessReleased);
-  await finish(context, attempt, outcome, { evenIfDown: force && !node.ready });
+  const concludeNow = (held: Held): ReturnType<ReturnType<typeof conclude>> => {
+    if (awaitsVerdict(held.attempt)) expectSafe(held.node);
+    return conclude(hasRebooted(held) ? earlyVerdict(held, shadow) : outcome)(held);
+  };
+  if (awaitsVerdict(node.attempt))
+    await noteReturn(context, ref, { node, attempt: node.attempt }).catch(unlessReleased);
+  await changeAttempt(context, ref, concludeNow).catch(unlessReleased);
+  await finish(context, ref, outcome, { evenIfDown: force && !node.ready, asPerson: true });
   return true;
 }
 
-/** Keeps the node from `goal` until a retry, whether its attempt has a hold, only a grant, or is about to get one. */
-export async function abortUpdate(context: Context, node: NodeView, goal: Goal, outcome: Outcome): Promise<void> {
-  const { records } = context.kube;
-  const found = await findHold(context, node.name);
-  if (hasFailedHook(found?.hold))
+/** Keeps the node from `target` until a retry, whether it has an attempt or is about to get one. */
+export async function abortUpdate(context: Context, node: NodeView, target: Target, outcome: Outcome): Promise<void> {
+  const found = await find(context, node.name);
+  const attempt = found?.node.attempt;
+  if (hasFailedHook(attempt))
     throw new Error('it waits after a failed afterUncordon hook; only gantry retry or gantry release ends that');
-  if (found && (awaitsVerdict(found.hold) || pendingReboot(found, found.shadow)))
+  if (found && (attempt ? awaitsVerdict(attempt) : pendingReboot(found.node, found.shadow)))
     throw new Error('its reboot has been ordered, and cannot be recalled');
-  // In this order: a grant that is written after the read below finds the setback when it comes to the cordon.
-  await records.updateShadow(node, 'status', (shadow) => ({
-    [tallyField(goal)]: withOutcome(tallyOf(shadow, goal), outcome, undefined, context.policyFor(node), context.now()),
-  }));
-  const grant = (await records.readState()).grants[node.uid];
-  if (grant) await recordSetback(context, { nodeName: node.name, id: grant.id }, outcome, { asPerson: true });
+  // In this order: an attempt that is made after the next read finds the setback when it comes to the cordon.
+  await noteSetback(context, node, target, outcome);
   await releaseByHand(context, node.name, outcome, false);
 }

@@ -1,11 +1,19 @@
+import { withSetback } from '../../domain/attempt/past.js';
 import { lines } from '../../domain/lib/text.js';
+import type { NodeView } from '../../domain/model/cluster.js';
 import { knownRemedy } from '../../domain/node/failed-checks.js';
-import { tallyFor, withOutcome } from '../../domain/model/shadow.js';
+import { storedTally } from '../../domain/model/shadow.js';
 import type { NodeRef } from '../../domain/model/messages.js';
 import type { Context } from '../../runtime/context.js';
 import { awaitAnswer, post } from './agent-commands.js';
-import { announce } from './hold-store.js';
+import { announce } from './attempt-store.js';
 import { readSituation, versionToStage } from './next-step.js';
+
+export async function forgetDownload({ kube }: Context, node: NodeView): Promise<void> {
+  await kube.records.updateShadow(node, 'status', ({ status: { tally } }) => ({
+    tally: tally && { ...tally, stagedInBoot: undefined },
+  }));
+}
 
 /** `commandId` is the same on every retry of one activity, so a retry does not download twice. */
 export async function stage(context: Context, { nodeName }: NodeRef, commandId: string): Promise<void> {
@@ -15,18 +23,14 @@ export async function stage(context: Context, { nodeName }: NodeRef, commandId: 
   if (!now || !version) return;
   const { node } = now;
   // A download overwrites the spare partition, so what was known about it no longer holds.
-  if (now.shadow?.status.tally?.stagedInBoot) {
-    await kube.records.updateShadow(node, 'status', ({ status: { tally } }) => ({
-      tally: tally && { ...tally, stagedInBoot: undefined },
-    }));
-  }
+  if (now.shadow?.status.tally?.stagedInBoot) await forgetDownload(context, node);
   const expiresAt = context.now() + context.policyFor(node).updates.stageTimeout;
   if (!(await post(context, node, { id: commandId, action: 'stage', version, bootId: node.bootId, expiresAt }))) return;
   const { state, error } = await awaitAnswer(context, node, commandId);
   if (state === 'void') return;
 
   await kube.records.updateShadow(node, 'status', (shadow) => {
-    const tally = tallyFor(shadow, version);
+    const tally = storedTally(shadow, { to: version });
     if (state === 'done') return { tally: { ...tally, stagedInBoot: node.bootId } };
     // The repository has moved on, which is no fault of the node's: the fleet will name a new target.
     if (state === 'superseded' && shadow.status.host?.chosen !== version) return {};
@@ -36,10 +40,9 @@ export async function stage(context: Context, { nodeName }: NodeRef, commandId: 
       remedy && `Next: ${remedy}`,
     );
     return {
-      tally: withOutcome(
+      tally: withSetback(
         tally,
         { reason: 'StageFailed', message, retry: 'backoff' },
-        undefined,
         context.policyFor(node),
         context.now(),
       ),

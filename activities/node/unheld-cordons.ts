@@ -1,19 +1,18 @@
 /** Looks after cordons that no attempt owns: other people's, and those that Gantry left on a leaving node. */
+import { withoutLeftCordon } from '../../domain/attempt/marks.js';
+import { mayStillReboot } from '../../domain/attempt/verdict.js';
 import { cordonLabelChange, strayPods } from '../../domain/drain/own-pods.js';
 import { qualified, type NodeView } from '../../domain/model/cluster.js';
-import { withoutLeftCordon } from '../../domain/model/marks.js';
 import { cordonedNodes } from '../../domain/model/snapshot.js';
-import { mayStillReboot } from '../../domain/node/verdict.js';
-import { inputsFor } from '../../domain/node/inputs.js';
 import { isOvertaken } from '../../kube/client.js';
 import { snapshot, type Context } from '../../runtime/context.js';
-import { announce, peekShadow } from './hold-store.js';
+import { announce, peekShadow } from './attempt-store.js';
 
 async function tend(context: Context, node: NodeView): Promise<void> {
   const { kube, log } = context;
   const uncordon = withoutLeftCordon(
     node,
-    mayStillReboot(inputsFor(snapshot(context), node), node, peekShadow(context, node)),
+    mayStillReboot(context.policyFor(node), context.now(), node, peekShadow(context, node)),
   );
   const change = uncordon ?? cordonLabelChange(snapshot(context), node);
   if (change) await kube.records.writeNode(node, change);

@@ -1,22 +1,23 @@
-import type { Attempt } from '../../domain/model/messages.js';
+import { hasFailedHook } from '../../domain/attempt/next.js';
+import { interrupted } from '../../domain/attempt/outcomes.js';
+import { conclude, type Held } from '../../domain/attempt/transitions.js';
+import { awaitsAgent, verdict } from '../../domain/attempt/verdict.js';
+import type { AttemptRef } from '../../domain/model/messages.js';
 import { releaseKey } from '../../domain/model/fleet-state.js';
-import { hasFailedHook, interrupted, isVerifying } from '../../domain/model/hold.js';
-import { conclude, type Held } from '../../domain/model/hold-transitions.js';
 import { shortList } from '../../domain/lib/text.js';
 import { SECOND } from '../../domain/lib/time.js';
-import { awaitsAgent, verdict } from '../../domain/node/verdict.js';
 import { lossesUnder } from '../../domain/node/record.js';
 import { isUrgentRollback } from '../../domain/node/versions.js';
 import { daemonsNotBack, shortfalls } from '../../domain/drain/workloads.js';
 import { topics } from '../../kube/changes.js';
 import type { Context } from '../../runtime/context.js';
 import type { PrometheusGate } from '../../runtime/prometheus-gate.js';
-import { changeHold, peekHold, peekShadow, Setback, watchHold } from './hold-store.js';
+import { changeAttempt, peekHeld, peekShadow, Setback, watchHeld } from './attempt-store.js';
 
 /** The displaced workloads that are still short. One that was scaled down or replaced meanwhile is not waited for. */
-async function stillShort({ kube }: Context, { node, hold }: Held, awaited: string[]): Promise<string[]> {
+async function stillShort({ kube }: Context, { node, attempt }: Held, awaited: string[]): Promise<string[]> {
   const short = await Promise.all(
-    shortfalls(kube.cache.cluster, node.name, hold)
+    shortfalls(kube.cache.cluster, node.name, attempt)
       .filter(({ key }) => awaited.includes(key))
       .map(async ({ key, ready, fewerPods }) => {
         const wanted = fewerPods ? await kube.pods.wantedReplicas(key) : undefined;
@@ -30,43 +31,44 @@ async function stillShort({ kube }: Context, { node, hold }: Held, awaited: stri
  * Holds the slot until the agent, the node's fitness, the workloads and the operator's gate are back, and records the
  * verdict on the attempt. The fleet judges the release.
  */
-export async function verify(context: Context, attempt: Attempt, prometheus: PrometheusGate): Promise<void> {
-  const { workloads } = (await peekHold(context, attempt)).hold;
+export async function verify(context: Context, ref: AttemptRef, prometheus: PrometheusGate): Promise<void> {
+  const { workloads } = (await peekHeld(context, ref)).attempt.before;
   const workloadTopics = workloads.map(({ key }) => topics.workload(key));
   // Once back, a workload is not waited for again when another node's drain displaces it.
   let short = workloads.map(({ key }) => key);
   let backAt: number | undefined;
-  const outcome = await watchHold(
+  const outcome = await watchHeld(
     context,
-    attempt,
-    async ({ node, hold }) => {
-      if (hold.outcome) return hold.outcome;
-      if (hasFailedHook(hold)) throw new Setback(interrupted('An afterUncordon hook has failed.'));
-      if (!isVerifying(hold)) throw new Setback(interrupted('The node has not returned.'));
-      const overdue = context.now() > Date.parse(hold.deadline);
-      short = await stillShort(context, { node, hold }, short);
+    ref,
+    async ({ node, attempt }) => {
+      if (attempt.outcome) return attempt.outcome;
+      if (hasFailedHook(attempt)) throw new Setback(interrupted('An afterUncordon hook has failed.'));
+      if (attempt.stage.is !== 'Verifying') throw new Setback(interrupted('The node has not returned.'));
+      const overdue = context.now() > Date.parse(attempt.deadline);
+      short = await stillShort(context, { node, attempt }, short);
       const shadow = peekShadow(context, node);
       const { cluster, state } = context.kube.cache;
       // An unlabelled node loses its agent, which is a DaemonSet pod too.
-      const daemons = node.managed ? daemonsNotBack(cluster, node.name, hold) : [];
-      const losses = lossesUnder(cluster, node, hold);
+      const daemons = node.managed ? daemonsNotBack(cluster, node.name, attempt) : [];
+      const losses = lossesUnder(cluster, node, attempt);
       const missing = [...short, ...daemons, ...losses.map(({ subject }) => subject)];
-      const variant = shadow?.status.host?.variant ?? '';
+      const { variant } = attempt;
       // A rollback needs the slot, and the workloads may not return before it has had it.
-      const undone = !hold.request && state.releases[releaseKey(variant, hold.version)]?.rollback !== undefined;
+      const undone =
+        !attempt.goal.request && state.releases[releaseKey(variant, attempt.goal.to)]?.rollback !== undefined;
       const awaited = [...(undone ? [] : missing), ...(awaitsAgent(node, shadow) ? ['the agent'] : [])];
       context.showProgress?.(`Waiting for ${shortList(awaited) || 'rollout.gate'}.`);
       if (awaited.length > 0 && !overdue) return undefined;
       // An answer from before the node and its workloads were back says nothing about the update.
       backAt ??= context.now();
-      const urgent = undone || isUrgentRollback(state, variant, hold.from);
+      const urgent = undone || isUrgentRollback(state, variant, attempt.goal.from);
       const gate = urgent
         ? ({ state: 'open' } as const)
         : await prometheus.read(context.policyFor(node), SECOND, backAt);
       if (gate.state !== 'open' && !overdue) return undefined;
-      return verdict(node, hold, shadow, gate, undone ? [] : missing, losses);
+      return verdict({ node, attempt }, shadow, gate, undone ? [] : missing, losses);
     },
     workloadTopics,
   );
-  await changeHold(context, attempt, conclude(outcome));
+  await changeAttempt(context, ref, conclude(outcome));
 }

@@ -1,7 +1,7 @@
 /** The two ways to read the config in force. A decision gets these and never the config, so it has to say whom it is about. */
 import { matches, type Labels } from '../lib/selector.js';
 import type { Config } from './index.js';
-import type { Policy } from './pools.js';
+import { DEFAULT_POOL, type Policy } from './pools.js';
 
 export { DEFAULT_POOL, type Policy } from './pools.js';
 
@@ -12,7 +12,7 @@ export interface FleetPolicy extends Pick<Config, 'schedule' | 'clusterName' | '
 
 export interface Policies {
   /** A node keeps the pool that it was cordoned in until its attempt is over. */
-  policyFor: (node: { labels: Labels; hold?: { pool?: string } }) => Policy;
+  policyFor: (node: { labels: Labels; attempt?: { pool: string; stage: { is: string } } }) => Policy;
   fleetPolicy: () => FleetPolicy;
 }
 
@@ -39,7 +39,9 @@ export function policiesOf(config: { current: Config }): Policies {
     return known.byLabels.get(labels) as Policy;
   };
   return {
-    policyFor: ({ labels, hold }) => (hold && findPool(config.current, hold.pool)) ?? selecting(labels),
+    policyFor: ({ labels, attempt }) =>
+      (attempt && attempt.stage.is !== 'Granted' ? findPool(config.current, attempt.pool) : undefined) ??
+      selecting(labels),
     fleetPolicy: () => config.current,
   };
 }

@@ -3,7 +3,7 @@ import { HOUR, MINUTE } from '../lib/time.js';
 import { parseConfig } from './index.js';
 import { policiesOf } from './policies.js';
 
-const policyFor = (yaml, labels, hold) => policiesOf({ current: parseConfig(yaml) }).policyFor({ labels, hold });
+const policyFor = (yaml, labels, attempt) => policiesOf({ current: parseConfig(yaml) }).policyFor({ labels, attempt });
 
 const TWO = 'pools: [{name: gpu, selector: gpu}, {name: big, selector: "size in (l, xl)"}]';
 
@@ -12,11 +12,12 @@ test.each([
   ['that one selector matches', TWO, { size: 'xl' }, undefined, 'big'],
   ['that two match', TWO, { size: 'xl', gpu: 'a100' }, undefined, 'gpu'],
   ['that none matches', TWO, { size: 's' }, undefined, 'default'],
-  ['that was cordoned in another', TWO, { size: 'xl' }, { pool: 'gpu' }, 'gpu'],
-  ['that was cordoned in one that is gone', TWO, { size: 'xl' }, { pool: 'old' }, 'big'],
+  ['that was cordoned in another', TWO, { size: 'xl' }, { pool: 'gpu', stage: { is: 'Evicting' } }, 'gpu'],
+  ['that has only a slot in another', TWO, { size: 'xl' }, { pool: 'gpu', stage: { is: 'Granted' } }, 'big'],
+  ['that was cordoned in one that is gone', TWO, { size: 'xl' }, { pool: 'old', stage: { is: 'Evicting' } }, 'big'],
   ['behind a default pool', 'pools: [{name: default}, {name: gpu, selector: gpu}]', { gpu: '' }, undefined, 'gpu'],
-])('the pool of a node %s', (_name, yaml, labels, hold, pool) => {
-  expect(policyFor(yaml, labels, hold).pool).toBe(pool);
+])('the pool of a node %s', (_name, yaml, labels, attempt, pool) => {
+  expect(policyFor(yaml, labels, attempt).pool).toBe(pool);
 });
 
 test('a pool inherits every key that it does not set, at any depth, and its lists replace', () => {

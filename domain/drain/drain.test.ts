@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { aPdb, aHold, aPod, aSnapshot, NOW } from '../../lab/fixtures.js';
+import { aPdb, aPod, aSnapshot, NOW, anAttempt } from '../../lab/fixtures.js';
 import { configFrom } from '../config/index.js';
 import { describeBlockers } from './blockers.js';
 import { classifyRefusal, evictionDelayMs } from './eviction.js';
@@ -86,7 +86,12 @@ const shut = { allowed: 0, healthy: 4 };
 const twoNodes = [{ name: 'a' }, { name: 'b' }];
 const displacing = [
   { name: 'a' },
-  { name: 'b', hold: aHold({ workloads: [{ key: 'shop/ReplicaSet/web', ready: 2, daemon: false, broken: false }] }) },
+  {
+    name: 'b',
+    attempt: anAttempt({
+      before: { workloads: [{ key: 'shop/ReplicaSet/web', ready: 2, daemon: false, broken: false }] },
+    }),
+  },
 ];
 
 test.each([

@@ -1,4 +1,5 @@
 /** Whether a drain could finish, judged without touching the node. */
+import { isHeld } from '../attempt/next.js';
 import { isImpossible, isLive, qualified, type PdbView, type NodeView, type PodView } from '../model/cluster.js';
 import type { Policy } from '../config/policies.js';
 import {
@@ -80,8 +81,8 @@ export function isPassing(blocker: Blocker, policy: Policy, snapshot: Snapshot):
 /** Per PDB, the healthy pods that updates in flight have displaced and are waiting to see back. */
 function owedByUpdates(snapshot: Snapshot): Map<PdbView, number> {
   const before = new Map<string, number>();
-  for (const { hold } of heldNodes(snapshot)) {
-    for (const { key, ready, daemon } of hold?.workloads ?? []) {
+  for (const { attempt } of heldNodes(snapshot)) {
+    for (const { key, ready, daemon } of attempt?.before.workloads ?? []) {
       if (!daemon) before.set(key, Math.max(ready, before.get(key) ?? 0));
     }
   }
@@ -98,7 +99,7 @@ function owedByUpdates(snapshot: Snapshot): Map<PdbView, number> {
 export function drainForecaster(snapshot: Snapshot): (node: NodeView) => Forecast {
   const { now } = snapshot;
   const owed = owedByUpdates(snapshot);
-  const usableNodes = snapshot.nodes.all().filter((node) => node.hold ?? isInService(node)).length;
+  const usableNodes = snapshot.nodes.all().filter((node) => isHeld(node) || isInService(node)).length;
 
   const crashLoopers = new Map<string, number>();
   /** The PDB without the health that it is lent by replicas of `pod` that are between crashes. */

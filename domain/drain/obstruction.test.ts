@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { aHold, aPdb, aPod, aSnapshot, NOW } from '../../lab/fixtures.js';
+import { aPdb, aPod, aSnapshot, NOW, anAttempt } from '../../lab/fixtures.js';
 import { configFrom } from '../config/index.js';
 import { HOUR, iso, MINUTE } from '../lib/time.js';
 import { refuserOf } from './eviction.js';
@@ -78,11 +78,11 @@ test.each([
 });
 
 /** The move in a few words. A change shows the fields that it sets. */
-function move({ hold: fields, pods = [], refused = {}, drain, now = NOW, open = true, found, detail = 'no' }) {
-  const hold = aHold(fields);
+function move({ attempt: fields, pods = [], refused = {}, drain, now = NOW, open = true, found, detail = 'no' }) {
+  const attempt = anAttempt(fields);
   const views = pods.map((pod, index) => aPod(`${index}`, pod));
   const next = nextMove({
-    hold,
+    attempt,
     pods: views,
     refused: Object.entries(refused).map(([index, cause]) => ({ pod: views[index], cause, pdb: shut, detail })),
     drain: configFrom({ drain }).drain,
@@ -94,67 +94,65 @@ function move({ hold: fields, pods = [], refused = {}, drain, now = NOW, open = 
   if (next.to === 'evict') return `evict ${next.pods.map(({ name }) => name)}`.trim();
   if (next.to === 'stop') return `${next.outcome.reason}, retry ${next.outcome.retry}: ${next.outcome.message}`;
   if (next.to === 'finish') return 'finish';
-  return Object.fromEntries(
-    Object.entries(next.transition({ hold, node: { attachedVolumes: 3 } }).hold).filter(
-      ([key, value]) => value !== hold[key],
-    ),
-  );
+  return next.transition({ attempt, node: { attachedVolumes: 3 } }).status;
 }
 
-const trial = { trial: ['uid-0'] };
-const waiting = { podWait: { until: iso(NOW + HOUR) } };
+const trial = { stage: { is: 'Trial', pods: ['uid-0'], since: iso(NOW) } };
+const waiting = { stage: 'AwaitingPods' };
+const evicting = { stage: { is: 'Evicting' }, deadline: iso(NOW + 30 * MINUTE) };
 const late = NOW + 2 * HOUR;
 const says = (pattern) => expect.stringMatching(pattern);
 
 test.each([
   ['an empty node', {}, 'finish'],
-  ['a trial', { hold: trial, pods: [{}, {}] }, 'evict 0'],
-  [
-    'a trial whose blocker has been evicted',
-    { hold: trial, pods: [{ deletionAt: NOW }, {}] },
-    { deadline: iso(NOW + 30 * MINUTE) },
-  ],
-  ['a trial whose blocker will not stop', { hold: trial, pods: [{ deletionAt: NOW - HOUR }, {}] }, 'evict 0'],
+  ['a trial', { attempt: trial, pods: [{}, {}] }, 'evict 0'],
+  ['a trial whose blocker has been evicted', { attempt: trial, pods: [{ deletionAt: NOW }, {}] }, evicting],
+  ['a trial whose blocker will not stop', { attempt: trial, pods: [{ deletionAt: NOW - HOUR }, {}] }, 'evict 0'],
   [
     'a trial at its deadline',
-    { hold: trial, pods: [{}, {}], now: late },
+    { attempt: trial, pods: [{}, {}], now: late },
     says(/^DrainBlocked, retry backoff: .*No other pod/),
   ],
-  ['a trial beside a protected pod', { hold: trial, pods: [{}, job], drain: patient }, 'evict 0'],
+  ['a trial beside a protected pod', { attempt: trial, pods: [{}, job], drain: patient }, 'evict 0'],
   ['a protected pod', { pods: [job, {}] }, says(/^DoNotDisturb, retry now: [^]*drain.doNotDisturbWait/)],
   [
     'a protected pod that may be awaited',
     { pods: [job, {}], drain: patient },
-    { podWait: { until: iso(NOW + 4 * HOUR) }, deadline: iso(NOW + 4 * HOUR), blockedBy: says(/^shop\/0: marked/) },
+    {
+      stage: { is: 'AwaitingPods' },
+      waitedForPods: true,
+      deadline: iso(NOW + 4 * HOUR),
+      blockedBy: says(/^shop\/0: marked/),
+    },
   ],
   [
     'the same after the activation',
-    { hold: { step: 'Activating' }, pods: [job], drain: patient },
+    { attempt: { stage: 'Activating' }, pods: [job], drain: patient },
     says(/^DoNotDisturb, retry now/),
   ],
-  ['a wait', { hold: waiting, pods: [job, {}], drain: patient }, 'evict'],
+  ['a wait', { attempt: waiting, pods: [job, {}], drain: patient }, 'evict'],
   [
     'a wait at its deadline',
-    { hold: waiting, pods: [job], drain: patient, now: late },
+    { attempt: waiting, pods: [job], drain: patient, now: late },
     says(/^DoNotDisturb, retry backoff/),
   ],
   [
     'a wait whose pods have ended',
-    { hold: waiting, pods: [{ ...job, phase: 'Succeeded' }], drain: patient },
-    { podWait: { until: iso(NOW), over: true }, deadline: iso(NOW + 30 * MINUTE) },
+    { attempt: waiting, pods: [{ ...job, phase: 'Succeeded' }], drain: patient },
+    evicting,
   ],
   [
     'the same beside a shut PDB',
-    { hold: waiting, pods: [{}, {}], drain: patient, found: { getsTry: true, trial: ['uid-0'] } },
-    { podWait: { until: iso(NOW), over: true }, trial: ['uid-0'], deadline: iso(NOW + 5 * MINUTE) },
+    { attempt: waiting, pods: [{}, {}], drain: patient, found: { getsTry: true, trial: ['uid-0'] } },
+    { ...trial, deadline: iso(NOW + 5 * MINUTE) },
   ],
-  ['the same in a closed window', { hold: waiting, drain: patient, open: false }, 'evict'],
+  ['the same in a closed window', { attempt: waiting, drain: patient, open: false }, 'evict'],
   [
     'the same at its deadline',
-    { hold: waiting, drain: patient, open: false, now: late },
+    { attempt: waiting, drain: patient, open: false, now: late },
     says(/^DoNotDisturb[^]*next window/),
   ],
-  ['a pod with a volume', { pods: [{ volumeClaims: 1 }] }, { hadVolumes: true, volumesLeft: 2 }],
+  ['a pod with a volume', { pods: [{ volumeClaims: 1 }] }, { volumesLeft: 2 }],
   ['a refused ordinary pod', { pods: [{}, { critical: true }], refused: { 0: 'pdb' } }, 'evict 0'],
   [
     'a pod that its operator keeps',

@@ -2,9 +2,9 @@
  * Gantry's pods tolerate a cordon, so that they can return to a node that only they could uncordon. The scheduler cannot
  * prefer nodes that are not cordoned, so a label stands for other people's cordons, and the chart's affinity avoids it.
  */
+import type { NodeChange } from '../attempt/marks.js';
 import { SECOND } from '../lib/time.js';
 import type { NodeView, PodView } from '../model/cluster.js';
-import type { NodeChange } from '../model/marks.js';
 import { CORDON_SEEN_LABEL } from '../model/names.js';
 import { isInService, ownPods, type Snapshot } from '../model/snapshot.js';
 

@@ -1,11 +1,11 @@
 /** Which pods leave a node, in which order, and which may be deleted past their PDB. */
+import type { Attempt } from '../model/attempt.js';
 import { gantryComponent, isFinished, isLive, type PodView } from '../model/cluster.js';
 import type { Policy } from '../config/policies.js';
-import type { Hold } from '../model/hold.js';
 import { matches } from '../lib/selector.js';
 import { MINUTE } from '../lib/time.js';
 
-type EvictOnce = Hold['evictOnce'];
+type EvictOnce = Attempt['evictOnce'];
 
 export function mustLeave(pod: PodView, evictOnce: EvictOnce = {}): boolean {
   if (pod.nodeBound) return false;

@@ -1,10 +1,11 @@
 import { expect, test } from '@jest/globals';
-import { aHold, aPod, aSnapshot, NOW } from '../../lab/fixtures.js';
+import { aPod, aSnapshot, NOW, anAttempt } from '../../lab/fixtures.js';
 import { DAY, iso } from '../lib/time.js';
 import { daemonsNotBack, shortfalls } from './workloads.js';
 
 const key = 'shop/ReplicaSet/web';
-const holding = (daemon) => aHold({ orderedAt: iso(NOW + 500), workloads: [{ key, ready: 1, daemon, broken: false }] });
+const holding = (daemon) =>
+  anAttempt({ orderedAt: iso(NOW + 500), before: { workloads: [{ key, ready: 1, daemon, broken: false }] } });
 const cluster = (fields) => aSnapshot({ nodes: [], pods: [aPod('pod', { nodeName: 'a', ...fields })] });
 
 test.each([

@@ -1,6 +1,6 @@
 /** What a drain displaces, and whether it is back. */
+import type { Attempt } from '../model/attempt.js';
 import { isFinished, isLive, type PodView } from '../model/cluster.js';
-import type { Hold } from '../model/hold.js';
 import { podsOf, podsOn, type Cluster } from '../model/snapshot.js';
 import { SECOND } from '../lib/time.js';
 
@@ -10,20 +10,20 @@ export const readyCount = (cluster: Cluster, workload: string): number =>
   podsOf(cluster, workload).filter(isServing).length;
 
 /** A kubelet reports its new boot before its pods, which until then read as Ready with containers that are gone. */
-function isBack(pod: PodView, nodeName: string, { orderedAt }: Hold): boolean {
+function isBack(pod: PodView, nodeName: string, { orderedAt }: Attempt): boolean {
   // Kubernetes cuts a container's start down to whole seconds.
   const stale = pod.nodeName === nodeName && (pod.startedAt ?? pod.createdAt) + SECOND <= Date.parse(orderedAt ?? '');
   return isServing(pod) && !stale;
 }
 
 /** DaemonSets whose pod on this node was Ready before and is not yet. One that has no pod anywhere has been deleted. */
-export function daemonsNotBack(cluster: Cluster, nodeName: string, hold: Hold): string[] {
+export function daemonsNotBack(cluster: Cluster, nodeName: string, attempt: Attempt): string[] {
   const serving = new Set(
     podsOn(cluster, nodeName)
-      .filter((pod) => isBack(pod, nodeName, hold))
+      .filter((pod) => isBack(pod, nodeName, attempt))
       .map((pod) => pod.workload),
   );
-  return hold.workloads
+  return attempt.before.workloads
     .filter(({ key, daemon, broken }) => daemon && !broken && !serving.has(key) && podsOf(cluster, key).length > 0)
     .map(({ key }) => key);
 }
@@ -36,17 +36,17 @@ export interface Shortfall {
   fewerPods: boolean;
 }
 
-export function shortfalls(cluster: Cluster, nodeName: string, hold: Hold): Shortfall[] {
-  return hold.workloads.flatMap(({ key, ready: before, daemon }) => {
+export function shortfalls(cluster: Cluster, nodeName: string, attempt: Attempt): Shortfall[] {
+  return attempt.before.workloads.flatMap(({ key, ready: before, daemon }) => {
     if (daemon) return [];
     const pods = podsOf(cluster, key);
-    const ready = pods.filter((pod) => isBack(pod, nodeName, hold)).length;
+    const ready = pods.filter((pod) => isBack(pod, nodeName, attempt)).length;
     if (ready >= before) return [];
     return {
       key,
       ready,
       before,
-      fewerPods: pods.every((pod) => (isLive(pod) ? isBack(pod, nodeName, hold) : pod.ready || isFinished(pod))),
+      fewerPods: pods.every((pod) => (isLive(pod) ? isBack(pod, nodeName, attempt) : pod.ready || isFinished(pod))),
     };
   });
 }

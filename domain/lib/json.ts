@@ -26,3 +26,12 @@ export function merged(base: Record<string, unknown>, change: Record<string, unk
   });
   return { ...base, ...Object.fromEntries(entries) };
 }
+
+/** Undefined if the text is no JSON. */
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

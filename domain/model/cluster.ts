@@ -1,5 +1,5 @@
 /** The parts of Kubernetes objects that Gantry's decisions read. Times are milliseconds since the epoch. */
-import type { Hold } from './hold.js';
+import type { Claim, Attempt } from './attempt.js';
 import { APP_LABEL, COMPONENT_LABEL } from './names.js';
 import type { Labels, Selector } from '../lib/selector.js';
 
@@ -34,7 +34,12 @@ export interface NodeView extends Stored {
   taints: string[];
   /** The last change to its taints was made with kubectl. */
   taintedByHand: boolean;
-  hold?: Hold;
+  claim?: Claim;
+  /** What a release before 0.3.0 wrote in the claim's place, until the planner has migrated it. */
+  format1Hold?: unknown;
+  /** Its attempt that is not finished, and those that have ended, oldest first. They come from the NodeUpdate objects. */
+  attempt?: Attempt;
+  past?: Attempt[];
 }
 
 /** A regular or sidecar container that has restarted. */

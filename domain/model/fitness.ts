@@ -1,7 +1,7 @@
 /** What a node has lost of the resources and the freedom from taints that it had before its drain. */
+import type { Baseline } from './attempt.js';
 import type { NodeView } from './cluster.js';
 import type { Rejection } from './fleet-state.js';
-import type { Hold } from './hold.js';
 
 export interface Loss {
   subject: string;
@@ -11,7 +11,7 @@ export interface Loss {
   rejection?: Rejection;
 }
 
-export function fitnessLosses(node: NodeView, fitness: Hold['fitness']): Loss[] {
+export function fitnessLosses(node: NodeView, fitness: Baseline['fitness']): Loss[] {
   const resources = Object.entries(fitness?.resources ?? {}).flatMap(([name, before]) => {
     const now = node.resources[name] ?? 0;
     return now < before ? { subject: name, text: `it has ${now} of its ${before} ${name}` } : [];

@@ -1,14 +1,13 @@
 /** The fleet state: one ConfigMap, written by compare-and-swap. */
 import { z } from 'zod';
 import { DEFAULT_POOL } from '../config/policies.js';
+import { isRecord } from '../lib/json.js';
 import { errorMessage } from '../lib/text.js';
-import { hookProgressSchema } from './hook-progress.js';
+import { attemptSpecSchema } from './attempt.js';
 import { pendingSchema } from './history.js';
+import { grantOfFormat1, stateOfFormat1 } from './state-format1.js';
 
 const time = z.iso.datetime();
-
-/** What is kept of a node that the release may have killed, in case it is deleted. */
-const atRiskSchema = z.object({ cohort: z.string(), spot: z.boolean().optional() });
 
 const canarySchema = z.object({
   updated: z.number(),
@@ -34,33 +33,12 @@ const doubtSchema = z.object({
   rejection: rejectionSchema.optional(),
 });
 
-const grantSchema = z.looseObject({
+/** One slot. The planner makes the attempt `id` of it, and drops it once that is finished. */
+const grantSchema = attemptSpecSchema.extend({
   id: z.string(),
-  node: z.string(),
-  version: z.string(),
-  variant: z.string(),
-  at: time,
-  pool: z.string().optional(),
-  from: z.string().optional(),
-  /** The id of the reboot request, for a reboot with no update. `version` is then the one that the node runs. */
-  request: z.string().optional(),
-  /** When the node came back on `version`. */
-  arrivedAt: time.optional(),
-  /** The version that it leaves, and the hooks that it is owed. These must run even if the node is deleted. */
-  cleanUp: z.object({ from: z.string(), hooks: z.array(z.string()) }).optional(),
-  /** Copied from the hold, which is lost if the node is deleted. */
-  rebooting: z.boolean().optional(),
-  atRisk: atRiskSchema.optional(),
-});
-
-/** An attempt whose node was deleted before its afterUncordon hooks had run. */
-const departureSchema = z.object({
-  id: z.string(),
-  node: z.string(),
-  pool: z.string(),
-  from: z.string(),
-  version: z.string(),
-  hooks: hookProgressSchema,
+  /** How many of the attempt's events have been counted, and put into the history. */
+  seen: z.number(),
+  format1: grantOfFormat1.optional(),
 });
 
 /** It appears when a node of the pool runs the version. */
@@ -114,8 +92,8 @@ const releaseSchema = z.looseObject({
   otherCanaries: z.record(z.string(), canarySchema).optional(),
   /** Trouble that has been seen, and has not lasted long enough to count. */
   doubts: z.array(doubtSchema).optional(),
-  /** By name, the updated nodes whose deletion would count against the release. */
-  atRisk: z.record(z.string(), atRiskSchema).optional(),
+  /** By name, the cohorts of the updated nodes whose deletion would count against the release. */
+  atRisk: z.record(z.string(), z.string()).optional(),
   /** By Node UID, the boots that nobody ordered. */
   reboots: z.record(z.string(), z.object({ bootId: z.string(), count: z.number(), at: time })).optional(),
   halt: z.object({ at: time, evidence: z.string(), workloads: z.array(z.string()) }).optional(),
@@ -129,7 +107,7 @@ const releaseSchema = z.looseObject({
 });
 
 const stateSchema = z.looseObject({
-  format: z.literal(1),
+  format: z.literal(2),
   /** By Node UID. */
   grants: z.record(z.string(), grantSchema).default({}),
   /** By `variant/version`. */
@@ -143,7 +121,6 @@ const stateSchema = z.looseObject({
     .optional(),
   proofs: z.array(proofSchema).optional(),
   emptyPools: z.array(z.string()).optional(),
-  departures: z.array(departureSchema).optional(),
   /** For a cron trigger: the last one handled, the short UIDs of the nodes still in its run, and since when all of them wait. */
   trigger: z
     .object({ expression: z.string(), handledUntil: time, due: z.array(z.string()), idleSince: time.optional() })
@@ -166,9 +143,7 @@ export type Release = z.infer<typeof releaseSchema>;
 export type Canary = z.infer<typeof canarySchema>;
 export type Rejection = z.infer<typeof rejectionSchema>;
 export type Doubt = z.infer<typeof doubtSchema>;
-export type AtRisk = z.infer<typeof atRiskSchema>;
 export type Proof = z.infer<typeof proofSchema>;
-export type Departure = z.infer<typeof departureSchema>;
 export type Pause = z.infer<typeof pauseSchema>;
 export type Expedite = z.infer<typeof expediteSchema>;
 export type RebootRequest = z.infer<typeof rebootRequestSchema>;
@@ -189,9 +164,10 @@ export const newRelease = (firstSeenAt: string): Release => releaseSchema.parse(
 export const shortUid = (uid: string): string => uid.slice(-12);
 
 /** State that cannot be read must not be written over: that would forget a pause, a halt and the grants. */
-export function parseState(json = '{"format":1}'): FleetState {
+export function parseState(json = '{"format":2}'): FleetState {
   try {
-    return stateSchema.parse(JSON.parse(json));
+    const stored: unknown = JSON.parse(json);
+    return stateSchema.parse(isRecord(stored) && stored.format === 1 ? stateOfFormat1(stored) : stored);
   } catch (error) {
     const issue = error instanceof z.ZodError ? error.issues[0] : undefined;
     const problem = issue ? `${issue.path.join('.')}: ${issue.message}` : errorMessage(error);

@@ -1,6 +1,5 @@
 /** What crosses Temporal. Inputs only name a node or an attempt; what may be done to it is read from Kubernetes. */
 import { isRecord } from '../lib/json.js';
-import type { HookNames, HookStage } from './hook-progress.js';
 import { isNodeName } from './names.js';
 import { needsPerson, PHASES, REASONS, type NodeStatus, type Reason } from './reasons.js';
 import { oneLine, plainLines } from '../lib/text.js';
@@ -15,17 +14,19 @@ export const STATUS_QUERY = 'status';
 /** How soon a dead worker's steps go to another. */
 export const HEARTBEAT = { everyMs: 1000, timeoutMs: 8000 };
 
+export type HookStage = 'beforeDrain' | 'afterUncordon';
+
 export interface NodeRef {
   nodeName: string;
 }
 
-export interface Attempt extends NodeRef {
-  /** The id of its grant. */
+export interface AttemptRef extends NodeRef {
+  /** The name of its NodeUpdate. */
   id: string;
 }
 
 /** Names the hook that the workflow takes to be next. If the attempt's record says otherwise, nothing runs. */
-export interface HookRef extends Attempt {
+export interface HookRef extends AttemptRef {
   stage: HookStage;
   name: string;
 }
@@ -40,8 +41,8 @@ export interface Shown extends NodeStatus {
 export type NextStep =
   | { step: 'wait' }
   | { step: 'stage'; version: string }
-  | { step: 'update'; version: string; attempt: Attempt; hooks?: HookNames; rebootOnly?: boolean }
-  | { step: 'cleanUp'; version: string; attempt: Attempt; hooks: string[] }
+  | { step: 'update'; version: string; attempt: AttemptRef; hooks: Record<HookStage, string[]>; rebootOnly?: boolean }
+  | { step: 'afterUncordon'; version: string; attempt: AttemptRef; hooks: string[] }
   | { step: 'done'; shown: Shown };
 
 export interface FleetReport {

@@ -7,7 +7,7 @@ export const OPT_IN_VALUE = '2.0.0';
 export const LABEL_COMMAND = `kubectl label node NODE ${OPT_IN_LABEL}=${OPT_IN_VALUE}`;
 
 const PREFIX = 'gantry.bottlerocket.aws';
-export const HOLD_ANNOTATION = `${PREFIX}/hold`;
+export const CLAIM_ANNOTATION = `${PREFIX}/hold`;
 export const SKIP_ANNOTATION = `${PREFIX}/skip`;
 export const KEEP_CORDONED_ANNOTATION = `${PREFIX}/keep-cordoned`;
 export const UPDATING_LABEL = `${PREFIX}/updating`;

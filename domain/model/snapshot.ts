@@ -1,5 +1,14 @@
 /** Everything a decision may read. */
-import { gantryComponent, isLive, qualified, type PdbView, type NodeView, type PodView } from './cluster.js';
+import type { Attempt } from './attempt.js';
+import {
+  gantryComponent,
+  isLive,
+  qualified,
+  type PdbView,
+  type NodeView,
+  type PodView,
+  type Stored,
+} from './cluster.js';
 import type { Policies, Policy } from '../config/policies.js';
 import {
   APP_LABEL,
@@ -17,6 +26,8 @@ export interface Cluster {
   nodes: Store<NodeView>;
   /** By node name. */
   shadows: Store<Shadow>;
+  /** By id. */
+  attempts: Store<Attempt & Stored>;
   pods: Store<PodView>;
   pdbs: Store<PdbView>;
 }
@@ -59,13 +70,17 @@ export function emptyCluster(): Cluster {
   return {
     nodes: new Store(
       (node) => node.name,
-      ({ hold, cordonedBy, labels, annotations }) => [
-        hold && 'held',
+      ({ claim, attempt, cordonedBy, labels, annotations }) => [
+        claim || (attempt && attempt.stage.is !== 'Granted') ? 'held' : undefined,
         CANARY_MARKS_ANNOTATION in annotations ? 'canary' : undefined,
         cordonedBy || CORDON_SEEN_LABEL in labels || LEFT_CORDONED_ANNOTATION in annotations ? 'cordoned' : undefined,
       ],
     ),
     shadows: new Store((shadow) => shadow.nodeName),
+    attempts: new Store<Attempt & Stored>(
+      ({ id }) => id,
+      ({ node, stage }) => [`node:${node.uid}`, stage.is === 'Finished' ? undefined : 'open'],
+    ),
     pods: new Store<PodView>(qualified, (pod) => [
       pod.nodeName && `node:${pod.nodeName}`,
       pod.workload,
@@ -84,6 +99,19 @@ export function emptyCluster(): Cluster {
       },
     ),
   };
+}
+
+export const openAttempts = ({ attempts }: Pick<Cluster, 'attempts'>): Attempt[] => attempts.find('open');
+
+/** Nothing if it has been deleted, even if another node has its name now. */
+export function nodeOf({ nodes }: Pick<Cluster, 'nodes'>, attempt: Pick<Attempt, 'node'>): NodeView | undefined {
+  const node = nodes.get(attempt.node.name);
+  return node?.uid === attempt.node.uid ? node : undefined;
+}
+
+export function withAttempts({ attempts }: Pick<Cluster, 'attempts'>, node: NodeView): NodeView {
+  const own = attempts.find(`node:${node.uid}`).sort((a, b) => a.grantedAt.localeCompare(b.grantedAt));
+  return { ...node, attempt: own.find(({ stage }) => stage.is !== 'Finished'), past: own.filter(({ ended }) => ended) };
 }
 
 export const heldNodes = ({ nodes }: Pick<Cluster, 'nodes'>): NodeView[] => nodes.find('held');

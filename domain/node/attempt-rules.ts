@@ -1,21 +1,20 @@
 /** The rules about an attempt that has been granted. permission.ts puts them in order. */
-import { formatDuration, MINUTE } from '../lib/time.js';
+import { isAborted } from '../attempt/past.js';
+import { GRANT_LIFETIME_MS } from '../attempt/transitions.js';
+import { formatDuration } from '../lib/time.js';
 import type { Obstacle } from '../model/reasons.js';
-import { isAborted, isStaged } from '../model/shadow.js';
+import { isStaged } from '../model/shadow.js';
 import { tallyIn, type Situation } from './situation.js';
 import { denial, namedVersion } from './versions.js';
-
-/** The fleet's reasons for a grant are not all checked again at the cordon, so they must not be old. */
-const GRANT_LIFETIME_MS = 5 * MINUTE;
 
 const interruptedIf = (condition: unknown, message: string): Obstacle | undefined =>
   condition ? { reason: 'Interrupted', message } : undefined;
 
 export const ended = ({ node }: Situation): Obstacle | undefined =>
-  interruptedIf(node.hold?.outcome, 'This attempt is over.');
+  interruptedIf(node.attempt?.outcome, 'This attempt is over.');
 
 export const rebootedByOthers = ({ node }: Situation): Obstacle | undefined =>
-  interruptedIf(node.bootId !== node.hold?.bootId, 'The node was rebooted by someone else.');
+  interruptedIf(node.bootId !== node.attempt?.bootId, 'The node was rebooted by someone else.');
 
 export const uncordonedByOthers = ({ node }: Situation): Obstacle | undefined =>
   node.cordonedBy === 'gantry'
@@ -25,30 +24,27 @@ export const uncordonedByOthers = ({ node }: Situation): Obstacle | undefined =>
 export const unlabelled = ({ node }: Situation): Obstacle | undefined =>
   interruptedIf(!node.managed, 'The node no longer has the opt-in label.');
 
-export function withoutGrant({ state, node, shadow, attemptId }: Situation): Obstacle | undefined {
-  // A finished attempt's grant stays until the fleet's next pass.
-  const spent = shadow?.status.lastAttempt?.id === attemptId;
-  return interruptedIf(
-    state.grants[node.uid]?.id !== attemptId || spent,
+export const withoutGrant = ({ state, node }: Situation): Obstacle | undefined =>
+  interruptedIf(
+    !node.attempt || state.grants[node.uid]?.id !== node.attempt.id,
     'The node holds no slot, so Gantry may not take it out of service.',
   );
-}
 
-/** An abort is on the shadow before it is on the hold, and someone may not be allowed to write the second. */
+/** An abort is on the shadow before it is on the attempt, and someone may not be allowed to write the second. */
 export function aborted(situation: Situation): Obstacle | undefined {
   const tally = tallyIn(situation);
   return isAborted(tally) ? tally.setback : undefined;
 }
 
-export const changedPool = ({ state, node, policy }: Situation): Obstacle | undefined =>
+export const changedPool = ({ node, policy }: Situation): Obstacle | undefined =>
   interruptedIf(
-    (state.grants[node.uid]?.pool ?? policy.pool) !== policy.pool,
+    node.attempt?.pool !== policy.pool,
     `The node has moved to the pool ${policy.pool}, so it goes back into the queue.`,
   );
 
-export const expiredGrant = ({ state, node, now }: Situation): Obstacle | undefined =>
+export const expiredGrant = ({ node, now }: Situation): Obstacle | undefined =>
   interruptedIf(
-    now - Date.parse(state.grants[node.uid]?.at ?? '') > GRANT_LIFETIME_MS,
+    now > Date.parse(node.attempt?.deadline ?? ''),
     `The node's slot was granted more than ${formatDuration(GRANT_LIFETIME_MS)} ago, so it goes back into the queue.`,
   );
 

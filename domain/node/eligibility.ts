@@ -1,10 +1,11 @@
 /** What one node needs, and the rules about the node itself. permission.ts puts them in order. */
+import { wasLeftCordoned } from '../attempt/marks.js';
+import { lastTally, hasRebootLeft, isAborted } from '../attempt/past.js';
 import type { NodeView } from '../model/cluster.js';
 import { SKIP_ANNOTATION } from '../model/names.js';
 import { DEFAULT_CHECK_INTERVAL_MS, ignoresLock, type HostFacts } from '../protocol/index.js';
-import { answer, currentFacts, isStaged, owedDisarm, rebootsLeft, isAborted, type Shadow } from '../model/shadow.js';
+import { answer, currentFacts, isStaged, owedDisarm, type Shadow } from '../model/shadow.js';
 import { isClear } from '../drain/forecast.js';
-import { wasLeftCordoned } from '../model/marks.js';
 import { haltOf, releaseKey, splitReleaseKey, type Release } from '../model/fleet-state.js';
 import { REASONS, type Obstacle } from '../model/reasons.js';
 import { lines, plural } from '../lib/text.js';
@@ -29,15 +30,15 @@ const findAgent = (node: NodeView): string =>
 
 /** Why the node's facts are missing or out of date, if they are. */
 export function agentObstacle({ policy, now }: Inputs, node: NodeView, shadow?: Shadow): Obstacle | undefined {
-  const { reportedAt, tally, rebootTally, host } = shadow?.status ?? {};
+  const { reportedAt, host } = shadow?.status ?? {};
   if (!node.ready) {
     return { reason: 'NodeNotReady', message: `The node is not Ready.\nNext: kubectl describe node ${node.name}` };
   }
   if (!reportedAt)
     return { reason: 'AgentMissing', message: `No agent has reported from this node.\n${findAgent(node)}` };
-  const lost = [tally?.setback, rebootTally?.setback].find((setback) => setback?.reason === 'AgentLost');
-  if (lost && !currentFacts(node, shadow))
-    return { reason: 'AgentLost', message: lines(lost.message, findAgent(node)) };
+  const kinds = currentFacts(node, shadow) ? [] : (['update', 'reboot'] as const);
+  const lost = kinds.map((kind) => lastTally(node, shadow, kind).setback).find((one) => one?.reason === 'AgentLost');
+  if (lost) return { reason: 'AgentLost', message: lines(lost.message, findAgent(node)) };
   // An agent does not report in the middle of a download.
   const busyMs = shadow?.status.result?.state === 'running' ? policy.updates.stageTimeout : 0;
   // Each process learns of a new interval at its own time, so the longer of the agent's and ours counts.
@@ -63,7 +64,7 @@ function armedObstacle({ now }: Inputs, node: NodeView, shadow?: Shadow): Obstac
   const disarming = owedDisarm(shadow, node.bootId, now);
   const host = currentFacts(node, shadow);
   if (!node.ready || (!host?.armed && !disarming)) return undefined;
-  const version = host?.staged ?? disarming?.version ?? 'an update';
+  const version = (host?.staged ?? disarming?.version) || 'an update';
   // The host's API cancels only an update that it knows of.
   const undo =
     host?.armed && !host.staged
@@ -136,7 +137,7 @@ export function skipped({ node, update }: Situation): Obstacle | undefined {
 }
 
 export function foreignCordon({ node, update }: Situation): Obstacle | undefined {
-  if (!update || !node.cordonedBy) return undefined;
+  if (!update || !node.cordonedBy || node.claim?.marks) return undefined;
   return {
     reason: 'Cordoned',
     message: `Someone else cordoned the node, so Gantry leaves it alone.\nNext: kubectl uncordon ${node.name}`,
@@ -152,7 +153,7 @@ export function lastSetback(situation: Situation): Obstacle | undefined {
   const say = (next: string): Obstacle => ({ reason, message: lines(message, next) });
   if (REASONS[reason] === 'failed' && !update?.request && halted(situation))
     return say(`${tally.version} is halted, so nothing is tried before gantry resume.`);
-  if (rebootsLeft(tally, policy) <= 0)
+  if (!hasRebootLeft(tally, policy))
     return say(`Gave up after ${plural(tally.reboots, 'reboot')}. To try once more: ${retry}`);
   if (!retryAt) return say(`To try again: ${retry}`);
   if (Date.parse(retryAt) <= now || (untilClear && isClear(fleet.forecast(node)))) return undefined;
@@ -163,7 +164,7 @@ export function lastSetback(situation: Situation): Obstacle | undefined {
 /** After any other, such as a drain that failed or a release by a person, the backoff holds for a reboot too. */
 export function hasSetbackOfVersion(situation: Situation): boolean {
   const [tally, { reason = '' } = {}] = [tallyIn(situation), lastSetback(situation)];
-  const isGivenUp = isAborted(tally) || rebootsLeft(tally, situation.policy) <= 0;
+  const isGivenUp = isAborted(tally) || !hasRebootLeft(tally, situation.policy);
   return reason !== '' && (isGivenUp || ['StageFailed', 'ActivateFailed', 'BootFallback'].includes(reason));
 }
 

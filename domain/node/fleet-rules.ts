@@ -37,8 +37,7 @@ export function paused({ state }: Situation): Obstacle | undefined {
 export const poolPaused = ({ state, policy: { pool } }: Situation): Obstacle | undefined =>
   pausedBy(poolPause(state, pool), `gantry resume --pool ${pool}`);
 
-export const unfinishedCleanUp = ({ fleet, policy }: Situation): Obstacle | undefined =>
-  fleet.unfinishedCleanUp(policy);
+export const owedHooks = ({ fleet, policy }: Situation): Obstacle | undefined => fleet.owedHooks(policy);
 
 export const closedWindow = ({ fleet, policy, node, expedited }: Situation): Obstacle | undefined =>
   expedited ? undefined : fleet.closedWindow(policy.schedule, node);

@@ -1,7 +1,7 @@
 /** What a hook is told, and what its answer means. docs/hooks.md has the same for whoever writes one. */
 import { oneLine } from '../lib/text.js';
 import { SECOND } from '../lib/time.js';
-import type { HookStage } from '../model/hook-progress.js';
+import type { HookStage } from '../model/messages.js';
 
 export interface HookRequest {
   hook: string;

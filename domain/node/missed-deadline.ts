@@ -1,11 +1,10 @@
-/** Every download, grant and hold has a deadline. This says when one has passed with nothing done about it. */
+/** Every download and attempt has a deadline. This says when one has passed with nothing done about it. */
+import { awaitsRetry } from '../attempt/owed-hooks.js';
 import { SECOND } from '../lib/time.js';
 import type { NodeView } from '../model/cluster.js';
-import { awaitsRetry } from '../model/hook-progress.js';
 import type { Shadow } from '../model/shadow.js';
 import type { Snapshot } from '../model/snapshot.js';
 import { answerTimeoutMs } from './limits.js';
-import { deadlineOf } from './verdict.js';
 import type { Policy } from '../config/policies.js';
 
 /** Time for the workflow, and then the watchdog, to act on a deadline. */
@@ -19,25 +18,20 @@ function downloadDeadline({ updates }: Policy, shadow: Shadow | undefined): numb
   return Math.max(Date.parse(mayStageSince), postedAt) + updates.stageTimeout;
 }
 
-function deadline({ state, policyFor }: Snapshot, node: NodeView, shadow: Shadow | undefined): number {
-  const { hold } = node;
+function deadline({ policyFor }: Snapshot, node: NodeView, shadow: Shadow | undefined): number {
+  const { attempt } = node;
   const patienceMs = answerTimeoutMs(policyFor(node));
-  if (!hold) {
-    const grant = state.grants[node.uid];
-    const pending = grant && grant.id !== shadow?.status.lastAttempt?.id;
-    return pending
-      ? Date.parse(grant.at) + Math.max(0, patienceMs - GRACE_MS)
-      : downloadDeadline(policyFor(node), shadow);
-  }
+  // A node that has only its claim has a reason of its own.
+  if (!attempt) return node.claim ? Infinity : downloadDeadline(policyFor(node), shadow);
+  if (attempt.stage.is === 'Granted') return Date.parse(attempt.grantedAt) + Math.max(0, patienceMs - GRACE_MS);
   // No timer frees the slot of a node that is down, and its own reason says more.
-  if (hold.lostAt && !(node.ready && node.bootId !== hold.bootId)) return Infinity;
-  if (hold.unreadable !== undefined || awaitsRetry(hold.hooks)) return Infinity;
+  if (attempt.lostAt && !(node.ready && node.bootId !== attempt.bootId)) return Infinity;
+  if (awaitsRetry(attempt.afterUncordon)) return Infinity;
   const command = shadow?.spec.command;
-  const disarming = command?.action === 'disarm';
   return Math.max(
-    deadlineOf({ node, hold }, shadow),
-    disarming ? Date.parse(command.issuedAt) + patienceMs : 0,
-    hold.lostAt ? node.readyChangedAt : 0,
+    Date.parse(attempt.deadline),
+    command?.action === 'disarm' ? Date.parse(command.issuedAt) + patienceMs : 0,
+    attempt.lostAt ? node.readyChangedAt : 0,
   );
 }
 

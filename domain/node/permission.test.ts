@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { aHold, aPdb, aPod, aSnapshot, NOW } from '../../lab/fixtures.js';
+import { aPdb, aPod, aSnapshot, NOW, anAttempt, grantsFor } from '../../lab/fixtures.js';
 import { configFrom } from '../config/index.js';
 import { HOUR, iso } from '../lib/time.js';
 import { stepSituation } from '../plan/fleet-view.js';
@@ -7,39 +7,31 @@ import { plan } from '../plan/index.js';
 import { refusal } from './permission.js';
 
 const KEY = 'aws-k8s-1.34/1.10.0';
-const grantFor = (node) => ({
-  [`uid-${node}`]: { id: 'grant-1', node, version: '1.10.0', variant: 'aws-k8s-1.34', at: iso(NOW) },
-});
 const pause = { by: 'ops', why: 'incident', at: iso(NOW) };
 const halted = { [KEY]: { firstSeenAt: iso(NOW), halt: { at: iso(NOW), evidence: 'It fell back.', workloads: [] } } };
 const closed = { windows: [{ days: ['Sat'], start: '2:00', duration: '1h' }] };
 const skip = { annotations: { 'gantry.bottlerocket.aws/skip': 'true' } };
 const shutPdb = { pods: [aPod('web-1', { nodeName: 'a' })], pdbs: [aPdb('web', { allowed: 0 })] };
 const zone = (name) => ({ labels: { 'topology.kubernetes.io/zone': name } });
-const cordoned = { name: 'b', hold: aHold(), cordonedBy: 'gantry', ...zone('y') };
+const cordoned = { name: 'b', attempt: anAttempt(), cordonedBy: 'gantry', ...zone('y') };
 
 /** The steps that node a may not take, each asked in the state that the node would then be in. */
 function refusedSteps({ a = {}, others = [], state = {}, ...fixture }) {
   const steps = {
     stage: {},
-    cordon: {},
-    wait: { hold: aHold({ podWait: { until: iso(NOW + HOUR) } }), cordonedBy: 'gantry' },
-    drain: { hold: aHold(), cordonedBy: 'gantry' },
-    reboot: { hold: aHold({ step: 'Activating' }), cordonedBy: 'gantry' },
+    cordon: { attempt: anAttempt({ stage: 'Granted' }) },
+    wait: { attempt: anAttempt({ stage: 'AwaitingPods' }), cordonedBy: 'gantry' },
+    drain: { attempt: anAttempt(), cordonedBy: 'gantry' },
+    reboot: { attempt: anAttempt({ stage: 'Activating' }), cordonedBy: 'gantry' },
   };
   const refusals = Object.entries(steps).map(([step, held]) => {
-    const grants = { ...(step !== 'stage' && grantFor('a')), ...state.grants };
+    const grants = { ...(step !== 'stage' && grantsFor('a')), ...state.grants };
     const snapshot = aSnapshot({
       ...fixture,
       nodes: [{ name: 'a', ...held, ...a }, ...others],
       state: { ...state, grants },
     });
-    const situation = stepSituation(
-      snapshot,
-      snapshot.nodes.get('a'),
-      snapshot.shadows.get('a'),
-      step === 'stage' ? undefined : 'grant-1',
-    );
+    const situation = stepSituation(snapshot, snapshot.nodes.get('a'), snapshot.shadows.get('a'));
     return [step, refusal(situation, step)?.reason];
   });
   const reasons = new Set(refusals.flatMap(([, reason]) => reason ?? []));
@@ -61,14 +53,14 @@ test.each([
   ['a node that is leaving', { a: { leaving: 'it is being deleted' } }, 'Interrupted stage cordon wait drain reboot'],
   ['a young node', { a: { createdAt: NOW }, values: { rollout: { minNodeAge: '1h' } } }, 'NodeTooYoung stage cordon'],
   ['a silent agent', { a: { status: { reportedAt: iso(NOW - HOUR) } } }, 'AgentSilent stage cordon'],
-  ['another node on the only slot', { others: [cordoned], state: { grants: grantFor('b') } }, 'Queued cordon'],
-  ['another node that has only a grant', { others: [{ name: 'b' }], state: { grants: grantFor('b') } }, ''],
+  ['another node on the only slot', { others: [cordoned], state: { grants: grantsFor('b') } }, 'Queued cordon'],
+  ['another node that has only a grant', { others: [{ name: 'b' }], state: { grants: grantsFor('b') } }, ''],
   [
     'another zone',
     {
       a: zone('x'),
       others: [cordoned],
-      state: { grants: grantFor('b') },
+      state: { grants: grantsFor('b') },
       values: { rollout: { maxConcurrent: 2, oneZoneAtATime: true } },
     },
     'OtherZoneBusy cordon',

@@ -2,7 +2,9 @@
  * May this node go? Admission, the check before each disruptive step and `gantry explain` all read this one list, and
  * only Kubernetes objects and the operator's gate answer. docs/scheduling.md has it as a table.
  */
-import { isDraining, stepAside, waitsForPods, type Hold, type Outcome } from '../model/hold.js';
+import { isDraining } from '../attempt/next.js';
+import { stepAside } from '../attempt/outcomes.js';
+import type { Attempt, Outcome } from '../model/attempt.js';
 import type { Obstacle } from '../model/reasons.js';
 import * as attempt from './attempt-rules.js';
 import * as own from './eligibility.js';
@@ -16,7 +18,8 @@ import { isUrgentRollback, releaseObstacles } from './versions.js';
 const STEPS = ['stage', 'grant', 'cordon', 'wait', 'drain', 'reboot'] as const;
 export type Step = (typeof STEPS)[number];
 
-export const stepOf = (hold: Hold): Step => (waitsForPods(hold) ? 'wait' : isDraining(hold) ? 'drain' : 'reboot');
+export const stepOf = (held: Attempt): Step =>
+  held.stage.is === 'AwaitingPods' ? 'wait' : isDraining(held) ? 'drain' : 'reboot';
 
 /**
  * What a rule is about. An obstacle of the node's own takes it out of the queue; `room` changes with every grant.
@@ -46,7 +49,7 @@ const unlessUrgent =
 
 /** In order of precedence. */
 const RULES: Rule[] = [
-  { scope: 'attempt', steps: span('wait', 'reboot'), obstacle: attempt.ended },
+  { scope: 'attempt', steps: span('cordon', 'reboot'), obstacle: attempt.ended },
   { scope: 'attempt', steps: span('wait', 'reboot'), obstacle: attempt.rebootedByOthers },
   { scope: 'attempt', steps: span('wait', 'reboot'), obstacle: attempt.uncordonedByOthers, retry: 'backoff' },
   { scope: 'attempt', steps: span('cordon', 'reboot'), obstacle: attempt.unlabelled },
@@ -82,7 +85,7 @@ const RULES: Rule[] = [
   { scope: 'fleet', steps: span('stage', 'drain'), obstacle: fleet.brupopRunning },
   { scope: 'fleet', steps: span('stage', 'drain'), obstacle: fleet.paused },
   { scope: 'fleet', steps: span('stage', 'drain'), obstacle: fleet.poolPaused },
-  { scope: 'fleet', steps: span('grant', 'cordon'), obstacle: fleet.unfinishedCleanUp },
+  { scope: 'fleet', steps: span('grant', 'cordon'), obstacle: fleet.owedHooks },
   { scope: 'fleet', steps: ['grant', 'cordon', 'drain'], obstacle: unlessUrgent(fleet.closedWindow) },
   { scope: 'fleet', steps: span('grant', 'cordon'), obstacle: unlessUrgent(fleet.unhealthy) },
   { scope: 'fleet', steps: span('grant', 'cordon'), obstacle: unlessUrgent(fleet.closedGate) },
@@ -151,7 +154,7 @@ export function everyObstacle(situation: Situation): Obstacle[] {
 export function refusal(situation: Situation, step: Step): Outcome | undefined {
   for (const rule of RULES) {
     const obstacle = applies(rule, step) && ask(rule, situation);
-    if (obstacle) return situation.node.hold?.outcome ?? stepAside(obstacle, rule.retry);
+    if (obstacle) return situation.node.attempt?.outcome ?? stepAside(obstacle, rule.retry);
   }
   return undefined;
 }

@@ -1,11 +1,12 @@
 /** A node's record from before its drain, and what the node has lost since. */
+import { arrivalIn, currentUpdate } from '../attempt/past.js';
 import { readyCount } from '../drain/workloads.js';
 import { DAY, iso, MINUTE, SECOND } from '../lib/time.js';
+import type { Baseline, Attempt } from '../model/attempt.js';
 import { isLive, type NodeView, type PodView } from '../model/cluster.js';
 import { fitnessLosses, type Loss } from '../model/fitness.js';
 import { isTrusted, type Rejection } from '../model/fleet-state.js';
-import type { Hold } from '../model/hold.js';
-import { releaseOn, currentUpdate, runningVersion, updateIn, type Shadow, type Update } from '../model/shadow.js';
+import { releaseOn, runningVersion, type Shadow, type Update } from '../model/shadow.js';
 import { podsOf, podsOn, type Cluster, type Snapshot } from '../model/snapshot.js';
 
 /** A kubelet restarts a crashlooper at least every five minutes, so one that is quiet for this long has stopped. */
@@ -25,7 +26,7 @@ export function lastCrash({ restarts = [] }: PodView, bootedAt: number): number 
 /** Jobs and bare pods are left out: nothing promises that they return, or that they keep running. */
 export const isService = (pod: PodView): boolean => pod.workload !== undefined && pod.longRunning && isLive(pod);
 
-type Workload = Hold['workloads'][number];
+type Workload = Baseline['workloads'][number];
 
 function workloadsOn(snapshot: Snapshot, node: NodeView, bootedAt: number): Workload[] {
   const { now } = snapshot;
@@ -68,11 +69,7 @@ function workloadsOn(snapshot: Snapshot, node: NodeView, bootedAt: number): Work
  * Taken just before the cordon. What a bad release has broken excuses nothing in the next one, so a node that leaves
  * such a release keeps its record from before that.
  */
-export function takeRecord(
-  snapshot: Snapshot,
-  node: NodeView,
-  shadow: Shadow | undefined,
-): Pick<Hold, 'workloads' | 'fitness'> {
+export function takeRecord(snapshot: Snapshot, node: NodeView, shadow: Shadow | undefined): Baseline {
   const earlier = currentUpdate(node, shadow);
   const workloads = workloadsOn(snapshot, node, Date.parse(earlier?.rebootedAt ?? earlier?.at ?? '') || 0);
   const fitness = { resources: node.resources, taints: node.taints };
@@ -126,7 +123,7 @@ export const lossesOf = (cluster: Cluster, node: NodeView, { fitness, at }: Upda
 ];
 
 /** For a step, which waits for these. */
-export const lossesUnder = (cluster: Cluster, node: NodeView, hold: Hold): Loss[] => {
-  const update = updateIn(hold);
-  return update && (hold.request ?? node.osVersion !== hold.from) ? lossesOf(cluster, node, update) : [];
-};
+export function lossesUnder(cluster: Cluster, node: NodeView, attempt: Attempt): Loss[] {
+  const [update, { request, from }] = [arrivalIn(attempt), attempt.goal];
+  return update && (request ?? node.osVersion !== from) ? lossesOf(cluster, node, update) : [];
+}

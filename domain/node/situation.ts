@@ -1,9 +1,10 @@
 /** What the rules in permission.ts read. */
+import { tallyOf } from '../attempt/past.js';
 import type { Policy } from '../config/policies.js';
 import type { Forecast } from '../drain/forecast.js';
 import type { NodeView } from '../model/cluster.js';
 import type { Obstacle } from '../model/reasons.js';
-import { tallyOf, type Shadow, type Tally } from '../model/shadow.js';
+import type { Shadow, Tally } from '../model/shadow.js';
 import type { Gates, Snapshot } from '../model/snapshot.js';
 import type { HostFacts } from '../protocol/index.js';
 import type { Schedule } from './schedule.js';
@@ -38,7 +39,7 @@ export interface Fleet {
   out: () => Occupant[];
   /** The nodes that count for the pool's `rollout.maxUnhealthy`, and those of them that are down, hold no slot, and are not leaving. */
   health: (pool: Policy) => { size: number; down: number };
-  unfinishedCleanUp: (pool: Policy) => Obstacle | undefined;
+  owedHooks: (pool: Policy) => Obstacle | undefined;
   /** Ready nodes that external load balancers send traffic to. */
   balanced: () => NodeView[];
   brupop: () => Obstacle | undefined;
@@ -64,9 +65,6 @@ export interface Situation extends Inputs {
   choice: Choice;
   /** Where the node is going: by its attempt if it has one, or else by its choice. With `request`, it only reboots. */
   update?: { variant: string; from: string; to: string; rollback: boolean; request?: string };
-  /** The attempt that asks. */
-  attemptId?: string;
 }
 
-export const tallyIn = ({ shadow, update }: Situation): Tally =>
-  tallyOf(shadow, { version: update?.to ?? '', request: update?.request });
+export const tallyIn = ({ node, shadow, update }: Situation): Tally => tallyOf(node, shadow, update ?? { to: '' });

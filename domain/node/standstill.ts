@@ -30,7 +30,7 @@ export function standstills({ fleetPolicy, state, crdMissing, namespace }: Snaps
     stalls.push({
       cause: 'CrdMissing',
       message:
-        'The CRD bottlerocketshadows.brupop.bottlerocket.aws has been deleted, so agents cannot report and no node is updated.\nNext: apply the chart again, for example with helm upgrade',
+        'A CRD of Gantry, bottlerocketshadows or nodeupdates, has been deleted, so no node is updated.\nNext: apply the chart again, for example with helm upgrade',
     });
   return stalls;
 }

@@ -1,4 +1,5 @@
 /** What a node says once it has counted against a release, or keeps one in doubt. */
+import { lastUpdateOf, lastTally } from '../attempt/past.js';
 import { lines } from '../lib/text.js';
 import { clock } from '../lib/time.js';
 import { splitReleaseKey, type FleetState } from '../model/fleet-state.js';
@@ -29,14 +30,14 @@ export function failedNode({ state, node, shadow, update }: Situation): Obstacle
     const message = `${version} has been in doubt since ${clock(doubt?.since ?? 0)}, so no further node starts on it: ${doubt?.text}.\nNext: fix that cause, or continue the rollout anyway with gantry resume, or undo it with gantry rollback`;
     return doubt && { reason: 'ReleaseInDoubt', message };
   }
-  const { retriedAt = '', lastUpdate } = shadow?.status ?? {};
-  const acknowledged = !release?.halt && doubts.length === 0 && retriedAt > (lastUpdate?.at ?? '');
+  const { retriedAt = '' } = shadow?.status ?? {};
+  const acknowledged = !release?.halt && doubts.length === 0 && retriedAt > (lastUpdateOf(node, shadow)?.at ?? '');
   if (acknowledged || HARMLESS_FAILURES.includes(cause) || cause === 'NodeLost') return undefined;
   const next = release?.halt
     ? `${version} is halted.\nNext: gantry rollback to undo it, or gantry resume to carry on.`
     : `This counts against ${version}.\nNext: gantry rollback to undo it, or repair the node and clear this with gantry retry ${node.name}`;
   return cause === 'GateFailed'
-    ? { reason: 'GateFailed', message: lines(shadow?.status.tally?.setback?.message, next) }
+    ? { reason: 'GateFailed', message: lines(lastTally(node, shadow, 'update').setback?.message, next) }
     : {
         reason: 'NodeUnfit',
         message: lines(`The node is less healthy than before its update to ${version}: ${cause}.`, next),

@@ -1,8 +1,8 @@
 /** Hands out the free slots, and tells every other candidate why it waits. */
+import { wasOrdered } from '../attempt/next.js';
 import { MINUTE } from '../lib/time.js';
 import type { NodeView, PdbView } from '../model/cluster.js';
 import { releaseKey } from '../model/fleet-state.js';
-import { wasOrdered } from '../model/hold.js';
 import type { Obstacle } from '../model/reasons.js';
 import { queued, slotsFor } from '../node/fleet-rules.js';
 import { stagingLimit } from '../node/limits.js';
@@ -84,7 +84,7 @@ export function admit(queue: Candidate[], fleet: Fleet, now: number): Admission 
     (candidate) => !candidate.update.request && !againstStaging(candidate) && !awaitedLock(candidate),
   );
   // A node's place is refilled once its reboot is ordered, so that the next download does not compete with its drain.
-  const leaving = out.filter(({ node }) => !wasOrdered(node.hold)).length;
+  const leaving = out.filter(({ node }) => !wasOrdered(node.attempt)).length;
   const slots = queue.reduce((most, candidate) => Math.max(most, slotsFor(candidate)), 0);
   const places = Math.max(0, stagingLimit(slots) - leaving);
   const staging = new Set(ahead.slice(0, places).filter(({ staged }) => !staged));

@@ -50,7 +50,7 @@ export function behindness(
 export function oldestVersions(members: Member[]): Map<string, string> {
   const oldest = new Map<string, string>();
   for (const member of members) {
-    const [variant, version] = [variantOf(member), member.grant?.from ?? member.version];
+    const [variant, version] = [variantOf(member), member.grant?.goal.from || member.version];
     if (version && compareVersions(version, oldest.get(variant) ?? version) <= 0) oldest.set(variant, version);
   }
   return oldest;

@@ -1,7 +1,8 @@
 import { expect, test } from '@jest/globals';
-import { aHold, aPod, aSnapshot, NOW } from '../../lab/fixtures.js';
+import { aPod, aSnapshot, NOW, grantsFor, anEndedAttempt, anAttempt } from '../../lab/fixtures.js';
+import { withoutCordon } from '../attempt/marks.js';
+import { endWithoutNode } from '../attempt/transitions.js';
 import { DAY, HOUR, iso, MINUTE, SECOND } from '../lib/time.js';
-import { withoutCordon } from '../model/marks.js';
 import { takeRecord } from '../node/record.js';
 import { liftHalts, withHaltLifted } from './halts.js';
 import { plan } from './index.js';
@@ -156,12 +157,16 @@ const fit = (fields, update) => [
     { resources: { 'nvidia.com/gpu': 4 }, ...fields },
   ),
 ];
-const grant = { id: 'g', node: 'x', version: '1.10.0', variant: 'aws-k8s-1.34', at: longAgo };
-const holding = (fields) => ({ grants: { 'uid-x': { ...grant, ...fields } } });
+const holding = { grants: grantsFor('x') };
 const finished = (reason, fields, rebooted = true) => ({
-  nodes: [{ name: 'x', status: { lastAttempt: { id: 'g', rebooted, reason } }, ...fields }],
-  state: holding({ rebooting: reason === 'Aborted' }),
+  nodes: [{ name: 'x', attempt: anEndedAttempt(reason, rebooted ? {} : { orderedAt: undefined }), ...fields }],
+  state: holding,
 });
+const vanished = (fields) => {
+  const attempt = anAttempt({ stage: 'Rebooting', orderedAt: longAgo, ...fields });
+  return { deleted: { x: { ...attempt, ...endWithoutNode(attempt, NOW, NOW).status } }, state: holding };
+};
+const lost = { stage: 'Rebooting', orderedAt: longAgo, lostAt: iso(NOW), events: [{ type: 'Lost', at: iso(NOW) }] };
 const beside = (fields, control) => (now) => [on('new', { ...crashing(now), ...fields }), on('old-1', control?.(now))];
 const alone = (now) => [on('new', crashing(now))];
 const two = (update) => ({
@@ -236,10 +241,7 @@ test.each([
     },
   ],
   ['it dies during its soak', { nodes: [down(NOW - 20 * MINUTE)], release: proven }],
-  [
-    'a second canary vanishes',
-    { nodes: [], release: { canary: { ...soaked, gone: 1 }, atRisk: { new: { cohort: 'amd64' } } } },
-  ],
+  ['a second canary vanishes', { nodes: [], release: { canary: { ...soaked, gone: 1 }, atRisk: { new: 'amd64' } } }],
   ['two nodes fail after the canary', two()],
   ['the canary falls back', finished('BootFallback')],
   ["the canary's agent stays silent", finished('AgentLost', { bootId: 'boot-2' })],
@@ -247,25 +249,24 @@ test.each([
   [
     'the canary is lost',
     {
-      nodes: [
-        { name: 'x', ready: false, hold: aHold({ id: 'g', step: 'Rebooting', orderedAt: longAgo, lostAt: iso(NOW) }) },
-      ],
-      state: holding(),
+      nodes: [{ name: 'x', ready: false, attempt: anAttempt(lost) }],
+      state: holding,
     },
   ],
   [
     'a lost node was deleted, and another fails',
     { ...finished('BootFallback'), release: { ...passed, failures: { gone: 'NodeLost' } } },
   ],
-  [
-    'a second node vanishes while rebooting',
-    { state: holding({ rebooting: true }), release: { vanishedInARow: ['w'] } },
-  ],
+  ['a second node vanishes while rebooting', { ...vanished(), release: { vanishedInARow: ['w'] } }],
 ])('a release halts when %s', (_name, fixture) => {
   expect(judgeTwice(fixture)).toMatchObject({ admitted: 0, release: { halt: { evidence: expect.any(String) } } });
 });
 
 test.each([
+  [
+    'a second spot node in a row is deleted while it reboots',
+    { ...vanished({ spot: true }), release: { vanishedInARow: ['w'], canary: { updated: 0, gone: 1 } } },
+  ],
   ['the workload was broken before', { nodes: recorded({ broken: true }), pods: beside() }],
   ['it breaks everywhere', { nodes: recorded(), pods: beside({}, crashing) }],
   [
@@ -321,7 +322,7 @@ test.each([
   ],
   ["the canary's drain is blocked", finished('DrainBlocked', {}, false)],
   ['one node vanishes while rebooting', { state: holding({ rebooting: true }) }],
-  ['a second is deleted before its reboot', { state: holding(), release: { vanishedInARow: ['w'] } }],
+  ['a second is deleted before its reboot', { state: holding, release: { vanishedInARow: ['w'] } }],
 ])('a release does not halt when %s', (_name, fixture) => {
   expect(judgeTwice(fixture).release.halt).toBeUndefined();
 });
@@ -390,7 +391,10 @@ test.each([
     const { snapshot, unprotect } = judge({ nodes: fit({ ...MARKED, ...fields }), release: passed });
     const { fitness } = snapshot.shadows.get('new').status.lastUpdate;
     const marks = { labels: [], annotations: ['karpenter.sh/do-not-disrupt'] };
-    const { annotations } = withoutCordon(snapshot.nodes.get('new'), aHold({ fitness, marks, returnedAt: longAgo }));
+    const { annotations } = withoutCordon(
+      { ...snapshot.nodes.get('new'), claim: { marks } },
+      anAttempt({ before: { fitness }, returned: { at: longAgo } }),
+    );
     expect([annotations['karpenter.sh/do-not-disrupt'] !== null, unprotect.length === 0]).toEqual([kept, kept]);
     expect(judgeTwice({ nodes: fit({ ...MARKED, ...fields }), release: passed }).unprotect).toHaveLength(1);
   },

@@ -44,7 +44,7 @@ export function advanceCanary(inquiry: Inquiry, cohort: string, findings: Findin
   const canary = canaryOf(release, cohort);
   const arrived = updated.filter((one) => one.cohort === cohort && one.update.at > (release.excused?.at ?? ''));
   const isUnderWay = ({ uid }: NodeView): boolean =>
-    state.grants[uid]?.version === version && !state.grants[uid].request;
+    state.grants[uid]?.goal.to === version && !state.grants[uid].goal.request;
   const finished = arrived.filter(({ node }) => !isUnderWay(node)).length;
   // A canary that is gone has proved nothing.
   if (finished < Math.min(canary.updated, nodes)) canary.soakFrom = canary.provenAt = canary.passedSoakMs = undefined;

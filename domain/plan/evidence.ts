@@ -2,14 +2,7 @@
 import { iso } from '../lib/time.js';
 import { oneLine } from '../lib/text.js';
 import { DEFAULT_POOL } from '../config/policies.js';
-import {
-  canaryOf,
-  hasPassedCanary,
-  poolOfCohort,
-  type AtRisk,
-  type Doubt,
-  type Release,
-} from '../model/fleet-state.js';
+import { canaryOf, hasPassedCanary, poolOfCohort, type Doubt, type Release } from '../model/fleet-state.js';
 import type { Snapshot } from '../model/snapshot.js';
 import type { Finding, Inquiry } from './findings.js';
 
@@ -29,14 +22,8 @@ export function noteFailure(release: Release, nodeName: string, cause: string, p
   if (pool !== DEFAULT_POOL) (release.failedIn ??= {})[nodeName] = pool;
 }
 
-/** An auto-scaling group replaces a machine that does not boot. A spot node can go at any time, and counts for less. */
-export function noteVanished(
-  release: Release,
-  nodeName: string,
-  { cohort, spot }: AtRisk = { cohort: release.canaryCohort ?? 'amd64' },
-): void {
-  if (!spot && !Object.hasOwn(release.failures, nodeName))
-    noteFailure(release, nodeName, VANISHED, poolOfCohort(cohort));
+export function noteVanished(release: Release, nodeName: string, cohort: string): void {
+  if (!Object.hasOwn(release.failures, nodeName)) noteFailure(release, nodeName, VANISHED, poolOfCohort(cohort));
   if (hasPassedCanary(release, cohort)) return;
   const canary = canaryOf(release, cohort);
   canary.gone = (canary.gone ?? 0) + 1;
@@ -44,8 +31,8 @@ export function noteVanished(
 
 /** A successor may get the same name, and must not inherit a failure or clear it. */
 export function noteDeletions(release: Release, { nodes }: Snapshot): void {
-  for (const [name, atRisk] of Object.entries(release.atRisk ?? {}))
-    if (!nodes.get(name)) noteVanished(release, name, atRisk);
+  for (const [name, cohort] of Object.entries(release.atRisk ?? {}))
+    if (!nodes.get(name)) noteVanished(release, name, cohort);
   release.atRisk = undefined;
   const names = Object.keys(release.failures);
   for (const name of names.filter((one) => !one.includes(' ') && !nodes.get(one))) {

@@ -1,11 +1,11 @@
 /** What the two questions about a release share. docs/releases.md tells the rules in words. */
+import { wasOrdered } from '../attempt/next.js';
 import { DAY } from '../lib/time.js';
 import type { NodeView } from '../model/cluster.js';
 import type { Doubt, Rejection, Release } from '../model/fleet-state.js';
 import type { Update } from '../model/shadow.js';
 import type { Snapshot } from '../model/snapshot.js';
 import type { Member } from './members.js';
-import { wasOrdered } from '../model/hold.js';
 
 /** A node that Gantry has taken to the release, and that is not leaving. */
 export interface Updated {
@@ -56,8 +56,8 @@ export const isOnProbation = ({ now, policyFor }: Snapshot, on: Updated, since =
 export const isSoonAfter = ({ policyFor }: Snapshot, { node, at }: Updated, time: number): boolean =>
   time - at < policyFor(node).rollout.canary.soak + policyFor(node).verify.timeout;
 
-export const rebootsOnRequest = ({ node: { hold } }: Updated): boolean =>
-  hold?.request !== undefined && wasOrdered(hold);
+export const rebootsOnRequest = ({ node: { attempt } }: Updated): boolean =>
+  attempt?.goal.request !== undefined && wasOrdered(attempt);
 
 /**
  * What a reboot on request was for may be the cause of what follows. So trouble after it can keep a release in doubt, and

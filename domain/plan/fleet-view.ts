@@ -1,4 +1,5 @@
 /** Gathers what the rules for "may this node go?" read. */
+import { isHeld } from '../attempt/next.js';
 import { countedWith, poolSelecting, type Policy } from '../config/policies.js';
 import { drainForecaster } from '../drain/forecast.js';
 import { memoized, once } from '../lib/memo.js';
@@ -7,10 +8,10 @@ import { releaseKey, shortUid } from '../model/fleet-state.js';
 import { LOAD_BALANCER_LABEL } from '../model/names.js';
 import type { Obstacle } from '../model/reasons.js';
 
-import { cleanUpObstacle } from '../node/clean-up.js';
 import { currentFacts, type Shadow } from '../model/shadow.js';
 import { shadowIn, hostsTemporal, OPEN_GATES, type Gates, type Snapshot } from '../model/snapshot.js';
 import { assess } from '../node/eligibility.js';
+import { owedHookObstacle } from '../node/failed-hooks.js';
 import { brupopObstacle } from '../node/fleet-rules.js';
 import { isVersionBlocked } from '../node/permission.js';
 import { describeClosed, isOpen, type Schedule } from '../node/schedule.js';
@@ -36,7 +37,7 @@ export function fleetView(snapshot: Snapshot, gate: Gates, members: () => Counte
         node,
         cohort: cohortOf(snapshot, { node, shadow: shadowIn(snapshot, node) }),
         pools: [policyFor(node), poolSelecting(fleetPolicy(), node.labels)],
-        release: grant && !grant.request ? releaseKey(grant.variant, grant.version) : undefined,
+        release: grant && !grant.goal.request ? releaseKey(grant.variant, grant.goal.to) : undefined,
         hostsTemporal: hostsTemporal(snapshot, node.name),
       }))
       .sort((a, b) => Number(b.hostsTemporal) - Number(a.hostsTemporal)),
@@ -58,7 +59,7 @@ export function fleetView(snapshot: Snapshot, gate: Gates, members: () => Counte
     out,
     sizeOf: (pool) => byPool().get(pool)?.length ?? 0,
     health: (pool) => health(countedWith('maxUnhealthy', pool)),
-    unfinishedCleanUp: memoized((pool: Policy) => cleanUpObstacle(snapshot, pool)),
+    owedHooks: memoized((pool: Policy) => owedHookObstacle(snapshot, pool)),
     balanced: once(() =>
       members().flatMap(({ node }) =>
         node.ready && !node.leaving && !(LOAD_BALANCER_LABEL in node.labels) ? node : [],
@@ -107,11 +108,10 @@ export function stepSituation(
   snapshot: Snapshot,
   node: NodeView,
   shadow: Shadow | undefined,
-  attemptId?: string,
   gate = OPEN_GATES,
 ): Situation {
   const isOut = (other: CountedMember): boolean =>
-    other.node.uid !== node.uid && Boolean(other.node.hold && other.grant) && usesSlot(other);
+    other.node.uid !== node.uid && isHeld(other.node) && other.grant !== undefined && usesSlot(other);
   const fleet = fleetView(
     snapshot,
     gate,
@@ -120,10 +120,11 @@ export function stepSituation(
   );
   const member = { node, shadow, request: requestFor(snapshot.state, node) };
   const situation = situationOf(snapshot, fleet, { ...member, ...assess(inputsFor(snapshot, node), node, shadow) });
-  const grant = snapshot.state.grants[node.uid];
-  if (attemptId === undefined || !grant) return { ...situation, attemptId };
-  const from = node.hold?.from ?? currentFacts(node, shadow)?.version ?? '';
-  const { variant, version: to, request } = grant;
+  if (!node.attempt) return situation;
+  const {
+    variant,
+    goal: { from, to, request },
+  } = node.attempt;
   const rollback = !request && (namedVersion(situation, variant, from)?.rollback ?? false);
-  return { ...situation, attemptId, update: { variant, from, to, rollback, request } };
+  return { ...situation, update: { variant, from, to, rollback, request } };
 }

@@ -1,11 +1,10 @@
 /** Makes grants, drops spent ones, and counts what each release has done so far. These functions edit a draft of the state. */
-import { DEFAULT_POOL } from '../config/policies.js';
-import { awaitsReboot, hasFailedHook, wasOrdered, reasonOf } from '../model/hold.js';
-import { isExcused, type Held } from '../model/hold-transitions.js';
-import { hookNamesOf } from '../model/hook-progress.js';
-import { currentFacts, runningVersion } from '../model/shadow.js';
-import type { Snapshot } from '../model/snapshot.js';
+import { wasOrdered } from '../attempt/next.js';
+import type { Attempt, AttemptEvent, Goal } from '../model/attempt.js';
+import { currentFacts } from '../model/shadow.js';
+import { nodeOf, type Snapshot } from '../model/snapshot.js';
 import {
+  cohortKey,
   newRelease,
   releaseKey,
   shortUid,
@@ -14,12 +13,13 @@ import {
   type Grant,
   type Release,
 } from '../model/fleet-state.js';
+import { record } from '../model/history.js';
 import type { Reason } from '../model/reasons.js';
-import { DAY, iso } from '../lib/time.js';
+import { DAY, iso, SECOND } from '../lib/time.js';
 import { newerReleases, compareVersions } from '../node/versions.js';
+import { entryFor } from '../attempt/entries.js';
 import { noteFailure, noteVanished } from './evidence.js';
-import { isSpot } from './findings.js';
-import { cohortOf, type Member } from './members.js';
+import type { Member } from './members.js';
 import type { Candidate } from './queue.js';
 import { noteFailedReboot } from './reboot-requests.js';
 import { oldestVersions, isListed } from './behind.js';
@@ -27,105 +27,97 @@ import { oldestVersions, isListed } from './behind.js';
 /** Setbacks that say something about the release. A blocked drain or an ignored reboot does not. */
 const RELEASE_FAILURES: (Reason | undefined)[] = ['BootFallback', 'AgentLost', 'GateFailed', 'NodeLost'];
 const FORGET_AFTER_MS = 90 * DAY;
+/** The planner makes an attempt right after its grant, so one that is missing after this long was deleted, or never made. */
+const UNUSED_AFTER_MS = 10 * SECOND;
 
-function releaseOf(draft: FleetState, { variant, version }: Grant, now: number): Release {
-  return (draft.releases[releaseKey(variant, version)] ??= newRelease(iso(now)));
+function releaseOf(draft: FleetState, { variant, goal }: Grant, now: number): Release {
+  return (draft.releases[releaseKey(variant, goal.to)] ??= newRelease(iso(now)));
 }
 
-function shareOf(release: Release, { pool = DEFAULT_POOL }: Grant): { tried: number } {
+function shareOf(release: Release, { pool }: Grant): { tried: number } {
   const shares = (release.triedIn ??= []);
   if (!shares.some((share) => share.pool === pool)) shares.push({ pool, tried: 0 });
   return shares.find((share) => share.pool === pool) as { tried: number };
 }
 
 export function grantSlot(draft: FleetState, { node, update, policy, now }: Candidate): void {
-  const hooks = hookNamesOf(policy)?.afterUncordon ?? [];
+  const { variant, from, to, request, rollback } = update;
+  const goal: Goal = request
+    ? { kind: 'reboot', from, to, request }
+    : { kind: rollback ? 'rollback' : 'update', from, to };
+  const id = `${shortUid(node.uid)}-${now.toString(36)}`;
   const grant = {
-    id: `${shortUid(node.uid)}-${now.toString(36)}`,
-    node: node.name,
-    version: update.to,
-    variant: update.variant,
-    at: iso(now),
+    id,
+    node: { name: node.name, uid: node.uid },
     pool: policy.pool,
-    from: update.from,
-    request: update.request,
-    cleanUp: hooks.length > 0 ? { from: update.from, hooks } : undefined,
+    variant,
+    goal,
+    grantedAt: iso(now),
+    seen: 0,
   };
   draft.grants[node.uid] = grant;
-  if (grant.request) return;
+  if (request) return;
   shareOf(releaseOf(draft, grant, now), grant);
   draft.rollout ??= { startedAt: iso(now), updated: 0, slotMs: 0 };
 }
 
-function noteDeparture(draft: FleetState, { id, node, version, pool = DEFAULT_POOL, cleanUp }: Grant): void {
-  if (!cleanUp?.hooks.length) return;
-  const hooks = { beforeDrain: [], afterUncordon: cleanUp.hooks };
-  draft.departures = [...(draft.departures ?? []), { id, node, pool, from: cleanUp.from, version, hooks }];
-}
-
 function countReboot(draft: FleetState, grant: Grant, reason: Reason | undefined, now: number): void {
   const release = releaseOf(draft, grant, now);
+  const { name } = grant.node;
   release.tried += 1;
   shareOf(release, grant).tried += 1;
   if (reason !== 'NodeLost') release.vanishedInARow = [];
-  if (RELEASE_FAILURES.includes(reason)) noteFailure(release, grant.node, String(reason), grant.pool);
+  if (RELEASE_FAILURES.includes(reason)) noteFailure(release, name, String(reason), grant.pool);
   if (reason) return;
   // A success makes up for the node's earlier attempts, and not for what has been seen on it since.
-  if (RELEASE_FAILURES.includes(release.failures[grant.node] as Reason))
-    Reflect.deleteProperty(release.failures, grant.node);
+  if (RELEASE_FAILURES.includes(release.failures[name] as Reason)) Reflect.deleteProperty(release.failures, name);
   if (draft.rollout) {
     draft.rollout.updated += 1;
-    draft.rollout.slotMs += now - Date.parse(grant.at);
+    draft.rollout.slotMs += now - Date.parse(grant.grantedAt);
   }
 }
 
-/** Copies from the hold what must not be lost with the node. */
-function followHold(draft: FleetState, grant: Grant, held: Held, snapshot: Snapshot): void {
-  const { node, hold } = held;
-  const { shadows, now } = snapshot;
-  grant.cleanUp = hold.hooks && { from: hold.from, hooks: hold.hooks.afterUncordon };
-  grant.rebooting = (awaitsReboot(hold) && !isExcused(held, now)) || undefined;
-  const cohort = cohortOf(snapshot, { node, shadow: shadows.get(node.name) });
-  grant.atRisk = grant.rebooting && { cohort, spot: isSpot(node) || undefined };
-  if (runningVersion(node, shadows.get(node.name)) === grant.version) grant.arrivedAt ??= hold.returnedAt;
-  const setback = wasOrdered(hold) && (hold.lostAt ? 'NodeLost' : hold.outcome && reasonOf(hold.outcome));
-  if (setback) noteFailedReboot(draft, node.uid, grant, setback, now);
-  if (grant.request) return;
-  const release = wasOrdered(hold) && hold.lostAt ? releaseOf(draft, grant, now) : undefined;
-  if (release && String(hold.lostAt) > (release.excused?.at ?? ''))
-    noteFailure(release, node.name, 'NodeLost', grant.pool);
-  // A failed hook can keep the grant for long, and must not keep the release from halting.
-  const reason = hasFailedHook(hold) ? hold.outcome?.reason : undefined;
-  if (RELEASE_FAILURES.includes(reason) && hold.since > (releaseOf(draft, grant, now).excused?.at ?? ''))
-    noteFailure(releaseOf(draft, grant, now), node.name, String(reason), grant.pool);
+/** Counts one event of an attempt whose reboot was ordered. */
+function count(draft: FleetState, snapshot: Snapshot, grant: Grant, attempt: Attempt, { type }: AttemptEvent): void {
+  const { now } = snapshot;
+  const { goal, outcome, ended, returned, node, pool, arch = 'amd64' } = attempt;
+  // After its order, an attempt is interrupted only by the node's leaving, which says nothing of the release.
+  if (type !== 'Lost' && (type !== 'Ended' || outcome?.reason === 'Interrupted')) return;
+  const givenUp = outcome?.reason === 'Aborted' && !returned && nodeOf(snapshot, attempt)?.ready === false;
+  const reason = type === 'Lost' || givenUp ? 'NodeLost' : outcome?.reason;
+  noteFailedReboot(draft, grant, reason, now);
+  if (goal.request) return;
+  const release = releaseOf(draft, grant, now);
+  // `gantry resume` has excused a node that was lost before it.
+  const isExcused = grant.grantedAt <= (release.excused?.at ?? '');
+  if (type === 'Lost') noteFailure(release, node.name, 'NodeLost', pool);
+  else if (reason !== 'NodeLost' || givenUp) countReboot(draft, grant, givenUp && isExcused ? 'Aborted' : reason, now);
+  else if (ended?.nodeDeleted && !isExcused) {
+    release.vanishedInARow = [...release.vanishedInARow, node.name].slice(-2);
+    noteVanished(release, node.name, cohortKey(pool, arch));
+  }
 }
 
-/** Drops the grants of finished attempts and of deleted nodes. No clock is involved: a node that is down keeps its own. */
+/**
+ * Takes in each event of an attempt once, and drops the grants of finished attempts. No clock frees a slot: a node that
+ * is down keeps its own.
+ */
 export function settleGrants(draft: FleetState, snapshot: Snapshot): void {
   for (const [uid, grant] of Object.entries(draft.grants)) {
-    const node = snapshot.nodes.get(grant.node);
-    const finished = snapshot.shadows.get(grant.node)?.status.lastAttempt;
-    const excusedAt = draft.releases[releaseKey(grant.variant, grant.version)]?.excused?.at ?? '';
-    if (node?.uid !== uid) {
-      noteDeparture(draft, grant);
-      if (grant.rebooting && !grant.atRisk?.spot) noteFailedReboot(draft, uid, grant, 'NodeLost', snapshot.now);
-      if (grant.rebooting && !grant.request && grant.at > excusedAt) {
-        const release = releaseOf(draft, grant, snapshot.now);
-        release.vanishedInARow = [...release.vanishedInARow, grant.node].slice(-2);
-        noteVanished(release, grant.node, grant.atRisk);
-      }
-    } else if (node.hold) {
-      followHold(draft, grant, { node, hold: node.hold }, snapshot);
+    const attempt = snapshot.attempts.get(grant.id);
+    if (!attempt) {
+      const isUnused = !grant.format1 && snapshot.now - Date.parse(grant.grantedAt) > UNUSED_AFTER_MS;
+      if (isUnused) Reflect.deleteProperty(draft.grants, uid);
       continue;
-    } else if (finished?.id !== grant.id) continue;
-    // After its reboot order, an attempt is interrupted only by the node's leaving, which says nothing of the release.
-    else if (finished.rebooted && finished.reason !== 'Interrupted') {
-      const forced = finished.reason === 'Aborted' && grant.rebooting && !node.ready;
-      noteFailedReboot(draft, uid, grant, forced ? 'NodeLost' : finished.reason, snapshot.now);
-      if (!grant.request)
-        countReboot(draft, grant, forced && grant.at > excusedAt ? 'NodeLost' : finished.reason, snapshot.now);
     }
-    Reflect.deleteProperty(draft.grants, uid);
+    // Until its hold is replaced, a migrated attempt may be written again.
+    if (nodeOf(snapshot, attempt)?.format1Hold) continue;
+    for (const event of attempt.events.slice(grant.seen)) {
+      record(draft, snapshot.now, ...entryFor(attempt, event, draft));
+      if (wasOrdered(attempt)) count(draft, snapshot, grant, attempt, event);
+    }
+    Object.assign(grant, { seen: Math.max(grant.seen, attempt.events.length), format1: undefined });
+    if (attempt.stage.is === 'Finished') Reflect.deleteProperty(draft.grants, uid);
   }
 }
 
@@ -145,7 +137,10 @@ export function noteReleases(draft: FleetState, { policyFor, now }: Snapshot, me
       Reflect.deleteProperty(failures, node.name);
   }
   for (const key of offered) draft.releases[key] ??= newRelease(iso(now));
-  const inUse = new Set([...Object.values(draft.grants), ...members].map(({ version }) => version));
+  const inUse = new Set([
+    ...Object.values(draft.grants).map(({ goal }) => goal.to),
+    ...members.map(({ version }) => version),
+  ]);
   const oldest = oldestVersions(members);
   for (const [key, { firstSeenAt, coverage, halt, rollback }] of Object.entries(draft.releases)) {
     const { variant, version } = splitReleaseKey(key);

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { aHold, aPdb, aPod, aSnapshot, NOW } from '../../lab/fixtures.js';
+import { aPdb, aPod, aSnapshot, NOW, anAttempt } from '../../lab/fixtures.js';
 import { iso } from '../lib/time.js';
 import { fleetEntries } from '../report/fleet-entries.js';
 import { fleetNotices } from '../report/notices.js';
@@ -139,7 +139,11 @@ test.each([
   ['maxUnhealthy', { others: [{ name: 'down', ready: false }], values: { rollout: { maxUnhealthy: 0 } } }, true],
   ['a pause', { pause: { by: 'ops', why: '', at } }, false],
   ['a PDB', { ...shutPdb, values: { drain: { trialTimeout: '0s' } } }, false],
-  ['a full slot', { others: [{ name: 'busy', hold: aHold({ version: '1.9.0' }) }] }, false],
+  [
+    'a full slot',
+    { others: [{ name: 'busy', attempt: anAttempt({ goal: { kind: 'rollback', from: '1.10.0', to: '1.9.0' } }) }] },
+    false,
+  ],
 ])('%s stops an ordinary rollback; whether an urgent one passes: %#', (_name, fixture, passes) => {
   const { gate = { state: 'open' }, others = [], pause, ...rest } = fixture;
   const admitted = (rollbackNow) => {

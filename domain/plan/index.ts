@@ -1,6 +1,8 @@
 /** The fleet's one decision. docs/scheduling.md lists the order of precedence. */
+import { isHeld } from '../attempt/next.js';
 import { memoized, once } from '../lib/memo.js';
 import { iso } from '../lib/time.js';
+import type { Target } from '../model/attempt.js';
 import type { NodeView } from '../model/cluster.js';
 import { shortUid, type FleetState } from '../model/fleet-state.js';
 import {
@@ -11,7 +13,7 @@ import {
   type NodeStatus,
   type Obstacle,
 } from '../model/reasons.js';
-import { currentFacts, type BorrowedSettings, type Shadow, type Goal } from '../model/shadow.js';
+import { currentFacts, type BorrowedSettings, type Shadow } from '../model/shadow.js';
 import { brupopPods, markedCanaries, OPEN_GATES, type Snapshot } from '../model/snapshot.js';
 import { brieflyShutPdb, poolSlotsFor } from '../node/fleet-rules.js';
 import { everyObstacle, firstObstacleAt, obstaclesTo } from '../node/permission.js';
@@ -47,7 +49,7 @@ export interface NodePlan {
   /** The version that it would take, but for its status. */
   awaited?: string;
   /** What its attempt is for, or its next one. */
-  goal?: Goal;
+  goal?: Target;
   behind?: Behind;
   status: NodeStatus;
   mayStage?: string;
@@ -88,7 +90,7 @@ function nodePlan(
   const target = targetOf(member);
   const resting = armed ?? obstacle;
   let status = resting ? restingStatus(resting) : UP_TO_DATE;
-  const busy = node.hold !== undefined || grant !== undefined;
+  const busy = holdsSlot({ node, grant });
   const wedged = mayStage && missedDeadline(snapshot, node, shadow) !== undefined;
   if (busy || wedged) status = progress(snapshot, node, shadow);
   else if (mayStage) status = { phase: 'Staging', message: `Downloading ${target} while the node stays in service.` };
@@ -170,13 +172,13 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
     othersAreYetToSee,
   };
   const obstacles = new Map<NodeView, Obstacle | undefined>();
-  const reboots = new Map<NodeView, Goal>();
+  const reboots = new Map<NodeView, Target>();
   for (const member of members.filter((one) => !holdsSlot(one))) {
     const situation = situationOf(snapshot, fleet, member);
     const obstacle = ownObstacle(situation);
     obstacles.set(member.node, obstacle);
-    const { to: version = '', request } = situation.update ?? {};
-    if (request) reboots.set(member.node, { version, request });
+    const { to = '', request } = situation.update ?? {};
+    if (request) reboots.set(member.node, { to, request });
     if (!obstacle && situation.update) queue.push(candidate(situation, situation.update));
   }
   // Among equals, those that hold a download go first, so that the set of staged nodes stays bounded.
@@ -201,18 +203,18 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
     const goal = reboots.get(node) ?? goalOf(member);
     const planned = nodePlan(snapshot, member, obstacles.get(node), staging.has(node));
     standings.push({ member, status: planned.status });
-    const waits = !node.hold && !state.grants[node.uid];
+    const waits = !holdsSlot({ node, grant: state.grants[node.uid] });
     const shown = waits && !armed ? advised.get(node) : undefined;
     const status = shown ? restingStatus(shown) : planned.status;
     published.push({ member, status });
     // Both clocks run on under a grant, since the cordon asks the same rules.
-    const awaitsTry = advised.get(node) ?? (grant && !node.hold);
+    const awaitsTry = advised.get(node) ?? (grant && !isHeld(node));
     return {
       ...planned,
       goal,
       behind: behindOf(member),
       ...(shown && { status, needsWorkflow: true }),
-      budgetWaitSince: !node.hold && goal ? pdbWaitSince(member, fleet, behindPdb.has(node), now) : undefined,
+      budgetWaitSince: !isHeld(node) && goal ? pdbWaitSince(member, fleet, behindPdb.has(node), now) : undefined,
       blockedSince: awaitsTry ? (shadow?.status.blockedSince ?? (advised.get(node) && iso(now))) : undefined,
       obstacles: () => (waits ? everyObstacle(situationOf(snapshot, fleet, member)) : []),
       obstaclesTo: (version) => (holdsSlot(member) ? [] : obstaclesTo(situationOf(snapshot, fleet, member), version)),
@@ -225,7 +227,7 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
   const halts = haltsInForce(snapshot, members);
   const still = standsStill(snapshot);
   const unprotect = markedCanaries(snapshot).filter(
-    ({ name, uid, hold }) => !hold && (state.pause?.leaving || !(still || canaries.has(name) || state.grants[uid])),
+    (node) => !isHeld(node) && (state.pause?.leaving || !(still || canaries.has(node.name) || state.grants[node.uid])),
   );
   return {
     state: still ? observed.state : state,

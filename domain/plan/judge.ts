@@ -1,10 +1,11 @@
 /** Judges each release: it has passed, it has failed, or it is in doubt. These functions edit the state in `snapshot`, a draft. */
+import { currentUpdate } from '../attempt/past.js';
 import { poolNamed, type Policy } from '../config/policies.js';
 import { memoized, once } from '../lib/memo.js';
 import { shortList } from '../lib/text.js';
 import { iso } from '../lib/time.js';
 import { hasPassedCanary, poolOfCohort, releaseKey, splitReleaseKey, type Release } from '../model/fleet-state.js';
-import { archOf, currentUpdate } from '../model/shadow.js';
+import { archOf } from '../model/shadow.js';
 import type { Snapshot } from '../model/snapshot.js';
 import type { Fleet, ReleaseLimit } from '../node/situation.js';
 import { advanceCanary, describeFindings, runsBadRelease, type CanaryStage } from './canary.js';
@@ -33,7 +34,7 @@ function updatedNodes(snapshot: Snapshot, members: AssessedMember[]): Map<string
       state.releases[releaseKey(variant, update.version)]?.doubts?.some(({ subject }) => subject === outageOf(node));
     if (node.leaving && (node.ready || !wasDown())) return [];
     // Once it is on its way to another version, its boots and its pods are that attempt's.
-    if (node.hold?.orderedAt && !node.hold.returnedAt && !node.hold.request) return [];
+    if (node.attempt?.orderedAt && !node.attempt.returned && !node.attempt.goal.request) return [];
     return {
       key: releaseKey(variant, update.version),
       node,
@@ -52,7 +53,7 @@ function dueCohorts(snapshot: Snapshot, members: AssessedMember[]): Map<string, 
   for (const member of members) {
     const { grant, host, choice } = member;
     const goal =
-      (grant?.request ? undefined : grant) ??
+      (grant && !grant.goal.request ? { variant: grant.variant, version: grant.goal.to } : undefined) ??
       (host && choice.target && !choice.rollback ? { variant: host.variant, version: choice.target } : undefined);
     const key = goal && !choice.rollback ? releaseKey(goal.variant, goal.version) : undefined;
     if (key) due.set(key, (due.get(key) ?? new Set<string>()).add(cohortOf(snapshot, member)));

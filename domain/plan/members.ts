@@ -1,7 +1,8 @@
+import { hasFailedHook } from '../attempt/next.js';
+import type { Target } from '../model/attempt.js';
 import { assess, type Assessment } from '../node/eligibility.js';
-import { hasFailedHook } from '../model/hold.js';
 import type { NodeView } from '../model/cluster.js';
-import { archOf, runningVersion, type Shadow, type Goal } from '../model/shadow.js';
+import { archOf, runningVersion, type Shadow } from '../model/shadow.js';
 import { shadowIn, type Snapshot } from '../model/snapshot.js';
 import { cohortKey, releaseKey, splitReleaseKey, type Grant, type RebootRequest } from '../model/fleet-state.js';
 import { SECOND } from '../lib/time.js';
@@ -29,7 +30,7 @@ export function countedMembers({ nodes, state }: Snapshot): CountedMember[] {
   return nodes
     .all()
     .map((node) => ({ node, grant: grants.get(node.uid) }))
-    .filter(({ node, grant }) => node.managed || node.hold || grant);
+    .filter(({ node, grant }) => node.managed || holdsSlot({ node, grant }));
 }
 
 export function membersOf(snapshot: Snapshot): Member[] {
@@ -76,20 +77,20 @@ export function assessMembers(snapshot: Snapshot, members: Member[]): AssessedMe
   }));
 }
 
-/** A hold counts even without its grant, which the loss of the fleet state can cause. */
-export const holdsSlot = ({ node, grant }: CountedMember): boolean => grant !== undefined || node.hold !== undefined;
+/** An attempt or a claim counts even without its grant, which the loss of the fleet state can cause. */
+export const holdsSlot = ({ node, grant }: CountedMember): boolean => Boolean(grant ?? node.attempt ?? node.claim);
 
 /** Of those, a node that waits for a person after a failed hook counts against no limit. */
-export const usesSlot = (member: CountedMember): boolean => holdsSlot(member) && !hasFailedHook(member.node.hold);
+export const usesSlot = (member: CountedMember): boolean => holdsSlot(member) && !hasFailedHook(member.node.attempt);
 
 /** The version that the node is being updated to, or is due for. */
-export const targetOf = ({ node, grant, choice }: AssessedMember): string | undefined =>
-  (node.hold ?? grant)?.request ? choice.target : node.hold?.version || (grant?.version ?? choice.target);
+export function targetOf({ node, grant, choice }: AssessedMember): string | undefined {
+  const goal = (node.attempt ?? grant)?.goal;
+  return goal && !goal.request ? goal.to : choice.target;
+}
 
 /** What its attempt is for, or else its next one: an update comes before a reboot without one. */
-export function goalOf(member: AssessedMember): Goal | undefined {
-  const { node, grant, request, version = '' } = member;
-  const [attempt, target] = [node.hold ?? grant, targetOf(member)];
-  if (attempt?.request) return attempt;
-  return target ? { version: target } : request && { version, request: request.id };
+export function goalOf({ node, grant, request, choice, version = '' }: AssessedMember): Target | undefined {
+  const next = choice.target ? { to: choice.target } : request && { to: version, request: request.id };
+  return (node.attempt ?? grant)?.goal ?? next;
 }

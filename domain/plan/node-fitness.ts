@@ -1,4 +1,5 @@
 /** The first question about a release: is the node as fit as it was? */
+import { isHeld } from '../attempt/next.js';
 import { iso, MINUTE } from '../lib/time.js';
 
 import type { Loss } from '../model/fitness.js';
@@ -57,17 +58,17 @@ function sharesOutage({ snapshot, trusted }: Inquiry, { node }: Updated): boolea
 
 /**
  * Edits the release. A lasting canary is at risk even while it reads as Ready, since it can die and be replaced between
- * two looks. Long after its update, a node that goes down and is deleted has been scaled in.
+ * two looks. Long after its update, a node that goes down and is deleted has been scaled in. A spot node can go at any time.
  */
 export function noteNodesAtRisk(inquiry: Inquiry): void {
   const { snapshot, release, updated, inCanary } = inquiry;
   const entries = updated.flatMap((on) => {
     const { node, cohort, update } = on;
     if (rebootsOnRequest(on) || update.rebootedAt) return [];
-    if (node.cordonedBy === 'other' || update.at <= (release.excused?.at ?? '')) return [];
+    if (node.cordonedBy === 'other' || isSpot(node) || update.at <= (release.excused?.at ?? '')) return [];
     const soon = isSoonAfter(snapshot, on, node.ready ? snapshot.now : node.readyChangedAt);
-    const exposed = node.ready ? inCanary(cohort) && !isSpot(node) : !sharesOutage(inquiry, on);
-    return soon && exposed ? [[node.name, { cohort, spot: isSpot(node) || undefined }] as const] : [];
+    const exposed = node.ready ? inCanary(cohort) : !sharesOutage(inquiry, on);
+    return soon && exposed ? [[node.name, cohort] as const] : [];
   });
   release.atRisk = bounded(entries);
 }
@@ -111,7 +112,7 @@ function lost({ snapshot, release, trusted }: Inquiry, on: Updated): Finding[] {
   const { timeout } = snapshot.policyFor(node).verify;
   const hasOtherCause = ({ taint, subject }: Loss): boolean => {
     if (taint === undefined) return false;
-    const cameWithBoot = node.hold ?? doubtOf(release, on, subject);
+    const cameWithBoot = isHeld(node) || doubtOf(release, on, subject);
     const others = trusted();
     const alike = others.filter(({ taints }) => taints.includes(taint));
     return (node.taintedByHand && !cameWithBoot) || alike.length * 2 > others.length;
@@ -122,7 +123,7 @@ function lost({ snapshot, release, trusted }: Inquiry, on: Updated): Finding[] {
     now - Date.parse(rejection.at) > Math.max(timeout / 2, MINUTE) &&
     !doubtOf(release, on, subject);
   // Until its attempt ends, the node's own slot is held for it, and a hook may yet mend it.
-  const weight = node.hold ? 'passing' : 'suspect';
+  const weight = isHeld(node) ? 'passing' : 'suspect';
   const findings = lossesOf(snapshot, node, update)
     .filter((loss) => !hasOtherCause(loss) && !isOver(loss))
     .map(({ subject, text, rejection }): Finding => ({
@@ -131,7 +132,7 @@ function lost({ snapshot, release, trusted }: Inquiry, on: Updated): Finding[] {
       text,
       rejection,
       weight,
-      failsIfSince: (since) => !node.hold && now - since >= timeout,
+      failsIfSince: (since) => !isHeld(node) && now - since >= timeout,
     }));
 
   // Other controllers than a ReplicaSet delete their rejected pod, so the clock runs on between one rejection and the next.

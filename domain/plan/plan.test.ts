@@ -1,7 +1,8 @@
 import { expect, test } from '@jest/globals';
 import * as fc from 'fast-check';
-import { aPdb, aHold, aPod, aSnapshot, NOW } from '../../lab/fixtures.js';
-import { DAY, HOUR, iso } from '../lib/time.js';
+import { aPdb, aPod, aSnapshot, NOW, anAttempt, grantsFor } from '../../lab/fixtures.js';
+import { isExcused } from '../attempt/transitions.js';
+import { HOUR, iso } from '../lib/time.js';
 import { plan } from './index.js';
 
 const outcome = (fixture, gate) =>
@@ -13,11 +14,8 @@ const outcome = (fixture, gate) =>
   );
 const nodes = (...fields) => fields.map((field, index) => ({ name: 'abcdef'[index], ...field }));
 const zone = (name) => ({ labels: { 'topology.kubernetes.io/zone': name } });
-const grant = (node, fields) => ({
-  [`uid-${node}`]: { id: 'grant-1', node, version: '1.10.0', variant: 'aws-k8s-1.34', at: iso(NOW - DAY), ...fields },
-});
 const tally = (fields) => ({
-  status: { tally: { version: '1.10.0', reboots: 0, extraReboots: 0, setbacks: 1, stagedInBoot: 'boot-1', ...fields } },
+  status: { tally: { version: '1.10.0', reboots: 0, setbacks: 1, stagedInBoot: 'boot-1', ...fields } },
 });
 const setback = (retryAt) => ({
   setback: { reason: 'BootFallback', message: 'It fell back.', at: iso(NOW - HOUR), retryAt: iso(retryAt) },
@@ -65,17 +63,17 @@ test.each([
   [
     'a lost node keeps its slot for ever',
     {
-      nodes: nodes({ ready: false, hold: aHold({ step: 'Rebooting', lostAt: iso(NOW) }) }, {}),
-      state: { grants: grant('a') },
+      nodes: nodes({ ready: false, attempt: anAttempt({ stage: 'Rebooting', lostAt: iso(NOW) }) }, {}),
+      state: { grants: grantsFor('a') },
     },
     { a: 'NodeLost', b: 'Queued' },
   ],
   [
-    'a hold without its grant still takes a slot',
-    { nodes: nodes({ hold: aHold() }, {}) },
+    'an attempt without its grant still takes a slot',
+    { nodes: nodes({ attempt: anAttempt() }, {}) },
     { a: 'Draining', b: 'Queued' },
   ],
-  ["a deleted node's slot is free", { nodes: nodes({}), state: { grants: grant('gone') } }, { a: 'Draining' }],
+  ["a deleted node's slot is free", { nodes: nodes({}), state: { grants: grantsFor('gone') } }, { a: 'Draining' }],
   [
     'staging runs a bounded way ahead',
     { nodes: nodes(unstaged, unstaged, unstaged, unstaged) },
@@ -110,14 +108,14 @@ test.each([
   ['nor holds up a download', { nodes: nodes(unstaged), ...justShut }, { a: 'Staging' }],
   [
     'the next download waits while a node drains',
-    { nodes: nodes({ hold: aHold() }, {}, {}, unstaged), state: { grants: grant('a') } },
+    { nodes: nodes({ attempt: anAttempt() }, {}, {}, unstaged), state: { grants: grantsFor('a') } },
     { a: 'Draining', b: 'Queued', c: 'Queued', d: 'Queued' },
   ],
   [
     'and starts with its reboot',
     {
-      nodes: nodes({ hold: aHold({ step: 'Rebooting', orderedAt: iso(NOW) }) }, {}, {}, unstaged),
-      state: { grants: grant('a') },
+      nodes: nodes({ attempt: anAttempt({ stage: 'Rebooting', orderedAt: iso(NOW) }) }, {}, {}, unstaged),
+      state: { grants: grantsFor('a') },
     },
     { a: 'Rebooting', b: 'Queued', c: 'Queued', d: 'Staging' },
   ],
@@ -286,8 +284,12 @@ test.each([
   [
     'a PDB that awaits the replacement of an evicted pod is tight too',
     {
-      nodes: nodes({ hold: aHold({ workloads: [{ key: 'shop/ReplicaSet/web', ready: 2 }] }) }, {}, {}),
-      state: { grants: grant('a') },
+      nodes: nodes(
+        { attempt: anAttempt({ before: { workloads: [{ key: 'shop/ReplicaSet/web', ready: 2 }] } }) },
+        {},
+        {},
+      ),
+      state: { grants: grantsFor('a') },
       values: { rollout: { maxConcurrent: 2 } },
       pdbs: [aPdb('web', { allowed: 0, healthy: 4 })],
       pods: [aPod('web-2', { nodeName: 'b' })],
@@ -463,10 +465,6 @@ test.each([
   ['after a third of its time down', { orderedAt: iso(NOW - HOUR) }, true],
   ['once it was lost', { lostAt: iso(NOW) }, true],
 ])('whether a node that starts to leave %s would count against the release if it vanished', (_name, fields, counts) => {
-  const hold = aHold({ step: 'Rebooting', orderedAt: iso(NOW), ...fields });
-  const fixture = {
-    nodes: nodes({ ...leaving, ready: false, hold }),
-    state: { grants: grant('a', { rebooting: true }) },
-  };
-  expect(plan(aSnapshot(fixture)).state.grants['uid-a'].rebooting).toBe(counts);
+  const attempt = anAttempt({ stage: 'Rebooting', orderedAt: iso(NOW), ...fields });
+  expect(isExcused({ node: { ...leaving, ready: false }, attempt }, NOW)).toBe(!counts);
 });

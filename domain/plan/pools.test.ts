@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { aHold, aSnapshot, NOW } from '../../lab/fixtures.js';
+import { aSnapshot, NOW, aGrant, anEndedAttempt, anAttempt } from '../../lab/fixtures.js';
 import { DAY, HOUR, iso } from '../lib/time.js';
 import { LOAD_BALANCER_LABEL } from '../model/names.js';
 import { fleetNotices } from '../report/notices.js';
@@ -18,17 +18,7 @@ const node = (name, { zone, ...fields } = {}) => ({
 const on = (version, host) => ({ host: { version, chosen: undefined, staged: undefined, ...host } });
 const release = (fields) => ({ firstSeenAt: iso(NOW - DAY), ...fields });
 const halt = { at: iso(NOW - HOUR), evidence: 'it failed.', workloads: [] };
-const grant = (name, fields) => ({
-  [`uid-${name}`]: {
-    id: 'grant-1',
-    node: name,
-    version: '1.10.0',
-    variant: 'aws-k8s-1.34',
-    at: iso(NOW),
-    pool: name[0],
-    ...fields,
-  },
-});
+const grant = (name) => ({ [`uid-${name}`]: aGrant(name, { pool: name[0] }) });
 
 /** What one pass has proved applies from the next. */
 function settled(fixture, gates) {
@@ -45,15 +35,9 @@ describe('limits', () => {
   const four = ['a1', 'a2', 'b1', 'b2'].map((name) => node(name));
   const closed = { windows: [{ days: ['Sat'], start: '2:00', duration: '1h' }] };
   const down = { ready: false };
-  const failedHook = { beforeDrain: [], afterUncordon: ['sync'], failed: 'It failed.' };
-  const outcomeOf = { message: 'Updated.', retry: 'now' };
-  const ended = (hooks) => ({
-    hold: aHold({ pool: 'a', marks: undefined, step: 'Verifying', outcome: outcomeOf, hooks }),
-    status: { lastAttempt: { id: 'grant-1' } },
-  });
-  const departed = (hooks) => ({
-    departures: [{ id: 'x', node: 'a9', pool: 'a', from: '1.9.0', version: '1.10.0', hooks }],
-  });
+  const failedHook = { names: ['sync'], failed: 'It failed.' };
+  const owing = (afterUncordon) => anEndedAttempt(undefined, { pool: 'a', stage: 'AfterUncordon', afterUncordon });
+  const ended = (hooks) => ({ attempt: owing(hooks) });
 
   test.each([
     ["a pool's own limit", { a: { rollout: { maxConcurrent: 1 } } }, {}, 'a1 b1 b2'],
@@ -96,7 +80,7 @@ describe('limits', () => {
     [
       'a node that changed pool while it is out, which counts in both',
       { a: { rollout: { maxConcurrent: 1 } }, b: { rollout: { maxConcurrent: 1 } } },
-      { nodes: [node('a1', { hold: aHold({ pool: 'b' }) }), node('a2'), node('b1'), node('c1')] },
+      { nodes: [node('a1', { attempt: anAttempt({ pool: 'b' }) }), node('a2'), node('b1'), node('c1')] },
       'c1',
     ],
     [
@@ -117,7 +101,7 @@ describe('limits', () => {
       { nodes: [node('a1', ended({ ...failedHook, retrying: true })), node('a2'), node('b1')] },
       'b1',
     ],
-    ['the hook of a deleted node', {}, { state: departed({ ...failedHook, failed: undefined }) }, 'b1 b2'],
+    ['the hook of a deleted node', {}, { deleted: { a9: owing({ names: ['sync'] }) } }, 'b1 b2'],
   ])('%s', (_name, { top, a, b }, fixture, admitted) => {
     const values = { rollout: { maxConcurrent: 4 }, ...top, pools: [pool('a', a), pool('b', b)] };
     expect(
@@ -131,14 +115,6 @@ describe('limits', () => {
     const values = { rollout: { maxConcurrent: 4 }, pools: [pool('a'), pool('b')] };
     const gates = (policy) => (policy.pool === 'a' ? { state: 'closed', detail: 'lag' } : { state: 'open' });
     expect(outcome({ nodes: [node('a1'), node('b1')], values }, gates)).toEqual({ a1: 'GateClosed', b1: 'Draining' });
-  });
-
-  test('a node that is deleted in its attempt leaves its hooks behind', () => {
-    const grants = grant('a9', { cleanUp: { from: '1.9.0', hooks: ['sync'] } });
-    const { state } = plan(aSnapshot({ nodes: [], values: { pools: [pool('a')] }, state: { grants } }));
-    expect(state.departures).toEqual(
-      departed({ beforeDrain: [], afterUncordon: ['sync'] }).departures.map((one) => ({ ...one, id: 'grant-1' })),
-    );
   });
 
   test.each([
@@ -177,15 +153,18 @@ describe('promotion', () => {
   const skip = { annotations: { 'gantry.bottlerocket.aws/skip': 'true' } };
   const setback = { reason: 'DrainBlocked', message: 'No.', at: iso(NOW - DAY), retryAt: iso(NOW - HOUR) };
   const tried = {
-    status: { tally: { version: '1.10.0', reboots: 0, extraReboots: 0, setbacks: 1, setback } },
+    status: { tally: { version: '1.10.0', reboots: 0, setbacks: 1, setback } },
     host: { staged: undefined },
   };
   const vanished = {
     releases: { [KEY]: release({ failures: { 't1 [deleted]': 'it vanished' }, failedIn: { t1: 't' } }) },
   };
-  const hooks = { beforeDrain: [], afterUncordon: ['sync'], failed: 'It failed.' };
-  const hookFailed = node('t1', { ...on('1.10.0'), hold: aHold({ step: 'Verifying', marks: undefined, hooks }) });
-  const departed = { departures: [{ id: 'x', node: 't9', pool: 't', from: '1.9.0', version: '1.10.0', hooks }] };
+  const hooks = { names: ['sync'], failed: 'It failed.' };
+  const hookFailed = node('t1', {
+    ...on('1.10.0'),
+    attempt: anAttempt({ pool: 't', stage: 'Verifying', afterUncordon: hooks }),
+  });
+  const departed = { t9: anEndedAttempt('Interrupted', { pool: 't', stage: 'AfterUncordon', afterUncordon: hooks }) };
   const nvidia = { host: { variant: 'aws-k8s-1.34-nvidia' } };
   const haltedIn = (name) => ({ [KEY]: release({ halt, triedIn: [{ pool: name, tried: 1 }] }) });
 
@@ -194,7 +173,7 @@ describe('promotion', () => {
     ['one has it, and one is due', { nodes: [done, node('t2')] }, /takes 1.10.0 first/],
     [
       'one is still verified on it',
-      { nodes: [node('t1', { ...on('1.10.0'), hold: aHold({ step: 'Verifying' }) })] },
+      { nodes: [node('t1', { ...on('1.10.0'), attempt: anAttempt({ pool: 't', stage: 'Verifying' }) })] },
       /No node/,
     ],
     ['all have it', { nodes: [done] }],
@@ -254,7 +233,7 @@ describe('promotion', () => {
     ['one has it, and the last has a failed hook', { nodes: [hookFailed, node('t2', on('1.10.0'))] }],
     [
       "one has it, and a deleted node's hook holds up the rest",
-      { nodes: [done, node('t2')], state: departed },
+      { nodes: [done, node('t2')], deleted: departed },
       /takes 1.10.0 first/,
     ],
     ['the earlier pool has only an unlabelled node', { nodes: [node('t1', { managed: false })] }],
@@ -326,13 +305,18 @@ describe('promotion', () => {
     ['a boot into the old version before it', {}, { reason: 'BootFallback', message: '', retry: 'backoff' }, true],
   ])('with a failed hook, whether the release halts for %s', (_name, fields, outcome, halts) => {
     const returnedAt = iso(NOW - HOUR);
-    const hold = aHold({ ...hookFailed.hold, returnedAt, outcome, fitness: { resources: {}, taints: [] } });
+    const before = { workloads: [], fitness: { resources: {}, taints: [] } };
+    const failed = { ...hookFailed.attempt, returned: { at: returnedAt, bootId: 'boot-1' }, before };
+    const { afterUncordon } = failed;
+    const attempt = outcome
+      ? anEndedAttempt(outcome.reason, { pool: 't', stage: 'AfterUncordon', afterUncordon })
+      : failed;
     const doubts = [{ node: 't1', subject: 'taint maintenance', text: '', since: returnedAt }];
     const state = { grants: grant('t1'), releases: { [KEY]: release({ doubts }) } };
     const fixture = {
       values: { ...values(), rollout: { maxFailures: 1 } },
       state,
-      nodes: [{ ...hookFailed, ...fields, hold }, node('t2')],
+      nodes: [{ ...hookFailed, ...fields, attempt }, node('t2')],
     };
     expect(plan(aSnapshot(fixture)).halts.length > 0).toBe(halts);
   });

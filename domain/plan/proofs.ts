@@ -1,10 +1,11 @@
 /** Which versions each pool has proved, so that later pools may take them. These functions edit a draft of the state. */
+import { tallyOf } from '../attempt/past.js';
 import type { Policy } from '../config/policies.js';
 import { iso } from '../lib/time.js';
 import { isTrusted, type Proof } from '../model/fleet-state.js';
 
 import { isActive, needsPerson, type Reason } from '../model/reasons.js';
-import { releaseOn, tallyFor } from '../model/shadow.js';
+import { releaseOn } from '../model/shadow.js';
 import type { Snapshot } from '../model/snapshot.js';
 import { hasFailedIn, stoppedIn } from '../node/promotion.js';
 import { compareVersions } from '../node/versions.js';
@@ -38,8 +39,8 @@ export function noteEmptyPools({ state, fleetPolicy, policyFor }: Snapshot, memb
 function hasSteppedAside({ member, status: { phase, reason } }: Standing, version: string): boolean {
   if (usesSlot(member) || FLEET_TROUBLES.includes(reason)) return false;
   // Between two tries it waits in line like any other node.
-  if (tallyFor(member.shadow, version).setbacks > 0) return true;
-  // Without a hold or a setback, the hook that has failed is a deleted node's.
+  if (tallyOf(member.node, member.shadow, { to: version }).setbacks > 0) return true;
+  // Without an attempt or a setback, the hook that has failed is a deleted node's.
   if (reason === 'HookFailed') return holdsSlot(member);
   // One that is up to date on an older version is pinned, or of a variant that has no such release.
   return !isActive(phase) && (!reason || needsPerson(reason) || OWN_WAITS.includes(reason));
@@ -54,14 +55,14 @@ function isStillDue(standing: Standing, version: string): boolean {
 /** The version that the node vouches for: it runs it, its update is over, and it has not failed on it. */
 function vouchedBy({ state }: Snapshot, { member }: Standing): string | undefined {
   const { node, shadow, version } = member;
-  if (!version || !node.ready || node.hold?.request || (holdsSlot(member) && targetOf(member) === version))
+  if (!version || !node.ready || node.attempt?.goal.request || (holdsSlot(member) && targetOf(member) === version))
     return undefined;
   return isTrusted(state, releaseOn(shadow, version), node.name) ? version : undefined;
 }
 
 /** A node that has joined since, or that has had its try, must not be able to put the end of a soak off for ever. */
 const restartsSoak = ({ member: { node, shadow } }: Standing, { version, since = '' }: Proof): boolean =>
-  iso(node.createdAt) < since && tallyFor(shadow, version).setbacks === 0;
+  iso(node.createdAt) < since && tallyOf(node, shadow, { to: version }).setbacks === 0;
 
 function proofsOf(snapshot: Snapshot, { pool, rollout }: Policy, nodes: Standing[], inDoubt: Set<string>): Proof[] {
   const { state, now } = snapshot;

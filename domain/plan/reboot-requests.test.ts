@@ -1,9 +1,9 @@
 import { expect, test } from '@jest/globals';
-import { aHold, aSnapshot, NOW } from '../../lab/fixtures.js';
+import { aSnapshot, NOW, aGrant, anAttempt, anEndedAttempt } from '../../lab/fixtures.js';
+import { endWithoutNode } from '../attempt/transitions.js';
+import { verdict } from '../attempt/verdict.js';
 import { HOUR, iso } from '../lib/time.js';
-import { lastUpdateAfter } from '../model/shadow.js';
 import { refusal } from '../node/permission.js';
-import { verdict } from '../node/verdict.js';
 import { fleetEntries } from '../report/fleet-entries.js';
 import { fleetNotices } from '../report/notices.js';
 import { stepSituation } from './fleet-view.js';
@@ -23,18 +23,11 @@ const aRequest = (fields) => ({
   nodes: { 'uid-a': 'boot-1', 'uid-b': 'boot-1' },
   ...fields,
 });
-const tally = (version, fields) => ({ version, reboots: 0, extraReboots: 0, setbacks: 1, ...fields });
+const tally = (version, fields) => ({ version, reboots: 0, setbacks: 1, ...fields });
 const aborted = { setback: { reason: 'Aborted', message: 'x', at } };
 const backsOff = (reason) => ({ setback: { reason, message: 'x', at, retryAt: iso(NOW + HOUR) } });
-const GRANT = {
-  id: 'grant-1',
-  node: 'a',
-  version: '1.9.0',
-  from: '1.9.0',
-  variant: 'aws-k8s-1.34',
-  at: iso(NOW),
-  request: 'r1',
-};
+const GOAL = { kind: 'reboot', from: '1.9.0', to: '1.9.0', request: 'r1' };
+const GRANT = aGrant('a', { goal: GOAL });
 
 const fleet = ({ a, request, state, nodes = [{ name: 'a', host: CURRENT, ...a }], ...rest }) =>
   aSnapshot({ nodes, state: { rebootRequests: [aRequest(request)], ...state }, ...rest });
@@ -94,8 +87,8 @@ test.each([
     nodes: [{ status }],
   } = plan(fleet(fixture));
   const grant = state.grants['uid-a'];
-  expect(grant ? (grant.request ? 'reboots' : 'updates') : (status.reason ?? status.phase)).toBe(expected);
-  if (grant?.request) expect([grant.version, state.rollout]).toEqual(['1.9.0', undefined]);
+  expect(grant ? (grant.goal.request ? 'reboots' : 'updates') : (status.reason ?? status.phase)).toBe(expected);
+  if (grant?.goal.request) expect([grant.goal.to, state.rollout]).toEqual(['1.9.0', undefined]);
 });
 
 test('reboots share the slots, and wait for no canary', () => {
@@ -117,26 +110,26 @@ test('a cron trigger takes the reboots into its run', () => {
   expect(plan(fleet({ state, values: { scheduler_cron_expression: expression } })).admitted).toEqual(['a']);
 });
 
-const held = (fields) => aHold({ version: '1.9.0', request: 'r1', ...fields });
-const down = { ready: false, hold: held({ step: 'Rebooting', orderedAt: at, lostAt: iso(NOW) }) };
-const back = (reason) => ({
-  host: { ...CURRENT, bootId: 'boot-2' },
-  status: { lastAttempt: { id: 'grant-1', rebooted: true, reason } },
-});
+const held = (fields) => anAttempt({ goal: GOAL, ...fields });
+const REBOOTING = { stage: 'Rebooting', orderedAt: at };
+const down = { ready: false, attempt: held({ ...REBOOTING, lostAt: at, events: [{ type: 'Lost', at }] }) };
+const back = (reason) => ({ host: { ...CURRENT, bootId: 'boot-2' }, attempt: anEndedAttempt(reason, { goal: GOAL }) });
+const gone = (fields) => ({ a: { ...held(fields), ...endWithoutNode(held(fields), NOW, NOW).status } });
 
 test.each([
   ['is lost', down, {}, true],
-  ['is deleted while it reboots', null, { rebooting: true }, true],
-  ['is a spot node, and is deleted', null, { rebooting: true, atRisk: { cohort: 'amd64', spot: true } }, false],
-  ['is deleted while it drains', null, {}, false],
+  ['is deleted while it reboots', null, gone(REBOOTING), true],
+  ['is a spot node, and is deleted', null, gone({ ...REBOOTING, spot: true }), false],
+  ['is deleted while it drains', null, gone({}), false],
   ['comes back without its agent', back('AgentLost'), {}, true],
   ['comes back without its GPUs', back('NodeUnfit'), {}, true],
   ['comes back', back(undefined), {}, false],
   ['ignores the order', { ...back('RebootIgnored'), host: CURRENT }, {}, false],
-])('a node that %s', (_name, a, grant, stops) => {
+])('a node that %s', (_name, a, deleted, stops) => {
   const snapshot = fleet({
     nodes: [...(a ? [{ name: 'a', host: CURRENT, ...a }] : []), { name: 'b', host: CURRENT }],
-    state: { grants: { 'uid-a': { ...GRANT, ...grant } }, releases: { [OLD]: { firstSeenAt: at } } },
+    deleted,
+    state: { grants: { 'uid-a': GRANT }, releases: { [OLD]: { firstSeenAt: at } } },
     values: { rollout: { maxConcurrent: 2, maxUnhealthy: 5 } },
   });
   const { state, admitted } = plan(snapshot);
@@ -162,12 +155,12 @@ test('a node that stays lost does not stop the request again after a resume', ()
 test.each([
   ['stands', {}, undefined],
   ['was cancelled', { state: { rebootRequests: [] } }, 'Interrupted'],
-  ['has stopped', { request: { stopped: { at, cause: 'x' } } }, 'Interrupted'],
+  ['has stopped', { request: { stopped: { at, cause: 'x' } } }, 'RebootStopped'],
   ['meets a new pin', { values: { updates: { version: '1.10.0', deny: ['1.9.0'] } } }, undefined],
 ])('just before the order, a request that %s', (_name, { state, ...fixture }, expected) => {
-  const a = { hold: held({ step: 'Activating' }), cordonedBy: 'gantry' };
+  const a = { attempt: held({ stage: 'Activating' }), cordonedBy: 'gantry' };
   const snapshot = fleet({ ...fixture, a, state: { grants: { 'uid-a': GRANT }, ...state } });
-  const situation = stepSituation(snapshot, snapshot.nodes.get('a'), snapshot.shadows.get('a'), 'grant-1');
+  const situation = stepSituation(snapshot, snapshot.nodes.get('a'), snapshot.shadows.get('a'));
   expect(refusal(situation, 'reboot')?.reason).toBe(expected);
 });
 
@@ -180,7 +173,10 @@ test('the failure of the only node is not forgotten with the end of its attempt'
   const { state } = plan(snapshot);
   const shown = overview({ ...snapshot, state });
   expect([shown.verdict, isTroubled(shown)]).toEqual(['Requested reboots have stopped.', true]);
-  expect(fleetEntries(snapshot, state).map(({ event }) => event)).toEqual(['AttemptFailed', 'RebootStopped']);
+  expect([...state.history.entries, ...fleetEntries(snapshot, state)].map(({ event }) => event)).toEqual([
+    'AttemptFailed',
+    'RebootStopped',
+  ]);
   const { notices, told } = fleetNotices(snapshot.state, plan(snapshot), NOW);
   expect(notices).toContainEqual({ event: 'RebootStopped', text: expect.stringContaining('a came back without') });
   expect(fleetNotices({ ...state, told }, plan(snapshot), NOW).notices).toEqual([]);
@@ -194,14 +190,16 @@ const lastUpdate = {
   workloads: [],
   fitness: { resources: { gpu: 4 }, taints: [] },
 };
-const ordered = held({ version: '1.10.0', step: 'Rebooting', orderedAt: at });
-const rebooted = lastUpdateAfter({ status: { lastUpdate } }, { ...ordered, returnedAt: at, returnedBootId: 'boot-1' });
+const ON_REQUEST = { ...GOAL, from: '1.10.0', to: '1.10.0' };
+const ordered = held({ goal: ON_REQUEST, ...REBOOTING });
+const returned = { at: iso(Date.parse(at) + 1), bootId: 'boot-1' };
+const rebooted = { status: { lastUpdate }, past: [anEndedAttempt(undefined, { goal: ON_REQUEST, returned })] };
 
 test.each([
   ['without a reboot', { status: { lastUpdate } }, 'Halted'],
-  ['during one', { status: { lastUpdate }, hold: ordered, ready: false }, 'AwaitingEvidence'],
-  ['after one that has not helped', { status: { lastUpdate: rebooted } }, 'AwaitingEvidence'],
-  ['after one that has', { status: { lastUpdate: rebooted }, resources: { gpu: 4 } }, 'goes'],
+  ['during one', { status: { lastUpdate }, attempt: ordered, ready: false }, 'AwaitingEvidence'],
+  ['after one that has not helped', rebooted, 'AwaitingEvidence'],
+  ['after one that has', { ...rebooted, resources: { gpu: 4 } }, 'goes'],
 ])('a canary that has lost its GPUs, %s', (_name, a, expected) => {
   const doubts = [{ node: 'a', subject: 'gpu', text: 'it has 0 of its 4 gpu', since: at }];
   const { state, nodes } = plan(
@@ -223,8 +221,9 @@ test.each([
 test('a node that has lost something in such a reboot has failed', () => {
   const { nodes, shadows } = fleet({});
   const losses = [{ subject: 'gpu', text: 'it has 0 of its 4 gpu' }];
-  expect(verdict(nodes.get('a'), held(), shadows.get('a'), { state: 'open' }, ['gpu'], losses)).toMatchObject({
-    reason: 'Aborted',
-    exactReason: 'NodeUnfit',
+  expect(
+    verdict({ node: nodes.get('a'), attempt: held() }, shadows.get('a'), { state: 'open' }, ['gpu'], losses),
+  ).toMatchObject({
+    reason: 'NodeUnfit',
   });
 });

@@ -18,16 +18,15 @@ const CAUSES: Partial<Record<Reason, string>> = {
 /** A node that is lost in an update stops its requests too, since what they are for may be the cause. */
 export function noteFailedReboot(
   draft: FleetState,
-  uid: string,
-  grant: Grant,
+  { node, goal }: Grant,
   reason: Reason | undefined,
   now: number,
 ): void {
-  const cause = reason && (grant.request ?? reason === 'NodeLost') && CAUSES[reason];
+  const cause = reason && (goal.request ?? reason === 'NodeLost') && CAUSES[reason];
   for (const request of cause ? (draft.rebootRequests ?? []) : []) {
-    if (!(shortUid(uid) in request.nodes) || request.failed?.includes(grant.node)) continue;
-    request.failed = [...(request.failed ?? []), grant.node].slice(-MAX_FAILED_KEPT);
-    request.stopped ??= { at: iso(now), cause: `${grant.node} ${cause}.` };
+    if (!(shortUid(node.uid) in request.nodes) || request.failed?.includes(node.name)) continue;
+    request.failed = [...(request.failed ?? []), node.name].slice(-MAX_FAILED_KEPT);
+    request.stopped ??= { at: iso(now), cause: `${node.name} ${cause}.` };
   }
 }
 

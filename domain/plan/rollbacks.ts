@@ -1,4 +1,5 @@
 /** Which releases a rollback undoes, and where their nodes go. */
+import { lastUpdateOf } from '../attempt/past.js';
 import { shortList } from '../lib/text.js';
 import { iso } from '../lib/time.js';
 import { isTrusted, newRelease, releaseKey, splitReleaseKey, type FleetState } from '../model/fleet-state.js';
@@ -32,8 +33,8 @@ function releasesOfVersion(members: Member[], named: string): string[] {
 
 /** Those whose halt is in force, unless Gantry has installed a newer release since, or else whatever it installed last. */
 function badReleases(snapshot: Snapshot, members: Member[]): string[] {
-  const upgrades = members.flatMap(({ shadow, version }) => {
-    const { lastUpdate: update, host } = shadow?.status ?? {};
+  const upgrades = members.flatMap(({ node, shadow, version }) => {
+    const [update, host] = [lastUpdateOf(node, shadow), shadow?.status.host];
     const upgraded = update && update.version === version && compareVersions(update.version, update.from) > 0;
     return upgraded ? { ...update, variant: host?.variant } : [];
   });
@@ -75,7 +76,10 @@ function previousVersion({ state }: Snapshot, peers: Member[], key: string): str
       .sort(compareVersions)
       .at(-1);
   const origins = peers.map(
-    ({ node, shadow }) => [node.hold, shadow?.status.lastUpdate].find((update) => update?.version === bad)?.from,
+    ({ node, shadow }) =>
+      [node.attempt && { ...node.attempt.goal, version: node.attempt.goal.to }, lastUpdateOf(node, shadow)].find(
+        (update) => update?.version === bad,
+      )?.from,
   );
   return newestOlder(origins) ?? newestOlder(peers.map(({ version }) => version));
 }

@@ -1,8 +1,9 @@
 /** When a cron trigger's run ends, and when the rollout does. These functions edit a draft of the state. */
+import { tallyOf } from '../attempt/past.js';
 import { DAY, iso } from '../lib/time.js';
 import { shortUid, type FleetState } from '../model/fleet-state.js';
 import { isActive, type NodeStatus, type Reason } from '../model/reasons.js';
-import { tallyOf, type Tally } from '../model/shadow.js';
+import type { Tally } from '../model/shadow.js';
 import type { Fleet } from '../node/situation.js';
 import { goalOf, targetOf, type AssessedMember } from './members.js';
 
@@ -28,7 +29,7 @@ const IN_LINE: (Reason | undefined)[] = [
 const PATIENCE_MS = DAY;
 
 const lastSetback = (member: AssessedMember): Tally['setback'] =>
-  tallyOf(member.shadow, goalOf(member) ?? { version: '' }).setback;
+  tallyOf(member.node, member.shadow, goalOf(member) ?? { to: '' }).setback;
 
 const isUnderWay = ({ status }: Standing): boolean => isActive(status.phase) || IN_LINE.includes(status.reason);
 

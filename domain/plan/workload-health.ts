@@ -1,12 +1,14 @@
 /** The second question about a release: does the same code do worse on it? */
+import { isHeld } from '../attempt/next.js';
+import { lastUpdateOf, currentUpdate } from '../attempt/past.js';
 import { readyCount } from '../drain/workloads.js';
 import { chanceOfAtLeast } from '../lib/chance.js';
 import { once } from '../lib/memo.js';
+import type { Baseline } from '../model/attempt.js';
 import { gantryComponent, qualified, type PodView } from '../model/cluster.js';
 
 import { isTrusted, releaseKey } from '../model/fleet-state.js';
-import type { Hold } from '../model/hold.js';
-import { releaseOn, archOf, currentUpdate, runningVersion } from '../model/shadow.js';
+import { releaseOn, archOf, runningVersion } from '../model/shadow.js';
 import { shadowIn, podsOf, podsOn, unscheduledPods, type Snapshot } from '../model/snapshot.js';
 import { isService, lastCrash } from '../node/record.js';
 import { doubtOf, isOnProbation, isSoonAfter, type Finding, type Inquiry, type Updated } from './findings.js';
@@ -32,7 +34,7 @@ function liveControls({ snapshot, version }: Inquiry, group: Ailing[]): Control[
   const runMs = group.reduce((longest, one) => Math.max(longest, one.runMs), 0);
   return podsOf(snapshot, finding.subject).flatMap((pod): Control | [] => {
     const node = snapshot.nodes.get(pod.nodeName ?? '');
-    if (!node?.ready || node.leaving || node.hold?.orderedAt || !isService(pod) || pod.revision !== sample.revision)
+    if (!node?.ready || node.leaving || node.attempt?.orderedAt || !isService(pod) || pod.revision !== sample.revision)
       return [];
     const shadow = shadowIn(snapshot, node);
     const running = runningVersion(node, shadow) ?? '';
@@ -43,7 +45,7 @@ function liveControls({ snapshot, version }: Inquiry, group: Ailing[]): Control[
   });
 }
 
-type Recorded = Hold['workloads'][number] & { arch: string; at: number };
+type Recorded = Baseline['workloads'][number] & { arch: string; at: number };
 
 /** The ReplicaSets of one Deployment are revisions of one app. */
 const appOf = (workload = ''): string => workload.replace(/(\/ReplicaSet\/.+)-[^-]+$/, '$1');
@@ -51,7 +53,10 @@ const appOf = (workload = ''): string => workload.replace(/(\/ReplicaSet\/.+)-[^
 /** By app, what nodes had on record before they went to this release, or to one that has turned out bad. */
 function recordsOf({ snapshot, members, variant, version }: Inquiry): Map<string, Recorded[]> {
   const entries = members.flatMap(({ node, shadow }) =>
-    [node.hold && { ...node.hold, at: node.hold.since }, shadow?.status.lastUpdate].flatMap((record) =>
+    [
+      node.attempt && { ...node.attempt.before, version: node.attempt.goal.to, at: node.attempt.since },
+      lastUpdateOf(node, shadow),
+    ].flatMap((record) =>
       record && (record.version === version || !isTrusted(snapshot.state, releaseKey(variant, record.version)))
         ? record.workloads.map((entry) => ({ ...entry, arch: archOf(node, shadow), at: Date.parse(record.at) }))
         : [],
@@ -133,7 +138,7 @@ function unplaced({ snapshot, members, updated }: Inquiry): Finding[] {
   const waiting = new Map(oldestLast.map((pod) => [pod.workload, pod]));
   if (waiting.size === 0) return [];
   // Those of an attempt under way wait for its node.
-  for (const { node } of members) for (const { key } of node.hold?.workloads ?? []) waiting.delete(key);
+  for (const { node } of members) for (const { key } of node.attempt?.before.workloads ?? []) waiting.delete(key);
   const judged = updated.filter((on) => isOnProbation(snapshot, on)).sort((a, b) => b.at - a.at);
   return judged.flatMap((on) =>
     on.update.workloads.flatMap(({ key, ready, daemon }): Finding[] => {
@@ -150,7 +155,7 @@ function unplaced({ snapshot, members, updated }: Inquiry): Finding[] {
 /** DaemonSets that have left an updated node. The release may have changed a label that they select, or their owner may have. */
 function absentDaemons({ snapshot, release, updated, trusted }: Inquiry): Finding[] {
   const trustedNames = once(() => new Set(trusted().map(({ name }) => name)));
-  const judged = updated.filter((on) => on.node.ready && !on.node.hold && isOnProbation(snapshot, on));
+  const judged = updated.filter((on) => on.node.ready && !isHeld(on.node) && isOnProbation(snapshot, on));
   return judged.flatMap((on) => {
     const here = new Set(podsOn(snapshot, on.node.name).map(({ workload }) => workload));
     return on.update.workloads

@@ -1,46 +1,10 @@
 /** The history's entries for what one pass of the planner has found. They are stored with its state, and so once. */
 import { clock, formatDuration, iso } from '../lib/time.js';
-import { splitReleaseKey, type FleetState, type Grant } from '../model/fleet-state.js';
+import { splitReleaseKey, type FleetState } from '../model/fleet-state.js';
 import type { NewEntry } from '../model/history.js';
-import { needsPerson } from '../model/reasons.js';
-import { tallyOf, type Shadow } from '../model/shadow.js';
 import type { Snapshot } from '../model/snapshot.js';
 import { describeExpedite } from '../node/expedite.js';
 import { plural } from '../lib/text.js';
-
-/** An attempt can begin and end between two passes. */
-function arrivalOf({ version, request, at }: Grant, shadow: Shadow | undefined): string | undefined {
-  const update = shadow?.status.lastUpdate;
-  if (!request) return update?.version === version && update.at >= at ? update.at : undefined;
-  const { rebooted, reason } = shadow?.status.lastAttempt ?? {};
-  return rebooted && !reason ? shadow?.status.reportedAt : undefined;
-}
-
-function attemptEntries({ state: before, shadows, now }: Snapshot, after: FleetState): NewEntry[] {
-  return Object.entries(before.grants).flatMap(([uid, grant]) => {
-    const { id, node, pool, version: to, variant } = grant;
-    const going = after.grants[uid]?.id === id ? after.grants[uid] : undefined;
-    const found = shadows.get(node);
-    const ended = !going && found?.status.lastAttempt?.id === id ? found : undefined;
-    const facts = { node, pool, from: grant.from ?? ended?.status.lastUpdate?.from, to, variant };
-    const entries: NewEntry[] = [];
-
-    const time = grant.arrivedAt ? undefined : (going?.arrivedAt ?? arrivalOf(grant, ended));
-    const request = before.rebootRequests?.find((one) => one.id === grant.request);
-    if (time && grant.request)
-      entries.push({ time, event: 'Rebooted', ...facts, by: request?.by, reason: request?.why });
-    else if (time) entries.push({ time, event: 'Updated', ...facts });
-
-    const reason = ended?.status.lastAttempt?.reason;
-    const { setback } = tallyOf(ended, grant);
-    // A halt has an entry of its own.
-    if (needsPerson(reason) && reason !== 'Halted') {
-      const detail = setback?.reason === reason ? setback?.message.split('\n')[0] : undefined;
-      entries.push({ time: iso(now), event: 'AttemptFailed', ...facts, reason, detail });
-    }
-    return entries;
-  });
-}
 
 function releaseEntries({ state: before, now }: Snapshot, after: FleetState): NewEntry[] {
   return Object.entries(after.releases).flatMap(([key, { firstSeenAt, coverage, halt, rollback }]) => {
@@ -81,4 +45,4 @@ function requestEntries({ state: before, now }: Snapshot, after: FleetState): Ne
 }
 
 export const fleetEntries = (observed: Snapshot, planned: FleetState): NewEntry[] =>
-  [attemptEntries, releaseEntries, requestEntries].flatMap((entries) => entries(observed, planned));
+  [releaseEntries, requestEntries].flatMap((entries) => entries(observed, planned));

@@ -1,4 +1,5 @@
 /** What is left on nodes that Gantry may not or cannot undo, so that a person has to. */
+import { isHeld } from '../attempt/next.js';
 import { shortList } from '../lib/text.js';
 import type { Member } from '../plan/members.js';
 import { borrowedFrom } from '../model/borrowed.js';
@@ -14,7 +15,7 @@ export function leftoverWarnings({ state, nodes }: Snapshot, members: Member[]):
   const aloneSince = state.aloneSince ? Date.parse(state.aloneSince) : Infinity;
   const inheritsCordon = ({ node }: Member): boolean =>
     node.cordonedBy === 'other' && !node.leaving && (node.cordonedAt ?? Infinity) < aloneSince;
-  const unreturned = nodes.all().filter((node) => !node.managed && !node.hold && borrowedFrom(node, undefined));
+  const unreturned = nodes.all().filter((node) => !node.managed && !isHeld(node) && borrowedFrom(node, undefined));
   const [cordoned = [], activated = []] = [inheritsCordon, wasActivated].map((has) =>
     members.filter(has).map(({ node }) => node.name),
   );

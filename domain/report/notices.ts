@@ -92,7 +92,7 @@ function resumed(subject: string): Notice {
 function rolloutNotices(before: FleetState, { state, nodes, halts }: Plan, now: number): Notice[] {
   if (state.rollout && !before.rollout) {
     const due = nodes.filter(({ target }) => target);
-    const version = Object.values(state.grants)[0]?.version;
+    const version = Object.values(state.grants).find(({ goal }) => !goal.request)?.goal.to;
     const text = `Rollout of ${version} started: ${plural(due.length, 'node')} to update.`;
     return [{ event: 'RolloutStarted', version, text }];
   }

@@ -1,6 +1,8 @@
 /** The fleet as `gantry status` shows it: the statuses that the worker published, corrected where they must be stale. */
+import { isHeld, hasLostAttempt } from '../attempt/next.js';
 import { agentObstacle, assess, checkObstacle } from '../node/eligibility.js';
 import { findPool } from '../config/policies.js';
+import { failedDepartures } from '../node/failed-hooks.js';
 import { slotLimit } from '../node/limits.js';
 import { haltsInForce, type Halt } from '../plan/halts.js';
 import { membersOf, type Member } from '../plan/members.js';
@@ -23,7 +25,6 @@ import type { PlannerLease } from '../model/planner-lease.js';
 import { stallsOf, historyWarnings } from './stalls.js';
 import { currentFacts } from '../model/shadow.js';
 import { behindness, type Behind } from '../plan/behind.js';
-import { failedDepartures } from '../node/clean-up.js';
 import { expeditesInForce } from '../node/expedite.js';
 
 export interface NodeRow {
@@ -85,7 +86,7 @@ const isFailure = (reason: Reason | undefined): boolean =>
 
 /** What holds whether or not a worker is there to publish it. */
 function evidentStatus(snapshot: Snapshot, { node, shadow, request }: Member): NodeStatus | undefined {
-  if (node.hold ?? missedDeadline(snapshot, node, shadow)) return progress(snapshot, node, shadow);
+  if (isHeld(node) || missedDeadline(snapshot, node, shadow)) return progress(snapshot, node, shadow);
   const { phase, reason } = shadow?.status ?? {};
   if (node.leaving || (isFailure(reason) && !(reason === 'Armed' && !node.ready))) return undefined;
   const inputs = inputsFor(snapshot, node);
@@ -108,11 +109,11 @@ function nodeRow(snapshot: Snapshot, member: Member, behind: Behind | undefined)
     name: node.name,
     pool: snapshot.policyFor(node).pool,
     version: version ?? null,
-    targetVersion: node.hold?.version || (target ?? null),
+    targetVersion: node.attempt?.goal.to ?? target ?? null,
     phase: status.phase,
     reason: status.reason ?? null,
     message: plainLines(status.message),
-    since: (overruled ? (node.hold?.since ?? reportedAt ?? iso(node.createdAt)) : since) ?? null,
+    since: (overruled ? (node.attempt?.since ?? reportedAt ?? iso(node.createdAt)) : since) ?? null,
     needsAttention: needsPerson(status.reason),
     behindSince: behind?.since ?? null,
     overdue: behind?.overdue ?? false,
@@ -171,7 +172,7 @@ function estimateFinish(snapshot: Snapshot, nodes: NodeRow[]): string | null {
       isActive(phase) || reason === 'Queued' || reason === 'OtherZoneBusy' || reason === 'HostsGantry',
   );
   // Its slot, in the cluster, its pool or its zone, stays taken until a person acts.
-  const isLost = heldNodes(snapshot).some(({ hold }) => hold?.lostAt ?? hold?.unreadable);
+  const isLost = heldNodes(snapshot).some((node) => node.attempt?.lostAt ?? hasLostAttempt(node));
   const slots = slotLimit(fleetPolicy().rollout.maxConcurrent, nodes.length);
   if (!state.rollout?.updated || left.length === 0 || slots === 0 || isLost || state.pause) return null;
   if (expeditesInForce(state, now).some(({ maxConcurrent }) => maxConcurrent)) return null;
@@ -233,7 +234,7 @@ export function overview(snapshot: Snapshot, lease?: PlannerLease, { keep, pool 
     warnings: [
       ...variantWarnings(state, members, now),
       ...leftoverWarnings(snapshot, members),
-      ...orphanWarnings(state, fleet),
+      ...orphanWarnings(snapshot),
       ...historyWarnings(snapshot),
     ],
     approvals: state.approvals ?? [],
@@ -246,7 +247,7 @@ export function overview(snapshot: Snapshot, lease?: PlannerLease, { keep, pool 
       left: Object.keys(left).length,
       stopped,
     })),
-    failedDepartures: failedDepartures(state).map(({ node }) => node),
+    failedDepartures: failedDepartures(snapshot).map(({ node }) => node.name),
     pools,
     nodes,
   };

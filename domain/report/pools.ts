@@ -5,9 +5,9 @@ import { sameJson } from '../lib/json.js';
 import { matches } from '../lib/selector.js';
 import { clock } from '../lib/time.js';
 import type { NodeView } from '../model/cluster.js';
-import { poolPause, type FleetState, type Pause } from '../model/fleet-state.js';
+import { poolPause, type Pause } from '../model/fleet-state.js';
 import type { Snapshot } from '../model/snapshot.js';
-import { describeFailedCleanUp, failedDepartures } from '../node/clean-up.js';
+import { describeFailedHook, failedDepartures } from '../node/failed-hooks.js';
 import { MAX_SLOTS, slotLimit } from '../node/limits.js';
 import { stoppedIn } from '../node/promotion.js';
 import { describeOpenings } from '../node/schedule.js';
@@ -71,7 +71,8 @@ export const poolWarnings = (fleet: FleetPolicy, nodes?: NodeView[]): string[] =
   fleet.pools.flatMap((policy) => emptyPool(fleet, policy, nodes) ?? throttledPool(fleet, policy, nodes) ?? []);
 
 /** What the state still holds of a pool or a node that is gone. */
-export function orphanWarnings(state: FleetState, fleet: FleetPolicy): string[] {
+export function orphanWarnings(snapshot: Snapshot): string[] {
+  const [state, fleet] = [snapshot.state, snapshot.fleetPolicy()];
   return [
     ...(state.poolPauses ?? [])
       .filter(({ pool }) => pool !== DEFAULT_POOL && !findPool(fleet, pool))
@@ -79,9 +80,8 @@ export function orphanWarnings(state: FleetState, fleet: FleetPolicy): string[] 
         ({ pool }) =>
           `The pool ${pool} is paused but no longer configured, so its pause stops no node. To clear it: gantry resume --pool ${pool}`,
       ),
-    ...failedDepartures(state).map(
-      (departure) =>
-        `${departure.node} was deleted during its update. ${describeFailedCleanUp(departure.node, departure)}`,
+    ...failedDepartures(snapshot).map(
+      (departure) => `${departure.node.name} was deleted during its update. ${describeFailedHook(departure)}`,
     ),
   ];
 }

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { aHold, aSnapshot, NOW } from '../../lab/fixtures.js';
+import { aSnapshot, NOW, anAttempt } from '../../lab/fixtures.js';
 import { displayedSpec, displayedStatus, needsRedisplay } from './shadow-status.js';
 import { plan } from '../plan/index.js';
 import { HOUR, iso } from '../lib/time.js';
@@ -12,13 +12,13 @@ function replanned(before, now) {
   return planOf({ ...now, spec: { ...displayedSpec(shown, NOW), ...now.spec }, status: displayedStatus(shown, NOW) });
 }
 
-const at = (step, action, fields) => ({
-  hold: aHold({ step, ...fields }),
+const at = (stage, action, fields) => ({
+  attempt: anAttempt({ stage, ...fields }),
   spec: action && { command: { id: `grant-1-${action}`, action, bootId: 'boot-1', expiresAt: iso(NOW + HOUR) } },
 });
-const draining = at('Draining');
+const draining = at('Evicting');
 const ordered = at('Rebooting', 'reboot', { orderedAt: iso(NOW) });
-const blocked = (blockedBy) => at('Draining', undefined, { blockedBy });
+const blocked = (blockedBy) => at('Evicting', undefined, { blockedBy });
 
 test.each([
   ['no change', draining, draining, 'never'],

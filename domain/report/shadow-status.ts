@@ -1,10 +1,11 @@
 /** Turns a node's plan into the shadow's fields for people, Brupop's among them. */
+import { isHeld, hasFailedHook } from '../attempt/next.js';
+import { tallyOf } from '../attempt/past.js';
 import type { FleetPolicy } from '../config/policies.js';
 import type { Shown } from '../model/messages.js';
 import { changedKeys } from '../lib/json.js';
-import { hasFailedHook, hasReturned, isVerifying } from '../model/hold.js';
 import type { NodePlan } from '../plan/index.js';
-import { tallyOf, type Condition, type ShadowSpec, type ShadowStatus } from '../model/shadow.js';
+import type { Condition, ShadowSpec, ShadowStatus } from '../model/shadow.js';
 import { isActive, needsPerson, runsByItself, type NodeStatus } from '../model/reasons.js';
 import { iso } from '../lib/time.js';
 
@@ -21,10 +22,11 @@ type BrupopState = (typeof BRUPOP_STATES)[number];
 
 /** As in Brupop, `current` is the last step finished and `target` the step asked for. */
 export function brupopStates({ node, status }: NodePlan): { current: BrupopState; target: BrupopState } {
-  if (hasFailedHook(node.hold)) return { current: 'ErrorReset', target: 'Idle' };
-  if (node.hold && isVerifying(node.hold)) return { current: 'MonitoringUpdate', target: 'Idle' };
-  if (node.hold && hasReturned(node.hold)) return { current: 'RebootedIntoUpdate', target: 'MonitoringUpdate' };
-  if (node.hold || status.phase === 'Draining')
+  if (hasFailedHook(node.attempt)) return { current: 'ErrorReset', target: 'Idle' };
+  if (['Verifying', 'AfterUncordon'].includes(node.attempt?.stage.is ?? ''))
+    return { current: 'MonitoringUpdate', target: 'Idle' };
+  if (node.attempt?.stage.is === 'Returned') return { current: 'RebootedIntoUpdate', target: 'MonitoringUpdate' };
+  if (isHeld(node) || status.phase === 'Draining')
     return { current: 'StagedAndPerformedUpdate', target: 'RebootedIntoUpdate' };
   if (status.phase === 'Staging') return { current: 'Idle', target: 'StagedAndPerformedUpdate' };
   return { current: status.phase === 'Failed' ? 'ErrorReset' : 'Idle', target: 'Idle' };
@@ -54,10 +56,10 @@ export const hasMoved = ({ shadow, status }: NodePlan): boolean =>
   shadow?.status.phase !== status.phase || shadow.status.reason !== status.reason;
 
 export function displayedStatus(planned: NodePlan, now: number): ShadowStatus {
-  const { shadow, pool, status, goal, version, mayStage, budgetWaitSince, blockedSince } = planned;
+  const { node, shadow, pool, status, goal, version, mayStage, budgetWaitSince, blockedSince } = planned;
   const { phase, reason, message } = status;
   const { timeline = [], conditions: before = [] } = shadow?.status ?? {};
-  const tally = tallyOf(shadow, goal ?? { version: '' });
+  const tally = tallyOf(node, shadow, goal ?? { to: '' });
   const at = iso(now);
   return {
     pool,
@@ -95,7 +97,7 @@ export function displayedSpec(planned: NodePlan, now: number): ShadowSpec {
 export function needsRedisplay(planned: NodePlan, resting: boolean, now: number): boolean {
   const { shadow, node, status } = planned;
   // A shadow is created a moment before the first report lands in it, and that is no missing agent.
-  if (!shadow || (!shadow.status.host && !node.hold)) return false;
+  if (!shadow || (!shadow.status.host && !isHeld(node))) return false;
   // The reboot is never skipped. It waits for its order, whose conditional write would otherwise lose to this one.
   const rebootOrdered = status.phase === 'Rebooting' && shadow.spec.command?.action === 'reboot';
   if (resting && !rebootOrdered && runsByItself(status) && runsByItself(shadow.status)) return false;

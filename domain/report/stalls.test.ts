@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { aHold, aPod, aSnapshot, NOW } from '../../lab/fixtures.js';
+import { aPod, aSnapshot, NOW, grantsFor, anAttempt, anEndedAttempt } from '../../lab/fixtures.js';
 import { fleetMetrics } from '../../runtime/metrics.js';
 import { configInForce } from '../config/index.js';
 import { policiesOf } from '../config/policies.js';
@@ -17,11 +17,12 @@ const current = (name, host, fields) => ({
   status: { phase: 'UpToDate' },
   ...fields,
 });
-const granted = (at, fields) => ({
-  nodes: [{ name: 'a', ...fields }],
-  state: { grants: { 'uid-a': { id: 'grant-1', node: 'a', version: '1.10.0', variant: 'v', at } } },
+const withAttempt = (attempt, fields) => ({
+  nodes: [{ name: 'a', attempt, ...fields }],
+  state: { grants: grantsFor('a') },
 });
-const held = (hold, fields) => granted(ago(HOUR), { hold: aHold(hold), ...fields });
+const granted = (grantedAt) => withAttempt(anAttempt({ stage: 'Granted', grantedAt }));
+const held = (attempt, fields) => withAttempt(anAttempt(attempt), fields);
 const disarm = (issuedAt) => ({
   spec: { command: { id: 'd', action: 'disarm', issuedAt, expiresAt: iso(NOW + DAY) } },
 });
@@ -41,21 +42,21 @@ test.each([
 const downloading = (ms, spec) => ({
   nodes: [{ name: 'a', host: { staged: undefined }, spec, status: { mayStage: '1.10.0', mayStageSince: ago(ms) } }],
 });
-const LOST = { step: 'Rebooting', orderedAt: ago(HOUR), deadline: ago(10 * MINUTE), lostAt: ago(10 * MINUTE) };
+const LOST = { stage: 'Rebooting', orderedAt: ago(HOUR), deadline: ago(10 * MINUTE), lostAt: ago(10 * MINUTE) };
 
 test.each([
   ['a new grant', granted(ago(MINUTE)), false],
   ['a grant that no cordon has followed', granted(ago(3 * MINUTE)), true],
-  ['a spent grant', granted(ago(HOUR), { status: { lastAttempt: { id: 'grant-1' } } }), false],
+  ['a spent grant', withAttempt(anEndedAttempt(undefined, { grantedAt: ago(HOUR) })), false],
   ['a drain just past its deadline', held({ deadline: ago(10 * SECOND) }), false],
   ['a drain 40 s past it', held({ deadline: ago(40 * SECOND) }), true],
-  ['a verification past it', held({ step: 'Verifying', marks: undefined, deadline: ago(MINUTE) }), true],
-  ['a wait for the host to disarm', held({ step: 'Activating', deadline: ago(MINUTE) }, disarm(ago(MINUTE))), false],
-  ['one that has lasted too long', held({ step: 'Activating', deadline: ago(HOUR) }, disarm(ago(3 * MINUTE))), true],
+  ['a verification past it', held({ stage: 'Verifying', deadline: ago(MINUTE) }), true],
+  ['a wait for the host to disarm', held({ stage: 'Activating', deadline: ago(MINUTE) }, disarm(ago(MINUTE))), false],
+  ['one that has lasted too long', held({ stage: 'Activating', deadline: ago(HOUR) }, disarm(ago(3 * MINUTE))), true],
   [
     'a disarm that has just been answered',
     held(
-      { step: 'Activating', deadline: ago(MINUTE) },
+      { stage: 'Activating', deadline: ago(MINUTE) },
       { ...disarm(ago(MINUTE)), status: { result: { id: 'd', state: 'done' } } },
     ),
     false,
@@ -211,9 +212,9 @@ test("a host gets its own settings back from the Node's copy, after its shadow w
 });
 
 test('the failed hook of a deleted node is not green, even when no node waits for it', async () => {
-  const hooks = { beforeDrain: [], afterUncordon: ['sync'], failed: 'It failed.' };
-  const departures = [{ id: 'x', node: 'gone', pool: 'default', from: '1.9.0', version: '1.10.0', hooks }];
-  const snapshot = aSnapshot({ nodes: [current('a')], state: { departures } });
+  const afterUncordon = { names: ['sync'], failed: 'It failed.' };
+  const deleted = { gone: anEndedAttempt('Interrupted', { stage: 'AfterUncordon', afterUncordon }) };
+  const snapshot = aSnapshot({ nodes: [current('a')], deleted });
   expect([overview(snapshot).verdict, isTroubled(overview(snapshot))]).toEqual([
     'A hook has failed for gone, which was deleted.',
     true,

@@ -26,7 +26,7 @@ function attemptsStuck(snapshot: Snapshot): Stall[] {
   const { nodes } = snapshot;
   const late = nodes
     .all()
-    .filter((node) => node.managed || node.hold)
+    .filter((node) => node.managed || node.attempt)
     .filter((node) => missedDeadline(snapshot, node, shadowIn(snapshot, node)) !== undefined)
     .map(({ name }) => name);
   const message = `The update of ${shortList(late)} is past its deadline, and holds up others.\nNext: gantry explain ${late[0]}`;

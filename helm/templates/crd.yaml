@@ -30,7 +30,7 @@ spec:
       schema:
         openAPIV3Schema:
           type: object
-          description: One node's command, host facts, record of attempts and status. Gantry writes it; do not edit it.
+          description: One node's command, host facts and status. Gantry writes it; do not edit it.
           properties:
             spec:
               type: object

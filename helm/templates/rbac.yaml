@@ -33,6 +33,7 @@ rules:
     resources: [bottlerocketshadows]
     verbs: [get, list, watch, create, patch, delete]
   - { apiGroups: [brupop.bottlerocket.aws], resources: [bottlerocketshadows/status], verbs: [patch] }
+  - { apiGroups: [gantry.bottlerocket.aws], resources: [nodeupdates], verbs: [get, list, watch, create, patch, delete] }
   - { apiGroups: [""], resources: [configmaps], resourceNames: [gantry-state], verbs: [get, list, watch, patch] }
   - { apiGroups: [""], resources: [configmaps], resourceNames: [gantry-config], verbs: [get] }
   - apiGroups: [""]

@@ -7,7 +7,6 @@ import { toolPath } from '../tools.js';
 import { eventually } from '../wait.js';
 import { budget, deployment } from '../workloads.js';
 import { atMost, residentMiB, PATIENCE_MS, type Figure } from './measure.js';
-import { DAY } from '../../domain/lib/time.js';
 import { readPlannerLease } from '../../kube/planner-lease.js';
 import { kubeOver } from '../../kube/index.js';
 

@@ -5,7 +5,9 @@ import pino from 'pino';
 import { configFrom, type Config } from '../../domain/config/index.js';
 import { policiesOf } from '../../domain/config/policies.js';
 import { iso } from '../../domain/lib/time.js';
-import { HOLD_ANNOTATION, OPT_IN_LABEL, OPT_IN_VALUE } from '../../domain/model/names.js';
+import type { Attempt } from '../../domain/model/attempt.js';
+import { OPT_IN_LABEL, OPT_IN_VALUE, CLAIM_ANNOTATION } from '../../domain/model/names.js';
+import { attemptView, type RawAttempt } from '../../kube/attempts.js';
 import { ALL_KINDS } from '../../kube/cache.js';
 import { kubeOver } from '../../kube/index.js';
 import { paths } from '../../kube/paths.js';
@@ -74,8 +76,14 @@ export class MemoryFleet {
     return this.api.handle('GET', paths.shadows(NAMESPACE, `brs-${name}`)) as RawShadow;
   }
 
-  hold(name: string): string | undefined {
-    return this.node(name).metadata?.annotations?.[HOLD_ANNOTATION];
+  claim(name: string): string | undefined {
+    return this.node(name).metadata?.annotations?.[CLAIM_ANNOTATION];
+  }
+
+  /** The node's attempts, oldest first. */
+  attempts(name: string): Attempt[] {
+    const { items } = this.api.handle('GET', paths.attempts(NAMESPACE)) as { items: RawAttempt[] };
+    return items.map(attemptView).filter(({ node }) => node.name === name);
   }
 
   /** Every node that has been cordoned at some time. */
@@ -107,7 +115,7 @@ export class MemoryFleet {
     const metadata = { name, labels: { [OPT_IN_LABEL]: OPT_IN_VALUE } };
     this.api.handle('POST', paths.nodes(), { body: { metadata, status: { nodeInfo } } });
     this.setReady(name, true);
-    const tally = { version: host.staged, reboots: 0, extraReboots: 0, setbacks: 0, stagedInBoot: host.bootId };
+    const tally = { version: host.staged, reboots: 0, setbacks: 0, stagedInBoot: host.bootId };
     const owned = { name: `brs-${name}`, ownerReferences: [{ kind: 'Node', uid: `uid-${name}` }] };
     const status = { host, reportedAt: iso(this.now), tally };
     this.api.handle('POST', paths.shadows(NAMESPACE), { body: { metadata: owned, spec: {}, status } });

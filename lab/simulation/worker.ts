@@ -1,26 +1,19 @@
 /** Gantry's own rules, with the steps of an attempt reduced to the transitions that they make. Every drain succeeds. */
+import { withoutCanaryMarks, type NodeChange } from '../../domain/attempt/marks.js';
+import { awaitsReboot, isDraining, wasOrdered } from '../../domain/attempt/next.js';
+import { interrupted } from '../../domain/attempt/outcomes.js';
+import { verdict } from '../../domain/attempt/verdict.js';
 import { configFrom } from '../../domain/config/index.js';
 import { policiesOf } from '../../domain/config/policies.js';
 import { daemonsNotBack, shortfalls } from '../../domain/drain/workloads.js';
 import { iso, MINUTE } from '../../domain/lib/time.js';
+import type { Outcome } from '../../domain/model/attempt.js';
 import { parseState, type Grant } from '../../domain/model/fleet-state.js';
-import {
-  awaitsReboot,
-  hasReturned,
-  interrupted,
-  isDraining,
-  type Hold,
-  type Outcome,
-  wasOrdered,
-} from '../../domain/model/hold.js';
-import * as transitions from '../../domain/model/hold-transitions.js';
-import { withoutCanaryMarks, type NodeChange } from '../../domain/model/marks.js';
-import { tallyFor, updateIn, withOutcome } from '../../domain/model/shadow.js';
+import * as transitions from '../../domain/attempt/transitions.js';
 import { emptyCluster, type Snapshot } from '../../domain/model/snapshot.js';
 import { goesAsCanary } from '../../domain/node/fleet-rules.js';
 import { refusal } from '../../domain/node/permission.js';
 import { lossesUnder, takeRecord } from '../../domain/node/record.js';
-import { verdict } from '../../domain/node/verdict.js';
 import { compareVersions } from '../../domain/node/versions.js';
 import { stepSituation } from '../../domain/plan/fleet-view.js';
 import { plan } from '../../domain/plan/index.js';

@@ -91,7 +91,7 @@ test('a node whose admission webhook is dead says so, and gives up its slot', as
 test('an unreadable state is loud, keeps the gauges, starts nothing, and does not stop an uninstall', async () => {
   const { lab } = scene;
   const [machine] = await scene.fleet(1);
-  await lab.plane.admin.patch(STATE, { data: { 'state.json': '{"format":2}' } });
+  await lab.plane.admin.patch(STATE, { data: { 'state.json': '{"format":99}' } });
   scene.release();
   await scene.reports(machine, 'Stalled');
   await expectLoud('StateUnreadable', /gantry-state cannot be read/);
@@ -101,7 +101,7 @@ test('an unreadable state is loud, keeps the gauges, starts nothing, and does no
   expect(await lab.cli('prepare-uninstall')).toMatchObject({ code: 0, stdout: expect.stringContaining('set aside') });
   await lab.cli('resume');
   const { data, metadata } = await lab.plane.admin.find(STATE);
-  expect([data, metadata.ownerReferences, machine.reboots]).toEqual([{ 'state.json': '{"format":2}' }, undefined, 0]);
+  expect([data, metadata.ownerReferences, machine.reboots]).toEqual([{ 'state.json': '{"format":99}' }, undefined, 0]);
   await lab.remove(STATE);
   await scene.updated(machine);
 });
@@ -129,7 +129,7 @@ test('with the CRD deleted in mid-drain, the node comes back, and so does the lo
   await scene.until('the drain', () => scene.evictions('slow').length > 0);
   await lab.kubectl('delete', 'crd', 'bottlerocketshadows.brupop.bottlerocket.aws');
   await scene.givenBack(machine);
-  await expectLoud('CrdMissing', /CRD .* has been deleted/);
+  await expectLoud('CrdMissing', /CRD .*bottlerocketshadows.* has been deleted/);
 
   await lab.remove(barePod('slow', machine.name));
   scene.release('1.11.0');

@@ -1,4 +1,4 @@
-/** A hold that a newer release wrote, or that was damaged, is still Gantry's. */
+/** A node is still Gantry's when its NodeUpdate or its claim has been deleted or damaged. */
 import { describe, expect, test } from '@jest/globals';
 import { activate } from '../activities/node/activate.js';
 import { drain } from '../activities/node/drain.js';
@@ -8,26 +8,50 @@ import { releaseOverdue } from '../activities/node/release.js';
 import { abort, release } from '../cli/node-commands.js';
 import { prepareUninstall } from '../cli/uninstall.js';
 import { HOUR, MINUTE } from '../domain/lib/time.js';
+import { paths } from '../kube/paths.js';
 import { eventually } from '../lab/wait.js';
 import { createWatchdog } from '../worker/watchdog.js';
 import { catchUp, cordonStep, grant, memoryFleet, reasons, run } from './memory.js';
 
-const changing = (fields) => (hold) => JSON.stringify({ ...JSON.parse(hold), ...fields });
+const pathOf = ({ id }) => paths.attempts('gantry', id);
+const changing = (status) => (fleet, attempt) => fleet.api.handle('PATCH', pathOf(attempt), { body: { status } });
+const deleting = (fleet, attempt) => fleet.api.handle('DELETE', pathOf(attempt));
+const cutClaim = (fleet) =>
+  fleet.patchNode('a', {
+    metadata: { annotations: { 'gantry.bottlerocket.aws/hold': fleet.claim('a').slice(0, 40) } },
+  });
+
+test('a damaged claim stops nothing, and is mended by the next step', async () => {
+  const { fleet, worker } = await memoryFleet(['a']);
+  const [attempt] = await grant(worker);
+  await run(cordonStep, worker, attempt);
+  const { marks } = JSON.parse(fleet.claim('a'));
+  cutClaim(fleet);
+  for (const step of [drain, activate, reboot]) expect(await run(step, worker, attempt)).toBeUndefined();
+  expect(JSON.parse(fleet.claim('a'))).toEqual({
+    attempt: attempt.id,
+    marks,
+    giveBackBy: fleet.attempts('a')[0].deadline,
+  });
+});
 
 describe.each([
-  ['an unknown step', changing({ step: 'RunningHooks' })],
-  ['an unknown reason', changing({ outcome: { reason: 'HookFailed', message: 'no', retry: 'backoff' } })],
-  ['another format', changing({ format: 2 })],
-  ['no JSON', (hold) => hold.slice(0, 40)],
-])('a hold with %s', (_name, garble) => {
+  ['has an unknown stage', changing({ stage: { is: 'Migrating' } })],
+  ['has an unknown reason', changing({ outcome: { reason: 'Melted', message: 'no', retry: 'backoff' } })],
+  ['is deleted', deleting],
+  [
+    'is deleted, and whose claim is damaged',
+    (fleet, attempt) => [deleting, cutClaim].map((harm) => harm(fleet, attempt)),
+  ],
+])('a node whose NodeUpdate %s', (_name, garble) => {
   async function garbledAfter(...steps) {
     const { fleet, worker, cli } = await memoryFleet(['a', 'b'], { drain: { loadBalancerWait: '1s' } });
     const [attempt] = await grant(worker);
     await run(cordonStep, worker, attempt);
     fleet.now += 1000;
     for (const step of steps) await run(step, worker, attempt);
-    const garbled = garble(fleet.hold('a'));
-    fleet.patchNode('a', { metadata: { annotations: { 'gantry.bottlerocket.aws/hold': garbled } } });
+    garble(fleet, attempt);
+    const garbled = fleet.claim('a');
     await Promise.all([worker, cli].map(catchUp));
     return { fleet, worker, cli, attempt, garbled };
   }
@@ -40,6 +64,7 @@ describe.each([
       ['bottlerocket.aws/updater-interface-version'],
     ]);
     expect(fleet.commands.at(-1)).toBe('a disarm');
+    fleet.now += MINUTE;
     for (const name of ['a', 'b']) fleet.patchShadow(name, { status: { reportedAt: new Date(fleet.now) } });
     expect(await reasons(worker)).toEqual({ a: 'Aborted', b: 'Draining' });
   }
@@ -50,7 +75,7 @@ describe.each([
     expect(await run(drain, worker, attempt)).toBe('Interrupted');
     await worker.kube.records.updateState((state) => (state.grants = {}));
     expect(await reasons(worker)).toEqual({ a: 'HoldUnreadable', b: 'Queued' });
-    expect([await nextStep(worker, attempt), fleet.hold('a'), worker.kube.cache.cluster.pods.all().length]).toEqual([
+    expect([await nextStep(worker, attempt), fleet.claim('a'), worker.kube.cache.cluster.pods.all().length]).toEqual([
       { step: 'wait' },
       garbled,
       1,
@@ -67,10 +92,10 @@ describe.each([
     const scene = await garbledAfter(activate);
     const { fleet, worker } = scene;
     await releaseOverdue(worker, 'a');
-    expect(fleet.hold('a')).toBe(scene.garbled);
+    expect(fleet.claim('a')).toBe(scene.garbled);
     fleet.now += 2 * HOUR;
     createWatchdog(worker)();
-    await eventually('the hold to go', () => !fleet.hold('a'), 5000, 5);
+    await eventually('the claim to go', () => !fleet.claim('a'), 5000, 5);
     await expectGivenBack(scene);
   });
 
@@ -80,21 +105,9 @@ describe.each([
     expect((await release(cli, ['a'], { force: true })).text).toContain('its reboot has been ordered');
     fleet.now += 10 * MINUTE;
     expect((await release(cli, ['a'], {})).text).toContain('it may be shutting down');
-    expect(fleet.hold('a')).toBe(garbled);
+    expect(fleet.claim('a')).toBe(garbled);
     expect((await release(cli, ['a'], { force: true })).exitCode).toBe(0);
     await expectGivenBack(scene);
-  });
-
-  test.each([
-    ['1.9.0', 'BootFallback', undefined],
-    ['1.10.0', undefined, '1.10.0'],
-  ])('still gets its verdict if the node has rebooted into %s', async (version, reason, updatedTo) => {
-    const { fleet, worker } = await garbledAfter(activate, reboot);
-    fleet.patchNode('a', { status: { nodeInfo: { bootID: 'boot-2', osImage: `Bottlerocket OS ${version}` } } });
-    fleet.now += 2 * HOUR;
-    await releaseOverdue(worker, 'a');
-    const { lastAttempt, lastUpdate } = fleet.shadow('a').status;
-    expect([lastAttempt.rebooted, lastAttempt.reason, lastUpdate?.version]).toEqual([true, reason, updatedTo]);
   });
 
   test('has an uninstall wait for its reboot, and an abort refuse without a trace', async () => {
@@ -103,14 +116,14 @@ describe.each([
     const uninstalled = prepareUninstall(cli);
     await eventually('the pause', () => cli.kube.cache.state.pause, 5000, 5);
     fleet.patchNode('a', { status: { nodeInfo: { bootID: 'boot-2' } } });
-    expect([(await uninstalled).exitCode, fleet.hold('a')]).toEqual([0, undefined]);
+    expect([(await uninstalled).exitCode, fleet.claim('a')]).toEqual([0, undefined]);
   });
 
   test('keeps the slot of a node that is down, unless that is forced', async () => {
     const { fleet, worker, cli, garbled } = await garbledAfter();
     fleet.setReady('a', false);
     expect((await release(cli, ['a'], {})).text).toContain('it is down');
-    expect([fleet.hold('a'), (await reasons(worker)).b]).toEqual([garbled, 'Queued']);
-    expect([(await release(cli, ['a'], { force: true })).exitCode, fleet.hold('a')]).toEqual([0, undefined]);
+    expect([fleet.claim('a'), (await reasons(worker)).b]).toEqual([garbled, 'Queued']);
+    expect([(await release(cli, ['a'], { force: true })).exitCode, fleet.claim('a')]).toEqual([0, undefined]);
   });
 });

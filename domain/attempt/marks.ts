@@ -1,8 +1,8 @@
 /** What Gantry puts on a node for the length of a cordon, and what it takes off again. */
 import type { Labels } from '../lib/selector.js';
-import type { NodeView } from './cluster.js';
-import { fitnessLosses } from './fitness.js';
-import type { Hold, Marks } from './hold.js';
+import type { Claim, Attempt, Marks } from '../model/attempt.js';
+import type { NodeView } from '../model/cluster.js';
+import { fitnessLosses } from '../model/fitness.js';
 import {
   CANARY_MARKS_ANNOTATION,
   DO_NOT_DISRUPT_ANNOTATION,
@@ -11,11 +11,11 @@ import {
   LOAD_BALANCER_LABEL,
   NO_SCALE_DOWN_ANNOTATION,
   UPDATING_LABEL,
-} from './names.js';
+} from '../model/names.js';
 
 /** One conditional write to a Node. Null removes, and undefined leaves alone. */
 export interface NodeChange {
-  hold?: Hold | null;
+  claim?: Claim | null;
   unschedulable?: true | null;
   labels?: Record<string, string | null>;
   annotations?: Record<string, string | null>;
@@ -30,19 +30,26 @@ const canaryMarks = (node: NodeView): string[] =>
   AUTOSCALER_MARKS.filter((key) => node.annotations[CANARY_MARKS_ANNOTATION]?.split(',').includes(key));
 
 /** A mark that is already there belongs to someone else, and is neither claimed nor removed. */
-export function withCordon(node: NodeView, hold: Hold, leaveLoadBalancers: boolean): NodeChange & { hold: Hold } {
+export function withCordon(
+  node: NodeView,
+  attempt: string,
+  giveBackBy: string,
+  leaveLoadBalancers: boolean,
+): NodeChange {
+  // An earlier try got as far as the Node, and the marks that are there now are its own.
+  if (node.claim?.marks) return { claim: { attempt, marks: node.claim.marks, giveBackBy }, unschedulable: true };
   const wanted = leaveLoadBalancers ? [LOAD_BALANCER_LABEL] : [];
   const labels = [UPDATING_LABEL, ...wanted.filter((key) => !(key in node.labels))];
   const annotations = AUTOSCALER_MARKS.filter((key) => !(key in node.annotations) || canaryMarks(node).includes(key));
   return {
-    hold: { ...hold, marks: { labels, annotations } },
+    claim: { attempt, marks: { labels, annotations }, giveBackBy },
     unschedulable: true,
     labels: setAll(labels, 'true'),
     annotations: { ...setAll(annotations, 'true'), [CANARY_MARKS_ANNOTATION]: null },
   };
 }
 
-/** For a hold that does not say: the marks that Gantry is on record as having written, if its cordon is still on. */
+/** For a claim that cannot be read: the marks that Gantry is on record as having written, if its cordon is still on. */
 export function marksAmong(labels: Labels, isOwn: (kind: keyof Marks, key: string) => boolean): Marks | undefined {
   if (!(UPDATING_LABEL in labels)) return undefined;
   return {
@@ -60,18 +67,19 @@ const mayUncordon = (node: NodeView): boolean =>
  * A canary keeps those, on record in another annotation: it comes back empty, and would be removed before it had passed.
  * So does a node that is less fit than it was, or its removal would erase the evidence.
  */
-export function withoutCordon(node: NodeView, hold: Hold): NodeChange {
-  if (!hold.marks) return { hold };
+export function withoutCordon(node: NodeView, attempt?: Attempt): NodeChange | undefined {
+  const marks = node.claim?.marks;
+  if (!marks) return node.claim && { claim: null };
   const stays = node.leaving !== undefined && mayUncordon(node);
-  const kept: string[] = stays ? hold.marks.labels.filter((key) => key === LOAD_BALANCER_LABEL) : [];
-  const { annotations } = hold.marks;
-  const awaitsJudgement = hold.canary ?? fitnessLosses(node, hold.fitness).length > 0;
-  const soaks = awaitsJudgement && hold.returnedAt && !node.leaving && annotations.length > 0;
+  const kept: string[] = stays ? marks.labels.filter((key) => key === LOAD_BALANCER_LABEL) : [];
+  const { annotations } = marks;
+  const awaitsJudgement = attempt?.canary ?? fitnessLosses(node, attempt?.before.fitness).length > 0;
+  const soaks = awaitsJudgement && attempt?.returned && !node.leaving && annotations.length > 0;
   return {
-    hold: { ...hold, marks: undefined },
+    claim: null,
     unschedulable: mayUncordon(node) && !stays ? null : undefined,
     labels: setAll(
-      hold.marks.labels.filter((key) => !kept.includes(key)),
+      marks.labels.filter((key) => !kept.includes(key)),
       null,
     ),
     annotations: {
@@ -89,7 +97,7 @@ export const wasLeftCordoned = (node: NodeView): boolean => LEFT_CORDONED_ANNOTA
 
 /** Undoes what was left on a leaving node, once it turns out to stay. An order that it had taken may still reboot it. */
 export function withoutLeftCordon(node: NodeView, mayReboot: boolean): NodeChange | undefined {
-  if (!wasLeftCordoned(node) || node.leaving || node.hold || !node.ready || mayReboot) return undefined;
+  if (!wasLeftCordoned(node) || node.leaving || node.claim || !node.ready || mayReboot) return undefined;
   const labels = [LOAD_BALANCER_LABEL].filter((key) => key === node.annotations[LEFT_CORDONED_ANNOTATION]);
   return {
     unschedulable: mayUncordon(node) ? null : undefined,

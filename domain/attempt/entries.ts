@@ -1,0 +1,33 @@
+import type { Attempt, AttemptEvent } from '../model/attempt.js';
+import type { FleetState } from '../model/fleet-state.js';
+import type { NewEntry } from '../model/history.js';
+import { needsPerson, type Reason } from '../model/reasons.js';
+
+/** The history's entry for one event of an attempt, if it is worth one. */
+export function entryFor(attempt: Attempt, { type, at: time, message }: AttemptEvent, state: FleetState): NewEntry[] {
+  const { node, pool, variant, goal, returned, outcome, events } = attempt;
+  const facts = { time, node: node.name, pool, from: goal.from || undefined, to: goal.to, variant };
+  const failed = (reason: Reason | undefined, text = ''): NewEntry[] => [
+    { ...facts, event: 'AttemptFailed', reason, detail: text.split('\n')[0] },
+  ];
+  switch (type) {
+    case 'Returned': {
+      if ((returned?.version ?? goal.to) !== goal.to) return [];
+      const request = state.rebootRequests?.find(({ id }) => id === goal.request);
+      return [
+        goal.request
+          ? { ...facts, event: 'Rebooted', by: request?.by, reason: request?.why }
+          : { ...facts, event: 'Updated' },
+      ];
+    }
+    case 'Lost':
+      return failed('NodeLost', 'The node went down, and did not come back in time.');
+    case 'HookFailed':
+      return failed('HookFailed', message);
+    case 'Ended': {
+      const { reason } = outcome ?? {};
+      const hasOwnEntry = reason === 'Halted' || (reason === 'NodeLost' && events.some((one) => one.type === 'Lost'));
+      return needsPerson(reason) && !hasOwnEntry ? failed(reason, outcome?.message) : [];
+    }
+  }
+}

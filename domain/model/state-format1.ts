@@ -1,0 +1,81 @@
+/** Turns the fleet state of releases before 0.3.0 into format 2. What both formats share passes through unread. */
+import { z } from 'zod';
+import { DEFAULT_POOL } from '../config/policies.js';
+import type { Goal } from './attempt.js';
+
+const time = z.iso.datetime();
+const text = z.string().optional();
+const names = z.array(z.string());
+const byKey = <Value extends z.ZodType>(value: Value): z.ZodDefault<z.ZodRecord<z.ZodString, Value>> =>
+  z.record(z.string(), value).default({} as never);
+
+export const hooksOfFormat1 = z.object({
+  ...{ beforeDrain: names, afterUncordon: names, until: time.optional(), failed: text },
+  ...{ retrying: z.boolean().optional(), retries: z.number().optional() },
+});
+
+const atRiskSchema = z.object({ cohort: z.string(), spot: z.boolean().optional() });
+
+/** What a grant or a departure said beyond its spec. It is kept until the planner has made the attempt of it. */
+export const grantOfFormat1 = z.object({
+  arrivedAt: time.optional(),
+  hooks: hooksOfFormat1.optional(),
+  rebooting: z.boolean().optional(),
+  atRisk: atRiskSchema.optional(),
+  departed: z.boolean().optional(),
+});
+
+const attemptFields = { id: z.string(), node: z.string(), version: z.string(), from: text, pool: text };
+
+const stateSchema = z.looseObject({
+  grants: byKey(
+    grantOfFormat1.extend({
+      ...attemptFields,
+      ...{ variant: z.string(), at: time, request: text, cleanUp: z.object({ hooks: names }).optional() },
+    }),
+  ),
+  departures: z.array(z.object({ ...attemptFields, hooks: hooksOfFormat1 })).default([]),
+  releases: byKey(z.looseObject({ atRisk: byKey(atRiskSchema) })),
+});
+
+export const goalOfFormat1 = ({
+  version: to,
+  from = '',
+  request,
+}: {
+  version: string;
+  from?: string;
+  request?: string;
+}): Goal => (request ? { kind: 'reboot', from: to, to, request } : { kind: 'update', from, to });
+
+export function stateOfFormat1(stored: unknown): object {
+  const { grants, departures, releases, ...rest } = stateSchema.parse(stored);
+  const common = (old: z.infer<z.ZodObject<typeof attemptFields>>, uid: string): object => ({
+    ...{ id: old.id, node: { name: old.node, uid }, pool: old.pool ?? DEFAULT_POOL, goal: goalOfFormat1(old), seen: 0 },
+  });
+  const granted = Object.entries(grants).map(([uid, grant]) => {
+    const hooks = grant.cleanUp && { beforeDrain: [], afterUncordon: grant.cleanUp.hooks };
+    return [
+      uid,
+      { ...common(grant, uid), variant: grant.variant, grantedAt: grant.at, format1: { ...grant, hooks } },
+    ] as const;
+  });
+  // A departure has neither its node's UID nor a time.
+  const departed = departures.map((departure) => {
+    const { id, hooks } = departure;
+    const grantedAt = hooks.until ?? new Date(0).toISOString();
+    return [id, { ...common(departure, id), variant: '', grantedAt, format1: { hooks, departed: true } }] as const;
+  });
+  const migrated = Object.entries(releases).map(([key, { atRisk, ...release }]) => {
+    const lasting = Object.entries(atRisk).flatMap(([name, { cohort, spot }]) =>
+      spot ? [] : [[name, cohort] as const],
+    );
+    return [key, { ...release, atRisk: lasting.length > 0 ? Object.fromEntries(lasting) : undefined }] as const;
+  });
+  return {
+    ...rest,
+    format: 2,
+    grants: Object.fromEntries([...granted, ...departed]),
+    releases: Object.fromEntries(migrated),
+  };
+}
