@@ -24,8 +24,8 @@ spec:
     - expression: "false"
       message: >-
         Gantry refuses to go back to a chart older than 0.3.0, which could fail halfway or erase halts and pauses.
-        No object was changed. Next: helm rollback to the revision that was running, so that Helm's record is true again.
-        To downgrade all the same, follow "Rolling back" in docs/installing.md
+        No object was changed. Next: repeat your last helm upgrade with all of its values, so that Helm's record is true again.
+        "Rolling back" in docs/installing.md has the command, and says how to downgrade all the same
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

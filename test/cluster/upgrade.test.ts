@@ -2,12 +2,14 @@
 import { describe, expect, test } from '@jest/globals';
 import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { connect } from 'node:tls';
 import { issueMutual } from '../../apiserver/issue.js';
 import { MINUTE } from '../../domain/lib/time.js';
 import { paths } from '../../kube/paths.js';
 import { REGISTRY } from '../../lab/cluster/images.js';
 import { app } from '../../lab/cluster/manifests.js';
+import { ROOT } from '../../lab/tools.js';
 import { budget } from '../../lab/workloads.js';
 import { appliedObjects, NEW, OLD } from '../support.js';
 import { useCluster } from './support.js';
@@ -126,7 +128,9 @@ describe('with a pause, a halt and a pin in force', () => {
     const applied = await appliedObjects(lab);
     await expect(lab.shell('helm rollback gantry 1 -n gantry')).rejects.toThrow('Gantry refuses to go back');
     expect(await appliedObjects(lab)).toEqual(applied);
-    await lab.shell('helm rollback gantry -n gantry');
+    const [repeat] = /^helm get values .*/m.exec(readFileSync(`${ROOT}/docs/installing.md`, 'utf8'));
+    const history = JSON.parse(await lab.shell('helm history gantry -n gantry -o json'));
+    await lab.shell(repeat.replace('revision N', `revision ${history.at(-2).revision}`));
     expect(await scene.json('status')).toMatchObject({ pause, halts });
     expect(locks()).toEqual(Array(2).fill(`v${NEW}`));
 

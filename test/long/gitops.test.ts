@@ -96,7 +96,6 @@ test('an upgrade from the chart of 0.1.0 keeps its state and its claim, and a ro
     stderr: expect.stringContaining('Gantry refuses to go back to a chart older than 0.3.0'),
   });
   expect(await appliedObjects(lab)).toEqual(before);
-  succeeded(await lab.gantry.helm('rollback', 'gantry', '2'));
   succeeded(await lab.gantry.tryInstall({ ...VALUES, temporal: { persistence: { enabled: false } } }));
   scene.release();
   await scene.reports(machine, 'Paused');
