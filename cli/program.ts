@@ -1,5 +1,4 @@
 import { Command, CommanderError, Option } from 'commander';
-import { readFileSync } from 'node:fs';
 import { errorMessage } from '../domain/lib/text.js';
 import { MINUTE } from '../domain/lib/time.js';
 import { ALL_KINDS, type Kind } from '../kube/cache.js';
@@ -19,10 +18,14 @@ type Act = (commands: typeof ClusterCommands, session: Session) => Result | Prom
 
 export type Demo = (options: { scenario: string; keep?: boolean }) => Promise<number>;
 
-function buildProgram(demo: Demo, done: (result: Result | number) => void): Command {
-  const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
-    version: string;
-  };
+export interface Invocation {
+  /** What follows `gantry`. */
+  args: string[];
+  version: string;
+  demo: Demo;
+}
+
+function buildProgram({ version, demo }: Invocation, done: (result: Result | number) => void): Command {
   const program = new Command('gantry')
     .description('See and steer the updates of Bottlerocket nodes.')
     .version(version)
@@ -272,14 +275,14 @@ function buildProgram(demo: Demo, done: (result: Result | number) => void): Comm
 }
 
 /** Returns the exit code. */
-export async function runCommandLine(demo: Demo): Promise<number> {
+export async function runCommandLine(invocation: Invocation): Promise<number> {
   let exitCode = EXIT.ok;
-  const program = buildProgram(demo, (result) => {
+  const program = buildProgram(invocation, (result) => {
     if (typeof result !== 'number') process.stdout.write(render(result, program.opts<GlobalOptions>().output));
     exitCode = typeof result === 'number' ? result : (result.exitCode ?? EXIT.ok);
   });
   try {
-    await program.parseAsync();
+    await program.parseAsync(invocation.args, { from: 'user' });
     return exitCode;
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.ok : EXIT.usage;
