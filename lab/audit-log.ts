@@ -10,6 +10,8 @@ export interface AuditEvent {
   responseStatus?: { code: number };
 }
 
+export type AuditSource = Pick<AuditLog, 'events' | 'reset'>;
+
 export class AuditLog {
   private from = 0;
 

@@ -29,16 +29,19 @@ export class HookServer {
   async listen(signal: AbortSignal): Promise<void> {
     const server = createServer((request, response) => {
       const reply = async (): Promise<void> => {
-        const sent = (await json(request)) as HookCall;
-        const call = { ...sent, at: Date.now(), authorization: request.headers.authorization };
-        this.calls.push(call);
-        const { status, body, headers } = (await this.answer(call)) ?? { status: 200 };
+        const { status, body, headers } = await this.receive(await json(request), request.headers.authorization);
         response.writeHead(status, headers).end(body);
       };
       // A worker may be killed in the middle of its request.
       reply().catch(() => response.destroy());
     });
     this.url = `http://127.0.0.1:${(await serve(server, signal)).port}`;
+  }
+
+  async receive(sent: unknown, authorization?: string): Promise<HookReply> {
+    const call = { ...(sent as HookCall), at: Date.now(), authorization };
+    this.calls.push(call);
+    return (await this.answer(call)) ?? { status: 200 };
   }
 
   reset(): void {

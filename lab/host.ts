@@ -1,7 +1,7 @@
 /** A simulated Bottlerocket host API: the update lock, asynchronous commands, two partitions and settings. */
 import { once } from 'node:events';
 import { rmSync } from 'node:fs';
-import { createServer, type IncomingMessage, type Server } from 'node:http';
+import { createServer, type Server } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { lockdownReply, parsePatch, settingKeys, type Reply, type Settings } from './host-settings.js';
@@ -130,7 +130,8 @@ export class Host {
   async listen(): Promise<void> {
     rmSync(this.options.socketPath, { force: true });
     this.server = createServer((request, response) => {
-      this.handle(request).then(
+      const reply = text(request).then((body) => this.answer(String(request.method), request.url ?? '', body));
+      reply.then(
         ([status, body, contentType = typeof body === 'object' ? 'application/json' : undefined]) => {
           if (contentType) response.setHeader('content-type', contentType);
           response.writeHead(status).end(typeof body === 'object' ? JSON.stringify(body) : body);
@@ -147,9 +148,10 @@ export class Host {
     this.server = undefined;
   }
 
-  private async handle(request: IncomingMessage): Promise<Reply> {
-    const url = new URL(request.url ?? '', 'http://host');
-    const route = `${request.method} ${url.pathname}`;
+  /** Rejects if the host goes down before it answers. */
+  async answer(method: string, path: string, body: string): Promise<Reply> {
+    const url = new URL(path, 'http://host');
+    const route = `${method} ${url.pathname}`;
     if (this.faults.busy?.(route)) return [408];
     const action = /^POST \/actions\/(?:(refresh)-updates|(prepare|activate|deactivate)-update)$/.exec(route);
     if (action) return this.accept((action[1] ?? action[2]) as HostCommand);
@@ -170,7 +172,7 @@ export class Host {
       this.faults.lockedDown = true;
       return [204];
     }
-    return SETTINGS_ROUTE.test(route) ? this.handleSettings(route, url.searchParams, await text(request)) : [404];
+    return SETTINGS_ROUTE.test(route) ? this.handleSettings(route, url.searchParams, body) : [404];
   }
 
   get osImage(): string {

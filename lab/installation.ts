@@ -14,7 +14,7 @@ import { eventually } from './wait.js';
 export type Values = Record<string, unknown>;
 
 /** Short waits, but none that a slow machine could run into by accident. */
-const LAB_VALUES = {
+export const LAB_VALUES = {
   image: IMAGE,
   updates: { checkInterval: '1s' },
   rollout: { canary: { nodes: 0 }, retryBackoff: '1h', maxUnhealthy: '100%' },

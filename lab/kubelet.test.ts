@@ -12,7 +12,8 @@ function boot({ behaviour = 'healthy', containers = [{ name: 'app' }], status, b
   const reported = [];
   const admin = { patch: async (_path, body) => reported.push(body.status) };
   const options = { ...DEFAULT_OPTIONS, podStartMs: 1, stalePodsMs: 1 };
-  kubelet = new Kubelet({ namespace: 'gantry', options, plane: { admin } }, { bootedAt: BOOTED_AT, before });
+  const host = { bootedAt: BOOTED_AT, before, programFor: () => undefined };
+  kubelet = new Kubelet({ namespace: 'gantry', options, plane: { admin } }, host);
   const metadata = { namespace: 'shop', annotations: { [BEHAVIOUR]: behaviour } };
   kubelet.sync({ name: 'pod', uid: 'uid', metadata, spec: { containers }, status }, true);
   return reported;

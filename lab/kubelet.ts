@@ -5,8 +5,8 @@ import { backoffMs } from '../domain/lib/backoff.js';
 import { hasCode } from '../kube/client.js';
 import { paths } from '../kube/paths.js';
 import { crashed, lostAtBoot, statusFor, type Condition, type Restarts } from './pod-status.js';
-import { componentOf, programFor, type Program, type SiteWithPrograms } from './programs.js';
-import type { HostFiles } from './sandbox.js';
+import { componentOf, type Program } from './programs.js';
+import type { MachineSite } from './site.js';
 import { inBackground, insist } from './wait.js';
 import { keyOf, ownerKind, type Whole } from './world.js';
 
@@ -18,7 +18,7 @@ export type Behaviour =
 /** `refreshPod` is the first report after a reboot on a pod that rode through it. */
 export type KubeletStep = 'refreshPod' | 'startPod' | 'stopPod';
 
-export interface KubeletHost extends HostFiles {
+export interface KubeletHost {
   name: string;
   bootedAt: string;
   crashesWorkloads: boolean;
@@ -26,6 +26,8 @@ export interface KubeletHost extends HostFiles {
   ailment?(pod: V1Pod): Behaviour | undefined;
   /** Whether the agent's pod can start just now. */
   agentCanStart(): boolean;
+  /** What really runs behind the pod, if anything does. */
+  programFor(pod: V1Pod): Program | undefined;
   before(step: KubeletStep): void | Promise<void>;
 }
 
@@ -53,7 +55,7 @@ export class Kubelet {
   private readonly pods = new Map<string, Tracked>();
 
   constructor(
-    private readonly site: SiteWithPrograms,
+    private readonly site: MachineSite,
     private readonly host: KubeletHost,
   ) {}
 
@@ -123,7 +125,7 @@ export class Kubelet {
     await this.host.before('startPod');
     signal.throwIfAborted();
 
-    const program = (tracked.program ??= programFor(this.site, pod, this.host));
+    const program = (tracked.program ??= this.host.programFor(pod));
     if (!program) return undefined;
     const ended =
       pod.spec?.restartPolicy === 'Never' ? new Promise<number>((resolve) => (program.onEnd = resolve)) : undefined;

@@ -1,12 +1,12 @@
 /** A real control plane and a real Temporal, with simulated machines. docs/testing.md describes it. */
-import type { V1PodDisruptionBudget, V1Pod } from '@kubernetes/client-node';
-import { matches } from '../domain/lib/selector.js';
 import { TEMPORAL_TLS_SECRET } from '../domain/model/names.js';
 import { paths } from '../kube/paths.js';
 import { ControlPlane } from './control-plane.js';
+import { deploy } from './deploy.js';
 import { HookServer } from './hook-server.js';
 import { Installation, type Values } from './installation.js';
-import { Machine, type MachineSpec } from './machine.js';
+import type { Machine, MachineRuntime, MachineSpec } from './machine.js';
+import { MachineGroup } from './machine-group.js';
 import {
   faultyApiProxy,
   kubeletEndpoint,
@@ -16,14 +16,13 @@ import {
   type Listener,
 } from './network.js';
 import { succeeded, Supervisor } from './processes.js';
-import { componentOf, type GantryProcess, type SiteWithPrograms } from './programs.js';
+import { componentOf, programFor, type GantryProcess, type SiteWithPrograms } from './programs.js';
 import { DEFAULT_OPTIONS, type LabOptions } from './site.js';
 import { TemporalServer } from './temporal-server.js';
 import { Testbed } from './testbed.js';
 import { toolPath } from './tools.js';
 import { eventually } from './wait.js';
-import { pathOf, WORKLOAD_NAMESPACE, type Manifest } from './workloads.js';
-import { isReady } from './world.js';
+import { WORKLOAD_NAMESPACE, type Manifest } from './workloads.js';
 
 export class Lab extends Testbed<Machine> implements SiteWithPrograms {
   readonly programs = new Set<GantryProcess>();
@@ -35,7 +34,12 @@ export class Lab extends Testbed<Machine> implements SiteWithPrograms {
   private temporalProxy?: Listener;
   kubeletPort = 0;
   readonly hooks = new HookServer();
-  private machinesMade = 0;
+  readonly runtime: MachineRuntime = {
+    pathOf: (name) => this.supervisor.path(name),
+    serveHost: ({ host }) => host.listen(),
+    programFor: (pod, files) => programFor(this, pod, files),
+  };
+  private readonly fleet: MachineGroup = new MachineGroup(this);
   private agentsRouted = 0;
 
   private constructor(
@@ -45,7 +49,6 @@ export class Lab extends Testbed<Machine> implements SiteWithPrograms {
     readonly temporal: TemporalServer,
   ) {
     super(supervisor, plane, options.namespace, options.imageRoot);
-    this.world.pods.on('change', (pod, exists) => this.machines.get(pod.spec?.nodeName ?? '')?.onPod(pod, exists));
     this.gantry = new Installation(this, this.observer.allowances);
   }
 
@@ -93,77 +96,16 @@ export class Lab extends Testbed<Machine> implements SiteWithPrograms {
     return ports[this.agentsRouted++ % ports.length];
   }
 
-  /** Returns once they can take pods. */
-  async addMachines(specs: number | MachineSpec[]): Promise<Machine[]> {
-    const machines = (typeof specs === 'number' ? Array.from({ length: specs }, (): MachineSpec => ({})) : specs).map(
-      (spec) => {
-        const name = spec.name ?? `node-${++this.machinesMade}`;
-        const machine = new Machine(this, name, spec, (rebooting, obeys) =>
-          this.observer.onRebootRequest(rebooting, obeys),
-        );
-        this.machines.set(name, machine);
-        return machine;
-      },
-    );
-    await Promise.all(machines.map((machine) => machine.join()));
-    const usable = ({ name, uid }: Machine): boolean =>
-      this.node(name)?.uid === uid && !this.node(name)?.spec?.taints?.some(({ key }) => key.endsWith('not-ready'));
-    await eventually('the nodes to be Ready', () => machines.every(usable));
-    return machines;
+  addMachines(specs: number | MachineSpec[]): Promise<Machine[]> {
+    return this.fleet.add(specs);
   }
 
-  /** As an auto-scaling group would. */
-  async removeMachine(machine: Machine): Promise<void> {
-    await machine.retire();
-    await this.remove(paths.nodes(machine.name));
-    this.machines.delete(machine.name);
-    this.observer.foreignCordons.delete(machine.name);
-    // The pod garbage collector would do this, a minute later.
-    await Promise.all(
-      this.world.podsOn(machine.name).map((pod) => this.remove(paths.pods(pod.metadata?.namespace, pod.name))),
-    );
+  removeMachine(machine: Machine): Promise<void> {
+    return this.fleet.remove(machine);
   }
 
-  /** Applies them, and waits until their pods run and their PDBs have counted them. */
-  async deploy(...manifests: Manifest[]): Promise<void> {
-    await this.apply(...manifests);
-    const settled = (pod: V1Pod): boolean => {
-      const behaviour = pod.metadata?.annotations?.['lab/behaviour'];
-      const restarts = pod.status?.containerStatuses?.[0]?.restartCount ?? -1;
-      return behaviour === 'crashloop' ? restarts > 100 : behaviour === 'healthy' ? isReady(pod) : restarts >= 0;
-    };
-    for (const manifest of manifests) {
-      const {
-        kind,
-        metadata: { name },
-      } = manifest;
-      const wanted =
-        kind === 'Pod'
-          ? 1
-          : kind === 'DaemonSet'
-            ? this.machines.size
-            : (manifest.spec as { replicas?: number } | undefined)?.replicas;
-      const ours = (pod: V1Pod): boolean => settled(pod) && `${pod.metadata?.name}-`.startsWith(`${name}-`);
-      const running = (): V1Pod[] =>
-        this.world.pods.all().filter((pod) => !pod.metadata?.deletionTimestamp && ours(pod));
-      if (wanted) await eventually(`the pods of ${name}`, () => running().length >= wanted, 600_000);
-    }
-    for (const manifest of manifests.filter(({ kind }) => kind === 'PodDisruptionBudget')) {
-      await eventually(`the PDB ${manifest.metadata.name}`, async () => {
-        const { metadata, spec, status } = await this.plane.admin.request<V1PodDisruptionBudget>(
-          'GET',
-          pathOf(manifest),
-        );
-        const selector = spec?.selector ?? {};
-        const covered = this.podsOf(selector.matchLabels?.app ?? '').filter((pod) =>
-          matches(selector, pod.metadata?.labels ?? {}),
-        );
-        return (
-          status?.observedGeneration === metadata?.generation &&
-          status?.currentHealthy === covered.filter(isReady).length
-        );
-      });
-    }
+  deploy(...manifests: Manifest[]): Promise<void> {
+    return deploy(this, manifests);
   }
 
   override canAct(): boolean {

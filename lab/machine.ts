@@ -6,7 +6,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { paths } from '../kube/paths.js';
 import { Host } from './host.js';
 import { Kubelet, type Behaviour, type KubeletStep } from './kubelet.js';
-import type { SiteWithPrograms } from './programs.js';
+import type { Program } from './programs.js';
+import type { HostFiles } from './sandbox.js';
+import type { MachineSite } from './site.js';
 import { inBackground, insist } from './wait.js';
 import { isReady, type Whole } from './world.js';
 
@@ -22,6 +24,15 @@ export interface MachineSpec {
   annotations?: Record<string, string>;
   /** Runs before the machine first boots. */
   prepare?: (machine: Machine) => void;
+}
+
+/** What differs between a lab of processes and the lab in memory. */
+export interface MachineRuntime {
+  /** Where a file of this name goes. */
+  pathOf(name: string): string;
+  /** Makes the host's API reachable, until the host is closed. */
+  serveHost(machine: Machine): Promise<void>;
+  programFor(pod: V1Pod, files: HostFiles): Program | undefined;
 }
 
 export class Machine {
@@ -48,14 +59,14 @@ export class Machine {
   readonly files;
 
   constructor(
-    private readonly site: SiteWithPrograms,
+    private readonly site: MachineSite & { runtime: MachineRuntime },
     readonly name: string,
     private readonly spec: MachineSpec,
     onRebootRequest: (machine: Machine, obeys: boolean) => Promise<void>,
   ) {
-    const { supervisor, repository, options } = site;
+    const { runtime, repository, options } = site;
     const id = `${name}-${randomUUID().slice(0, 4)}`;
-    this.files = { socketPath: supervisor.path(`${id}.sock`), bootIdFile: supervisor.path(`${id}.boot`) };
+    this.files = { socketPath: runtime.pathOf(`${id}.sock`), bootIdFile: runtime.pathOf(`${id}.boot`) };
     const onReboot = async (obeys: boolean): Promise<void> => {
       const askedAt = Date.now();
       if (this.downByOrder) return;
@@ -120,7 +131,7 @@ export class Machine {
     this.bootId = randomUUID();
     writeFileSync(this.files.bootIdFile, `${this.bootId}\n`);
     try {
-      await this.host.listen();
+      await this.site.runtime.serveHost(this);
       await insist(signal, () => this.reportStatus(true));
       signal.throwIfAborted();
     } catch (error) {
@@ -136,11 +147,11 @@ export class Machine {
     const crashesWorkloads = repository.defectOf(this.host.version) === 'crashesWorkloads';
     this.kubelet = new Kubelet(this.site, {
       name: this.name,
-      ...this.files,
       bootedAt,
       crashesWorkloads,
       ailment: (pod) => this.faults.ailment?.(pod),
       agentCanStart,
+      programFor: (pod) => this.site.runtime.programFor(pod, this.files),
       before: (step) => this.faults.before?.(step),
     });
     for (const pod of world.podsOn(this.name)) this.kubelet.sync(pod, true);

@@ -24,7 +24,7 @@ function observed() {
     stored: {},
     running: true,
     signal: new AbortController().signal,
-    supervisor: { logPath: () => '' },
+    auditLog: { events: () => [], reset: () => undefined },
     repository: new Repository(),
     plane: { admin: { find: async () => stateMap(site.stored) } },
     canAct: () => site.running,

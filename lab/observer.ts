@@ -6,7 +6,7 @@ import type { V1ConfigMap, V1Node, V1Pod } from '@kubernetes/client-node';
 import { MINUTE } from '../domain/lib/time.js';
 import { paths } from '../kube/paths.js';
 import type { RawShadow } from '../kube/views.js';
-import { AuditLog, type AuditEvent } from './audit-log.js';
+import type { AuditEvent, AuditSource } from './audit-log.js';
 import type { Host } from './host.js';
 import { isLabelled, KnownNodes, marksOn, readFrom, type Known } from './observer-nodes.js';
 import { deadlineTooFar, leftCordoned } from './observer-deadlines.js';
@@ -26,16 +26,14 @@ import { outOfOrder, tooManyOutInPool, withoutLeave } from './observer-pools.js'
 import * as steps from './observer-steps.js';
 import { brokenIf, MARGIN_MS } from './observer-steps.js';
 import { AllowanceHistory, type Allowances } from './observer-values.js';
-import type { Site } from './site.js';
+import type { MachineSite } from './site.js';
 import { eventually, inBackground, insist } from './wait.js';
 import { isReady, keyOf, type Whole } from './world.js';
 import { ExpediteHistory, withExpedites } from './observer-expedites.js';
 
 const STATE_MAP = 'gantry-state';
-export interface ObservedSite extends Pick<
-  Site,
-  'namespace' | 'signal' | 'supervisor' | 'plane' | 'world' | 'repository'
-> {
+export interface ObservedSite extends Pick<MachineSite, 'namespace' | 'signal' | 'plane' | 'world' | 'repository'> {
+  auditLog: AuditSource;
   /** A worker and the API server run, so a deadline can be kept. */
   canAct(): boolean;
 }
@@ -67,7 +65,6 @@ export class Observer {
   private readonly violations = new Set<string>();
   private readonly open = new Map<string, Cordon & { healthySince: number }>();
   private readonly known: KnownNodes;
-  private readonly auditLog: AuditLog;
   private readonly stops = new StopHistory();
   private readonly expedites = new ExpediteHistory();
   private readonly orders = new Set<string>();
@@ -83,7 +80,6 @@ export class Observer {
     private readonly machines: Map<string, ObservedMachine>,
   ) {
     this.known = new KnownNodes(site.world.nodes);
-    this.auditLog = new AuditLog(site.supervisor.logPath('audit'));
     site.world.nodes.on('change', (node, exists) => this.onNode(node, exists));
     site.world.configMaps.on('change', (map) => {
       if (map.name === STATE_MAP)
@@ -161,7 +157,7 @@ export class Observer {
   }
 
   audit(): AuditEvent[] {
-    return this.auditLog.events();
+    return this.site.auditLog.events();
   }
 
   /** Promise 5: once the faults stop, these machines get to `version`. */
@@ -197,7 +193,7 @@ export class Observer {
     for (const { arrivals } of this.known.values()) arrivals.clear();
     this.cordons = [];
     this.peakOut = 0;
-    this.auditLog.reset();
+    this.site.auditLog.reset();
   }
 
   private report(broken: string[]): void {

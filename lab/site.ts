@@ -1,3 +1,4 @@
+import type { KubeClient } from '../kube/client.js';
 import type { ControlPlane } from './control-plane.js';
 import type { Supervisor } from './processes.js';
 import type { Repository } from './repository.js';
@@ -37,16 +38,21 @@ export const DEFAULT_OPTIONS = {
 export type LabOptions = typeof DEFAULT_OPTIONS;
 
 /** What the simulated machines share. */
-export interface Site {
+export interface MachineSite {
   options: LabOptions;
   namespace: string;
   signal: AbortSignal;
-  supervisor: Supervisor;
-  plane: ControlPlane;
-  temporal: TemporalServer;
+  plane: { admin: KubeClient };
   world: World;
   repository: Repository;
   kubeletPort: number;
+}
+
+/** What Gantry's processes need besides. */
+export interface Site extends MachineSite {
+  supervisor: Supervisor;
+  plane: ControlPlane;
+  temporal: TemporalServer;
   productApiPort: number;
   serviceAddress(service: string): string;
 }
