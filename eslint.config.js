@@ -26,8 +26,9 @@ const layout = {
   '.': [...shared, 'activities', 'worker', 'cli', 'lab'],
   lab: [...shared, 'agent', 'apiserver', 'cli'],
   ...Object.fromEntries(
-    ['bench', 'cluster', 'memory', 'neighbours', 'simulation'].map((part) => [`lab/${part}`, [...lab, 'cli']]),
+    ['bench', 'cluster', 'neighbours', 'simulation'].map((part) => [`lab/${part}`, [...lab, 'cli']]),
   ),
+  'lab/memory': [...lab, 'cli', 'activities', 'workflows', 'worker'],
   'lab/chaos': [...lab, 'cli', 'lab/neighbours'],
   scripts: domain,
 };

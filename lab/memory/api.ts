@@ -1,9 +1,10 @@
-/** As much of the Kubernetes API as a race needs, in memory: resource versions, conditional writes and watches. */
+/** The storage of the Kubernetes API, in memory: resource versions, conditional writes, selectors and watches. */
 import { EventEmitter } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { PassThrough } from 'node:stream';
 import { setImmediate as nextTick } from 'node:timers/promises';
-import { isRecord, sameJson } from '../../domain/lib/json.js';
+import { isRecord, sameJson, valueAt } from '../../domain/lib/json.js';
+import { matches, parseSelector, type Labels } from '../../domain/lib/selector.js';
 import { iso } from '../../domain/lib/time.js';
 import { KubeClient, KubeError, type Query, type RequestOptions } from '../../kube/client.js';
 
@@ -20,7 +21,20 @@ interface Change {
 
 const PATH = /^\/(?:api\/v1|apis\/[^/]+\/[^/]+)(?:\/namespaces\/([^/]+))?\/([^/]+)(?:\/([^/]+))?(?:\/([^/]+))?$/;
 
-const refusal = (code: number, message: string): KubeError => new KubeError(code, JSON.stringify({ message }));
+export interface Target {
+  namespace?: string;
+  plural: string;
+  name?: string;
+  subresource?: string;
+}
+
+export function targetOf(path: string): Target {
+  const [, namespace, plural = '', name, subresource] = PATH.exec(path) ?? [];
+  return { namespace, plural, name, subresource };
+}
+
+export const refusal = (code: number, message: string, causes?: object[]): KubeError =>
+  new KubeError(code, JSON.stringify({ message, details: { causes } }));
 
 function mergePatch(target: unknown, patch: unknown): unknown {
   if (!isRecord(patch)) return patch;
@@ -43,30 +57,45 @@ function jsonPatch(item: Item, operations: { op: string; path: string; value: un
   return patched;
 }
 
-/** Whoever writes a label or an annotation owns it. Each entry here is one key, which real ones are not. */
+const OWNED_SPEC_FIELDS = ['unschedulable', 'taints', 'nodeName'];
+
+/** Whoever writes a field that Gantry asks the owner of owns it. Each entry here is one field, which real ones are not. */
 function withOwners(item: Item, sent: Item, manager: string | undefined, time: string): Item {
-  const written = ['labels', 'annotations'].flatMap((kind) =>
-    Object.keys(sent.metadata?.[kind] ?? {}).map((key) => ({ 'f:metadata': { [`f:${kind}`]: { [`f:${key}`]: {} } } })),
-  );
+  const written = [
+    ...['labels', 'annotations'].flatMap((kind) =>
+      Object.keys(sent.metadata?.[kind] ?? {}).map((key) => ['metadata', kind, key]),
+    ),
+    ...OWNED_SPEC_FIELDS.map((key) => ['spec', key]).filter((path) => valueAt(sent, path) !== undefined),
+  ];
+  if (written.length === 0) return item;
+  const fieldsOf = (path: string[]): object => path.reduceRight((inner, key) => ({ [`f:${key}`]: inner }), {});
   const before = (item.metadata.managedFields ?? []) as { fieldsV1: object }[];
-  const kept = before.filter(({ fieldsV1 }) => !written.some((fields) => sameJson(fields, fieldsV1)));
-  const managedFields = [...kept, ...written.map((fieldsV1) => ({ manager, time, fieldsV1 }))];
+  const kept = before.filter(({ fieldsV1 }) => !written.some((path) => sameJson(fieldsOf(path), fieldsV1)));
+  const present = written.filter((path) => valueAt(item, path) !== undefined);
+  const managedFields = [...kept, ...present.map((path) => ({ manager, time, fieldsV1: fieldsOf(path) }))];
   return { ...item, metadata: { ...item.metadata, managedFields } };
 }
 
-function selects({ fieldSelector }: Query, item: Item): boolean {
-  const [field, wanted] = fieldSelector?.split('=') ?? [];
-  const value = field?.split('.').reduce<unknown>((parent, key) => (isRecord(parent) ? parent[key] : undefined), item);
-  return value === wanted;
+function selects({ namespace }: Target, { fieldSelector, labelSelector }: Query, item: Item): boolean {
+  const hasField = (term: string): boolean => {
+    const [field = '', wanted] = term.split('=');
+    // An Event is selected by its source's component.
+    return valueAt(item, field.replace(/^source$/, 'source.component').split('.')) === wanted;
+  };
+  return (
+    (namespace === undefined || namespace === item.metadata.namespace) &&
+    (fieldSelector?.split(',').every(hasField) ?? true) &&
+    (!labelSelector || matches(parseSelector(labelSelector) ?? {}, (item.metadata.labels ?? {}) as Labels))
+  );
 }
 
 export class MemoryApi extends EventEmitter<{ change: [Change]; compacted: [] }> {
   /** The change at index i has the resource version i + 1. */
   readonly history: Change[] = [];
   private compactedAt = 0;
-  private readonly items = new Map<string, Item>();
+  private readonly collections = new Map<string, Map<string, Item>>();
 
-  constructor(private readonly now: () => number) {
+  constructor(protected readonly now: () => number) {
     super();
     this.setMaxListeners(0);
   }
@@ -81,45 +110,70 @@ export class MemoryApi extends EventEmitter<{ change: [Change]; compacted: [] }>
     return resourceVersion < this.compactedAt ? undefined : this.history.slice(resourceVersion);
   }
 
-  handle(method: string, path: string, { query = {}, body }: RequestOptions = {}): unknown {
-    const [, namespace, plural = '', name, subresource] = PATH.exec(path) ?? [];
-    const sent = JSON.parse(JSON.stringify(body ?? {})) as Item;
-    if (plural.endsWith('reviews')) return {};
-    if (method === 'GET' && !name) {
-      const items = [...this.items].filter(([key, item]) => key.startsWith(`${plural}/`) && selects(query, item));
-      const from = Number(query.continue ?? 0);
-      const until = from + Number(query.limit ?? Infinity);
-      const metadata = {
-        resourceVersion: `${this.history.length}`,
-        continue: until < items.length ? `${until}` : undefined,
-      };
-      return { items: items.slice(from, until).map(([, item]) => item), metadata };
-    }
-    const key = `${plural}/${namespace}/${name ?? sent.metadata.name}`;
-    const item = this.items.get(key);
-    if (!name) {
-      if (item) throw refusal(409, `${key} already exists`);
-      const metadata = { uid: `uid-${sent.metadata.name}`, namespace, ...sent.metadata };
-      return this.record(key, { plural, type: 'ADDED', object: { ...sent, metadata } });
-    }
-    if (!item) throw refusal(404, `${key} not found`);
-    if (method === 'GET') return item;
-    if (method === 'DELETE' || subresource === 'eviction')
-      return this.record(key, { plural, type: 'DELETED', object: item });
-    const object = Array.isArray(sent) ? jsonPatch(item, sent) : (mergePatch(item, sent) as Item);
-    if (object.metadata.resourceVersion !== item.metadata.resourceVersion)
-      throw refusal(409, `${key} has been modified`);
-    return this.record(key, {
-      plural,
-      type: 'MODIFIED',
-      object: withOwners(object, sent, query.fieldManager, iso(this.now())),
-    });
+  plurals(): string[] {
+    return [...this.collections.keys()];
   }
 
-  private record(key: string, { plural, type, object }: Change): Item {
+  /** The stored objects themselves, which the caller must not change. */
+  all<T = Item>(plural: string): T[] {
+    return [...this.collection(plural).values()] as T[];
+  }
+
+  find<T = Item>({ plural, namespace, name }: Target): T | undefined {
+    return this.collection(plural).get(`${namespace}/${name}`) as T | undefined;
+  }
+
+  handle(method: string, path: string, request: RequestOptions = {}): unknown {
+    const { query = {}, body } = request;
+    const target = targetOf(path);
+    const { namespace, plural, name, subresource } = target;
+    const sent = JSON.parse(JSON.stringify(body ?? {})) as Item;
+    if (plural.endsWith('reviews')) return {};
+    if (!name && method === 'GET') return this.list(target, query);
+    if (!name) {
+      if (this.find({ ...target, name: sent.metadata.name }))
+        throw refusal(409, `${sent.metadata.name} already exists`);
+      const metadata = { uid: `uid-${sent.metadata.name}`, namespace, ...sent.metadata };
+      return this.write(plural, withOwners({ ...sent, metadata }, sent, query.fieldManager, iso(this.now())));
+    }
+    const item = this.find(target);
+    if (!item) throw refusal(404, `${plural} "${name}" not found`);
+    if (method === 'GET') return item;
+    if (method === 'DELETE' || subresource === 'eviction') return this.record(plural, 'DELETED', item);
+    const object = Array.isArray(sent) ? jsonPatch(item, sent) : (mergePatch(item, sent) as Item);
+    const { uid, resourceVersion } = item.metadata;
+    if (object.metadata.resourceVersion !== resourceVersion || object.metadata.uid !== uid)
+      throw refusal(409, `${plural} "${name}" has been modified`);
+    if (sameJson(object, item)) return item;
+    return this.write(plural, withOwners(object, sent, query.fieldManager, iso(this.now())));
+  }
+
+  protected write(plural: string, object: Item): Item {
+    return this.record(plural, this.find({ plural, ...object.metadata }) ? 'MODIFIED' : 'ADDED', object);
+  }
+
+  private list(target: Target, query: Query): object {
+    const items = this.all(target.plural).filter((item) => selects(target, query, item));
+    const from = Number(query.continue ?? 0);
+    const until = from + Number(query.limit ?? Infinity);
+    const metadata = {
+      resourceVersion: `${this.history.length}`,
+      continue: until < items.length ? `${until}` : undefined,
+    };
+    return { items: items.slice(from, until), metadata };
+  }
+
+  private collection(plural: string): Map<string, Item> {
+    const collection = this.collections.get(plural) ?? new Map<string, Item>();
+    this.collections.set(plural, collection);
+    return collection;
+  }
+
+  private record(plural: string, type: Change['type'], object: Item): Item {
     const stored = { ...object, metadata: { ...object.metadata, resourceVersion: `${this.history.length + 1}` } };
-    if (type === 'DELETED') this.items.delete(key);
-    else this.items.set(key, stored);
+    const key = `${stored.metadata.namespace}/${stored.metadata.name}`;
+    if (type === 'DELETED') this.collection(plural).delete(key);
+    else this.collection(plural).set(key, stored);
     this.history.push({ plural, type, object: stored });
     this.emit('change', { plural, type, object: stored });
     return stored;
@@ -149,16 +203,23 @@ export class MemoryClient extends KubeClient {
     for (const reply of this.replies) Object.assign(reply, { complete: false }).end();
   }
 
+  /** As the end of its process would: nothing more is heard, and no later request lands. */
+  disconnect(): void {
+    this.withholdEvents(true);
+    this.before = () => new Promise(() => undefined);
+  }
+
   override async open(method: string, path: string, request: RequestOptions): Promise<IncomingMessage> {
     await nextTick();
+    request.signal?.throwIfAborted();
     await this.before?.(method, path, request.query);
     const reply = Object.assign(new PassThrough(), { complete: true });
-    if (request.query?.watch) this.watch(String(PATH.exec(path)?.[2]), request.query, reply, request.signal);
+    if (request.query?.watch) this.watch(targetOf(path), request.query, reply, request.signal);
     else reply.end(JSON.stringify(this.api.handle(method, path, request)));
     return reply as unknown as IncomingMessage;
   }
 
-  private watch(watched: string, query: Query, reply: PassThrough & { complete: boolean }, signal?: AbortSignal): void {
+  private watch(watched: Target, query: Query, reply: PassThrough & { complete: boolean }, signal?: AbortSignal): void {
     signal?.throwIfAborted();
     let seen = Number(query.resourceVersion);
     const end = (): void => {
@@ -166,6 +227,7 @@ export class MemoryClient extends KubeClient {
       this.watches.delete(deliver);
       this.replies.delete(reply);
       clearTimeout(timer);
+      signal?.removeEventListener('abort', end);
       reply.end();
     };
     const timer = setTimeout(end, Number(query.timeoutSeconds) * 1000).unref();
@@ -174,7 +236,9 @@ export class MemoryClient extends KubeClient {
       if (this.withholding) return;
       const changes = this.api.changesSince(seen);
       seen = this.api.history.length;
-      const events = changes?.filter(({ plural, object }) => plural === watched && selects(query, object));
+      const events = changes?.filter(
+        ({ plural, object }) => plural === watched.plural && selects(watched, query, object),
+      );
       for (const event of events ?? [{ type: 'ERROR', object: { code: 410 } }])
         reply.write(`${JSON.stringify(event)}\n`);
       if (!changes) end();
