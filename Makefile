@@ -6,7 +6,7 @@ JEST = node --experimental-vm-modules --disable-warning=ExperimentalWarning node
 IMAGE ?= gantry:0.3.0
 IMAGE_FLAGS ?= --load
 
-.PHONY: build lint format generate image test test-unit test-scenarios test-long test-large test-ui test-package test-cluster chaos simulate bench demo
+.PHONY: build lint format generate image test test-unit test-decisions test-scenarios test-long test-large test-ui test-package test-cluster chaos simulate bench demo
 
 node_modules/.package-lock.json: package-lock.json
 	@$(TOOLS) echo 'Installing the npm packages' >&2 && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
@@ -24,13 +24,17 @@ format: node_modules/.package-lock.json
 generate: build
 	@$(TOOLS) node dist/scripts/generate.js
 
-# The linter and the unit tests use one core each.
+# The linter and the tests without a cluster use one core each.
 test: build
-	@$(MAKE) --no-print-directory --old-file=build --jobs=2 lint test-unit
+	@$(MAKE) --no-print-directory --old-file=build --jobs=2 lint test-unit test-decisions
 	@$(MAKE) --no-print-directory --old-file=build test-scenarios
 
 test-unit: build
 	@$(TOOLS) $(JEST) $(ARGS) --selectProjects unit
+
+# These run from the source, so they need no build.
+test-decisions: node_modules/.package-lock.json
+	@$(TOOLS) $(JEST) $(ARGS) --verbose --selectProjects decisions
 
 # Two labs at a time, since a scenario mostly waits.
 test-scenarios: build

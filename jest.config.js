@@ -13,7 +13,13 @@ export default {
       ...typescript,
       displayName: 'unit',
       testMatch: ['**/*.test.ts'],
-      testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(scenarios|long|large|ui|package|cluster)/'],
+      testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(decisions|scenarios|long|large|ui|package|cluster)/'],
+    },
+    {
+      ...typescript,
+      displayName: 'decisions',
+      testMatch: ['<rootDir>/test/decisions/*.test.ts'],
+      setupFilesAfterEnv: ['<rootDir>/test/decisions/stand-ins.ts'],
     },
     ...['scenarios', 'long', 'large', 'ui', 'package', 'cluster'].map((name) => ({
       ...typescript,

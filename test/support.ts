@@ -1,4 +1,5 @@
 import { afterAll, afterEach, beforeAll, expect } from '@jest/globals';
+import { paths } from '../kube/paths.js';
 import { Lab } from '../lab/lab.js';
 import { ROOT, toolPath } from '../lab/tools.js';
 import { eventually } from '../lab/wait.js';
@@ -18,12 +19,22 @@ export const windowIn = (hours) => ({
   windows: [{ start: new Date(Date.now() + hours * 3_600_000).toISOString().slice(11, 16), duration: '2h' }],
 });
 
+export const inPool = (pool, ...names) => names.map((name) => ({ name, labels: { pool } }));
+export const pool = (name, fields) => ({ name, selector: `pool=${name}`, ...fields });
+
 /** Something that a simulated machine waits at, until the test lets it through. */
 export function barrier() {
   const { promise, resolve } = Promise.withResolvers();
   const state = { reached: false, open: resolve, wait: () => ((state.reached = true), promise) };
   return state;
 }
+
+/** Stops the machine at this step of its boot, its kubelet or its host. */
+export const holdAt = (machine, step) => {
+  const gate = barrier();
+  machine.faults.before = machine.host.faults.before = (reached) => (reached === step ? gate.wait() : undefined);
+  return gate;
+};
 
 /** What a chart applies, without what controllers and Gantry keep changing. */
 export async function appliedObjects(lab) {
@@ -54,6 +65,18 @@ export class Scene {
       ),
     );
     return machines;
+  }
+
+  /** One node for each set of hooks, all at once, each in a pool of its name. */
+  onePoolEach(hooksByName, values) {
+    return this.fleet(
+      Object.keys(hooksByName).flatMap((name) => inPool(name, name)),
+      {
+        rollout: { maxConcurrent: 'unlimited' },
+        pools: Object.entries(hooksByName).map(([name, hooks]) => pool(name, { hooks })),
+        ...values,
+      },
+    );
   }
 
   release(release = NEW) {
@@ -89,8 +112,8 @@ export class Scene {
   }
 
   /** A failure says what the fleet looked like. */
-  async until(what, check, timeoutMs = this.patienceMs) {
-    return eventually(what, check, timeoutMs).catch((error) => {
+  async until(what, check, timeoutMs = this.patienceMs, everyMs = undefined) {
+    return eventually(what, check, timeoutMs, everyMs).catch((error) => {
       throw new Error(`${error.message}\n${this.lab.describe()}`);
     });
   }
@@ -104,6 +127,27 @@ export class Scene {
     return this.until('the halt', () =>
       machines.map((machine) => this.status(machine)).find(({ reason }) => reason === 'Halted'),
     );
+  }
+
+  async says(machine, words) {
+    await this.until(`${machine.name} to say "${words}"`, () => this.status(machine).message?.includes(words));
+    return this.status(machine);
+  }
+
+  /** Its update is downloaded. */
+  async staged(machines) {
+    await this.until('the downloads', () => [machines].flat().every((one) => this.status(one).tally?.stagedInBoot));
+  }
+
+  /** Waits until `check` returns something for the JSON that the command prints. */
+  shows(args, what, check) {
+    return this.until(what, async () => check(await this.json(...args)), this.patienceMs, 500);
+  }
+
+  /** Waits for such an entry in `gantry history`. */
+  recorded(event, fields = {}) {
+    const fits = (entry) => Object.entries(fields).every(([key, value]) => entry[key] === value);
+    return this.shows(['history', '--event', event], `the history's ${event}`, ({ entries }) => entries.find(fits));
   }
 
   /** On the version, with its attempt over. */
@@ -123,6 +167,11 @@ export class Scene {
   hold({ name }) {
     const annotation = this.lab.node(name)?.metadata.annotations?.[HOLD];
     return annotation && JSON.parse(annotation);
+  }
+
+  /** Gantry has an attempt on the node that is not over. */
+  isHeld(machine) {
+    return Boolean(this.hold(machine));
   }
 
   cordoned({ name }) {
@@ -149,6 +198,62 @@ export class Scene {
     return Object.entries(this.state().releases ?? {}).find(([key]) => key.endsWith(`/${version}`))?.[1] ?? {};
   }
 
+  // No command shows the next few facts. Scenarios ask for them here, so that only this file knows how they are stored.
+
+  /** The names of the nodes that have a slot. */
+  slots() {
+    return Object.values(this.state().grants ?? {}).map(({ node }) => node);
+  }
+
+  /** The planner knows that it has been told to reboot. */
+  isKnownToReboot({ uid }) {
+    return Boolean(this.state().grants[uid]?.rebooting);
+  }
+
+  /** What counts against the release, as reasons by node. */
+  blamed(version = NEW) {
+    return this.releaseState(version).failures;
+  }
+
+  /** The versions that the judge has a record of. */
+  judgedVersions() {
+    return Object.keys(this.state().releases).map((key) => key.split('/').at(-1));
+  }
+
+  /** Whether the judge has seen a node reboot by itself on the release. */
+  sawUnorderedReboot() {
+    return Boolean(this.releaseState().reboots);
+  }
+
+  canary() {
+    const { soakFrom, passedAt } = this.releaseState().canary ?? {};
+    return { soakFrom: Date.parse(soakFrom), passed: Boolean(passedAt) };
+  }
+
+  /** The nodes that a cron trigger's run still includes. */
+  dueInRun() {
+    return this.state().trigger.due;
+  }
+
+  /** Whether a deleted node's hooks have yet to run. */
+  owesCleanUp() {
+    return Boolean(this.state().departures);
+  }
+
+  /** The start of the node's attempt and the deadline of its step, to the millisecond. */
+  timesOf(machine) {
+    const { since, deadline } = this.hold(machine);
+    return { since: Date.parse(since), deadline: Date.parse(deadline) };
+  }
+
+  /** Makes the nodes' last update look as if it had happened at this time. */
+  async backdateUpdates(machines, at) {
+    for (const { name } of machines)
+      await this.lab.plane.admin.patch(`${paths.shadows('gantry', `brs-${name}`)}/status`, {
+        status: { lastUpdate: { at } },
+      });
+  }
+
   /** Real evictions of pods whose name starts like this, in order. */
   evictions(prefix = '') {
     return this.lab.observer
@@ -170,6 +275,13 @@ export class Scene {
     const launch = { command: toolPath('node'), args: [`${ROOT}/dist/client.js`, 'ui', ...args], env: this.lab.env };
     const ui = this.lab.supervisor.daemon(['gantry-ui', ...args].join('-'), launch).start();
     return this.until('the UI', () => /(http:\S+)\n/.exec(ui.log)?.[1]);
+  }
+
+  /** Runs a command that must succeed without a warning, and returns what it printed. */
+  async run(...args) {
+    const { code, stdout, stderr } = await this.lab.cli(...args);
+    expect([code, stderr.replace(/^Context: .*\n/, '')]).toEqual([0, '']);
+    return stdout;
   }
 
   async json(...args) {

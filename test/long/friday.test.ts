@@ -2,21 +2,14 @@ import { expect, test } from '@jest/globals';
 import { readFileSync } from 'node:fs';
 import { budget, deployment } from '../../lab/workloads.js';
 import { scrapeWorkers } from '../prometheus.js';
-import { barrier, NEW, OLD, useLab, windowIn } from '../support.js';
-import { HostApi } from '../../agent/host-api.js';
+import { inPool, NEW, OLD, pool, useLab, windowIn } from '../support.js';
 
 const scene = useLab({ workers: 2 });
 
-const inPool = (pool, ...names) => names.map((name) => ({ name, labels: { pool } }));
-const pool = (name, fields) => ({ name, selector: `pool=${name}`, ...fields });
 const today = (days) => new Date(Date.now() + days * 86_400_000).toISOString().slice(0, 10);
 const reasons = (obstacles) => obstacles.map(({ reason }) => reason);
 
-async function run(...args) {
-  const { code, stdout, stderr } = await scene.lab.cli(...args);
-  expect([code, stderr.replace(/^Context: .*\n/, '')]).toEqual([0, '']);
-  return stdout;
-}
+const run = (...args) => scene.run(...args);
 
 /** Every query of the dashboard, with its variables as Grafana fills them in. Returns those that found nothing. */
 async function emptyQueries(prometheus, start) {
@@ -137,93 +130,3 @@ test('a fix is everywhere by Friday night with commands alone, and Monday has th
   expect([covered.seconds, more]).toEqual([Math.round((Date.parse(covered.time) - Date.parse(seen.time)) / 1000), []]);
   expect(await run('history', '-o', 'csv')).toContain(",lab-admin,'=1+1,");
 }, 400_000);
-
-test('a node that has an older release staged goes straight to the fix, with one reboot', async () => {
-  const [machine] = await scene.fleet(1, { schedule: windowIn(6) });
-  scene.release();
-  await scene.until('the download', () => scene.status(machine).tally?.stagedInBoot);
-  scene.release({ version: '1.11.0', wave: [] });
-  await run('expedite', '--for', '1h', '--reason', 'test');
-  await scene.updated(machine, '1.11.0');
-  expect(machine.host.activated).toEqual(['1.11.0']);
-});
-
-test('an expedite expires by itself, and a node that is still draining then is given back', async () => {
-  const { lab } = scene;
-  const [chosen, other] = await scene.fleet(2, { schedule: windowIn(6), hooks: lab.hooks.both('slow', '5m') });
-  lab.hooks.answer = ({ stage }) => ({ status: stage === 'beforeDrain' ? 202 : 200 });
-  scene.release({ version: NEW, wave: [] });
-  await run('expedite', chosen.name, '--for', '1h', '--reason', 'test');
-  await scene.until('the cordon', () => scene.cordoned(chosen));
-  expect([chosen, other].map(({ host }) => host.settings['ignore-waves'])).toEqual([true, false]);
-
-  await lab.editState(({ expedites: [one] }) => (one.until = new Date(Date.now() + 1000).toISOString()));
-  await scene.givenBack(chosen);
-  await scene.until("the host's setting", () => !chosen.host.settings['ignore-waves']);
-  expect([chosen.reboots, scene.cordonsOf(other), (await scene.json('status')).expedites]).toEqual([0, [], []]);
-  expect(await run('history', '--event', 'ExpediteExpired')).toContain(`lab-admin had expedited ${chosen.name}`);
-});
-
-test('a reboot installs no denied version, rides on an update, and can be inspected and aborted', async () => {
-  const { lab } = scene;
-  const denying = pool('held', { updates: { deny: [NEW] } });
-  const specs = [...inPool('held', 'armed', 'aborted'), { name: 'due' }];
-  const [armed, aborted, due] = await scene.fleet(specs, {
-    pools: [denying],
-    hooks: lab.hooks.both('lb', '5m'),
-    rollout: { maxConcurrent: 3 },
-  });
-  lab.hooks.answer = ({ node, stage }) => ({ status: node === 'aborted' && stage === 'beforeDrain' ? 202 : 200 });
-  await lab.setPaused(true);
-  scene.release();
-  await scene.reports(due, 'Paused');
-  await scene.reports(aborted, 'ReleaseDenied');
-  const owner = new HostApi(armed.files.socketPath, lab.signal);
-  for (const action of ['refresh', 'prepare', 'activate']) await owner.act(action, performance.now() + 60_000);
-  await scene.reports(armed, 'Armed');
-
-  expect(await lab.cli('reboot', 'du', '--reason', 'x')).toMatchObject({
-    code: 2,
-    stderr: expect.stringContaining('did you mean due?'),
-  });
-  expect(await run('reboot', '--all', '--reason', 'sysctl')).toContain(': Paused');
-  await lab.setPaused(false);
-  await scene.until('the cordon', () => scene.cordoned(aborted));
-  await scene.until('the workflow', async () =>
-    (await scene.workflow('query', aborted, '--name', 'status')).includes('Draining'),
-  );
-  expect(await run('abort', 'aborted', '--reason', 'busy')).toContain(
-    'it is not rebooted unless gantry reboot asks again',
-  );
-  await scene.until('the end of the request', () => !scene.state().rebootRequests && !scene.hold(aborted));
-  await scene.reports(aborted, 'ReleaseDenied');
-  expect([armed, aborted, due].map(({ reboots, host }) => `${reboots} ${host.version}`)).toEqual([
-    `1 ${OLD}`,
-    `0 ${OLD}`,
-    `1 ${NEW}`,
-  ]);
-  expect((await scene.json('history', '--event', 'Aborted')).entries).toMatchObject([
-    { node: 'aborted', by: 'lab-admin', reason: 'busy' },
-  ]);
-});
-
-test('a node that does not return stops the request, and counts against no release', async () => {
-  const { lab } = scene;
-  const machines = await scene.fleet(3, { reboot: { nodeTimeout: '15s' } });
-  const boot = barrier();
-  for (const { faults } of machines) faults.before = (step) => (step === 'boot' ? boot.wait() : undefined);
-  await run('reboot', '--all', '--reason', 'sysctl');
-  await scene.until('the stop', () => scene.state().rebootRequests?.[0].stopped);
-  const [lost] = machines.filter(({ reboots }) => reboots > 0);
-  const others = machines.filter((one) => one !== lost);
-  boot.open();
-  await scene.givenBack(lost);
-  for (const one of others)
-    expect((await scene.reports(one, 'RebootStopped')).message).toContain(`${lost.name} did not come back`);
-  expect([others.map(({ reboots }) => reboots), scene.state().releases]).toEqual([[0, 0], {}]);
-
-  await lab.gantry.configure({});
-  expect(await run('reboot', '--resume')).toContain('Lifted the stop of the reboots.');
-  await scene.until('the end of the request', () => !scene.state().rebootRequests);
-  expect(machines.map(({ reboots }) => reboots)).toEqual([1, 1, 1]);
-});

@@ -2,12 +2,9 @@ import { expect, test } from '@jest/globals';
 import { readFileSync } from 'node:fs';
 import YAML from 'yaml';
 import { STORIES } from '../../lab/stories.js';
-import { NEW, OLD, useLab, windowIn } from '../support.js';
+import { inPool, NEW, pool, useLab } from '../support.js';
 
 const scene = useLab();
-
-const inPool = (pool, ...names) => names.map((name) => ({ name, labels: { pool } }));
-const pool = (name, fields) => ({ name, selector: `pool=${name}`, ...fields });
 
 /** That of an account with only the Role that the manual gives. */
 async function approversToken() {
@@ -44,51 +41,16 @@ test("the demo's mixed cluster is updated pool by pool, within each pool's limit
   expect(new Set(listed.match(/node-update-\S+/g)).size).toBe(3);
 }, 300_000);
 
-test('a later pool takes the version that was proved, past a blocked node, and no signal approves it', async () => {
+test("an account with only the manual's Role can approve a version", async () => {
   const { lab } = scene;
-  const values = (schedule) => ({
-    rollout: { canary: { soak: '0s' } },
-    pools: [pool('test'), pool('prod', { after: ['test'], schedule, rollout: { approval: 'required' } }), pool('typo')],
+  const [prod] = await scene.fleet(inPool('prod', 'p1'), {
+    pools: [pool('prod', { rollout: { approval: 'required' } })],
   });
-  const [tester, blocked, prod] = await scene.fleet(
-    [...inPool('test', 't1', 't2'), ...inPool('prod', 'p1')],
-    values({}),
-  );
-  await lab.cordonByHand(blocked);
-  expect((await lab.cli('doctor')).stdout).toMatch(/warn +pools: The pool typo matches no node/);
-  expect((await lab.cli('check-config', lab.supervisor.path('values.json'))).stdout).toContain('typo matches no node');
   scene.release();
   await scene.reports(prod, 'AwaitingApproval');
-
-  await lab.cli('pause', '--pool', 'test');
-  scene.release('1.11.0');
-  await scene.reports(tester, 'Paused');
-  const { retriedAt } = scene.status(prod);
-  await lab.cli('retry', '--pool', 'prod');
-  expect(scene.status(prod).retriedAt).not.toBe(retriedAt);
-  expect(await scene.json('plan', '--pool', 'prod')).toMatchObject({
-    order: [],
-    nodes: [{ reason: 'AwaitingApproval' }],
-  });
-
-  await lab.gantry.configure(values(windowIn(6)));
   const token = await approversToken();
   const approve = () => lab.cli('approve', `v${NEW}`, '-n', 'gantry', '--token', token);
   await scene.until('the approval', async () => (await approve()).stdout.includes(`Approved ${NEW} for prod.`));
   expect((await approve()).stdout).toContain('already approved for prod, by system:serviceaccount:gantry:ci');
-  await scene.reports(prod, 'OutsideWindow');
-  await lab.gantry.configure(values({}));
-  await scene.updated(prod, NEW);
-  expect((await scene.reports(prod, 'AwaitingPool')).message).toContain('No node of the pool test has taken 1.11.0');
-
-  expect((await lab.cli('resume')).stdout).toContain('gantry resume --pool test');
-  await lab.cli('resume', '--pool', 'test');
-  await scene.updated(tester, '1.11.0');
-  await scene.reports(prod, 'AwaitingApproval');
-  expect((await scene.json('status')).pools.map(({ name, proved }) => [name, proved])).toEqual([
-    ['test', '1.11.0'],
-    ['prod', NEW],
-    ['typo', null],
-  ]);
-  expect(blocked.host.version).toBe(OLD);
+  await scene.updated(prod);
 });

@@ -1,8 +1,9 @@
 import { expect, test } from '@jest/globals';
 import { barePod, budget, deployment } from '../../lab/workloads.js';
-import { ALL_AT_ONCE, barrier, useLab, windowIn } from '../support.js';
+import { ALL_AT_ONCE, barrier, windowIn } from '../support.js';
+import { useMemoryLab } from './support.js';
 
-const scene = useLab({ agents: 'shared', leaseSeconds: 20 });
+const scene = useMemoryLab();
 
 const LOAD_BALANCER = 'node.kubernetes.io/exclude-from-external-load-balancers';
 
@@ -14,14 +15,12 @@ test('outside a window nodes stage and wait; when it closes, a draining node is 
   draining.faults.before = (step) => (step === 'stopPod' ? stopping.wait() : undefined);
   activating.host.faults.before = (command) => (command === 'activate' ? activation.wait() : undefined);
   scene.release();
-  await scene.until('the downloads', () =>
-    [draining, activating].every((machine) => scene.status(machine).tally?.stagedInBoot),
-  );
+  await scene.staged([draining, activating]);
   expect((await scene.reports(draining, 'OutsideWindow')).message).toMatch(
     /Next window: \w{3} \d+ \w{3} \d{4} \d\d:\d\d until .*\(UTC\)/,
   );
   expect((await scene.json('status')).nextWindows).toHaveLength(3);
-  expect(lab.supervisor.readLog('worker-1')).toMatch(/next windows: [^;"]+until[^;"]+; [^;"]+; [^;"]+"/);
+  expect(lab.gantry.of('worker')[0].log).toMatch(/next windows: [^;"]+until[^;"]+; [^;"]+; [^;"]+"/);
   expect(lab.observer.cordons).toEqual([]);
 
   await lab.gantry.configure({ rollout: ALL_AT_ONCE, schedule: windowIn(-1) });
@@ -41,7 +40,7 @@ test('a pause says who and why, and gives back a node that waits for its load ba
   expect((await lab.cli('pause', '--reason', 'incident 4711')).code).toBe(0);
   await scene.givenBack(held);
   expect((await scene.reports(held, 'Paused')).message).toMatch(/^Paused by lab-admin at .*: incident 4711/);
-  expect(scene.state().pause).toMatchObject({ by: 'lab-admin', why: 'incident 4711' });
+  expect((await scene.json('status')).pause).toMatchObject({ by: 'lab-admin', why: 'incident 4711' });
   await lab.gantry.configure({});
   expect((await lab.cli('resume')).stdout).toBe('Lifted the pause.\n');
   await scene.updated([first, second]);
@@ -52,12 +51,12 @@ test("Brupop's cron trigger runs the due nodes to completion, and a blocked node
   const [blocked, ...free] = await scene.fleet(3, { scheduler_cron_expression: '0 0 0 1 1 * 2099' });
   await lab.deploy(deployment('ledger', 1, { near: blocked.name }), budget('ledger', { minAvailable: 1 }));
   scene.release();
-  await scene.until('the downloads', () => free.every((machine) => scene.status(machine).tally?.stagedInBoot));
+  await scene.staged(free);
   await scene.reports(blocked, 'DrainBlocked');
 
   await scene.trigger({ drain: { trialTimeout: '1s' } });
   await scene.updated(free);
-  await scene.until('the run to end', () => scene.state().trigger.due.length === 0);
+  await scene.until('the run to end', () => scene.dueInRun().length === 0);
   await lab.remove(budget('ledger'));
   await scene.reports(blocked, 'OutsideWindow');
   expect(scene.cordonsOf(blocked)).toHaveLength(1);
@@ -76,9 +75,9 @@ test('load balancers are left before the drain, never by every node, and only ma
   const { labels, annotations } = lab.node(first.name).metadata;
   expect(labels[LOAD_BALANCER]).toBe('true');
   expect(annotations).toMatchObject({ ...theirs, 'cluster-autoscaler.kubernetes.io/scale-down-disabled': 'true' });
-  const { since } = scene.hold(first);
+  const { since } = scene.timesOf(first);
   await scene.updated(machines);
-  expect(scene.evictions(`on-${first.name}`)[0].at - Date.parse(since)).toBeGreaterThanOrEqual(2000);
+  expect(scene.evictions(`on-${first.name}`)[0].at - since).toBeGreaterThanOrEqual(2000);
   expect(lab.observer.peakOut).toBe(1);
   expect(machines.map(({ name }) => lab.node(name).metadata.annotations)).toEqual([theirs, undefined]);
 });

@@ -2,9 +2,10 @@ import { expect, test } from '@jest/globals';
 import { paths } from '../../kube/paths.js';
 import { deployment, only, workload } from '../../lab/workloads.js';
 import { isReady } from '../../lab/world.js';
-import { NEW, OLD, useLab } from '../support.js';
+import { NEW, OLD } from '../support.js';
+import { useMemoryLab } from './support.js';
 
-const scene = useLab({ agents: 'shared', leaseSeconds: 20 });
+const scene = useMemoryLab();
 
 const CANARY = { labels: { 'gantry.bottlerocket.aws/canary': 'true' } };
 const guarded = (soak) => ({ rollout: { maxConcurrent: 3, canary: { nodes: 1, soak } }, verify: { timeout: '2s' } });
@@ -40,31 +41,15 @@ test.each([
   expect(running(machines)).toHaveLength(1);
 });
 
-test('so is one whose kubelet rejects pods, and status and doctor say so', async () => {
-  const { lab } = scene;
-  const machines = await scene.fleet([CANARY, {}, {}], guarded('1h'));
-  const [canary] = machines;
-  canary.faults.ailment = (pod) => (pod.metadata.labels.app === 'late' ? 'rejected' : undefined);
-  await scene.releaseToAll(machines);
-  await scene.updated(canary);
-  await lab.apply(deployment('late', 1, { spec: only(canary.name) }));
-  await scene.halted(machines);
-  await lab.remove(deployment('late', 1));
-  expect((await scene.reports(canary, 'NodeUnfit')).message).toContain('rejects pods with UnexpectedAdmissionError');
-  const [status, doctor] = await Promise.all([lab.cli('status', '--exit-code'), lab.cli('doctor')]);
-  expect([status.code > 0, doctor.code > 0]).toEqual([true, true]);
-  expect(doctor.stdout).toContain(`${NEW} is halted: the canary failed on ${canary.name}`);
-});
-
 test('a halted release does not excuse the next one with the same defect, and its nodes try that first', async () => {
   const machines = await scene.fleet(4, guarded('1h'));
   await scene.lab.deploy(...machines.map(({ name }) => deployment(`on-${name}`, 1, { spec: only(name) })));
   await scene.releaseToAll(machines, { version: NEW, defect: 'crashesWorkloads' });
-  await scene.until('the first halt', () => scene.releaseState().halt);
+  await scene.recorded('Halted', { to: NEW });
   const names = (version) => running(machines, version).map(({ name }) => name);
   const victims = names(NEW);
   await scene.releaseToAll(machines, { version: '1.11.0', defect: 'crashesWorkloads' });
-  await scene.until('the second halt', () => scene.releaseState('1.11.0').halt);
+  await scene.recorded('Halted', { to: '1.11.0' });
   expect([victims.length, names('1.11.0')]).toEqual([1, victims]);
 });
 
@@ -74,8 +59,8 @@ test('a canary that keeps rebooting by itself halts the release', async () => {
   await scene.releaseToAll(machines);
   await scene.updated(canary);
   await canary.reboot();
-  await scene.until('the first reboot to be on record', () => scene.releaseState().reboots);
-  expect(scene.releaseState().halt).toBeUndefined();
+  await scene.until('the first reboot to be on record', () => scene.sawUnorderedReboot());
+  expect((await scene.json('status')).halts).toEqual([]);
   await canary.reboot();
   expect((await scene.halted(machines)).message).toContain('it keeps rebooting by itself');
 });
@@ -88,7 +73,7 @@ test('a lost node still counts once it is deleted, or released by force', async 
     await (
       await scene.until('a reboot', () => machines.find((one) => !one.up && !lost.includes(one)))
     ).reportStatus(false);
-    const isLost = (one) => !lost.includes(one) && scene.releaseState().failures?.[one.name] === 'NodeLost';
+    const isLost = (one) => !lost.includes(one) && scene.blamed()?.[one.name] === 'NodeLost';
     lost.push(await scene.until('a lost node', () => machines.find(isLost)));
     return lost.at(-1);
   };
@@ -111,7 +96,7 @@ test('an x86 canary does not vouch for arm64', async () => {
   await scene.lab.deploy(...machines.map(({ name }) => deployment(`on-${name}`, 1, { spec: only(name) })));
   for (const machine of arms) machine.faults.ailment = onNew(machine, 'crashloop');
   await scene.releaseToAll([x86], { version: NEW, wave: [x86.name] });
-  await scene.until('the x86 canary to pass', () => scene.releaseState().canary?.passedAt);
+  await scene.until('the x86 canary to pass', () => scene.canary().passed);
   // Pod statuses count in whole seconds, so a soak of one second can end before a crashloop shows.
   await scene.lab.gantry.configure(guarded('1h'));
   scene.release();

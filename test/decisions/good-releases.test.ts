@@ -3,9 +3,10 @@ import { paths } from '../../kube/paths.js';
 import { BEHAVIOUR } from '../../lab/kubelet.js';
 import { deployment, only, workload } from '../../lab/workloads.js';
 import { isReady } from '../../lab/world.js';
-import { NEW, useLab } from '../support.js';
+import { NEW } from '../support.js';
+import { useMemoryLab } from './support.js';
 
-const scene = useLab({ agents: 'shared', leaseSeconds: 20 });
+const scene = useMemoryLab();
 
 const CANARY = { labels: { 'gantry.bottlerocket.aws/canary': 'true' } };
 const DO_NOT_DISRUPT = 'karpenter.sh/do-not-disrupt';
@@ -19,9 +20,11 @@ const behave = ({ name }, behaviour) =>
 async function finishes(machines) {
   await scene.until(
     'the end of the rollout',
-    () => scene.releaseState().halt ?? machines.every(({ host }) => host.version === NEW),
+    () =>
+      machines.some((one) => scene.status(one).reason === 'Halted') ||
+      machines.every(({ host }) => host.version === NEW),
   );
-  expect([scene.releaseState().halt, scene.releaseState().failures]).toEqual([undefined, {}]);
+  expect([(await scene.json('status')).halts, scene.blamed()]).toEqual([[], {}]);
   await scene.updated(machines);
 }
 
@@ -77,7 +80,7 @@ test("one short exit of a DaemonSet's pod with earlier restarts, and a broken re
   expect(broken.spec.nodeName).toBe(canary.name);
   await scene.until('the exit to be over', () => restartsOf(podOn('logs', canary)) === 4);
   // The soak outlasts the time after which a pod that is not Ready would count.
-  const soakedMs = Date.now() - Date.parse(scene.releaseState().canary.soakFrom);
+  const soakedMs = Date.now() - scene.canary().soakFrom;
   await lab.gantry.configure(guarded(`${Math.ceil(soakedMs / 1000) + 8}s`));
   await finishes(machines);
 });
@@ -100,9 +103,7 @@ test('weeks after a rollout, crashing pods and a node from an older image halt n
   await lab.deploy(workload('DaemonSet', 'logs'), ...oneOnEach(machines));
   await scene.releaseToAll(machines);
   await finishes(machines);
-  const at = new Date(Date.now() - 21 * 86_400_000).toISOString();
-  for (const { name } of machines)
-    await lab.plane.admin.patch(`${paths.shadows('gantry', `brs-${name}`)}/status`, { status: { lastUpdate: { at } } });
+  await scene.backdateUpdates(machines, new Date(Date.now() - 21 * 86_400_000).toISOString());
   await Promise.all(lab.podsOf('logs').map((pod) => behave(pod, 'crashloop')));
 
   await lab.setPaused(true);

@@ -1,8 +1,9 @@
 import { expect, test } from '@jest/globals';
 import { deployment, only } from '../../lab/workloads.js';
-import { NEW, OLD, useLab, windowIn } from '../support.js';
+import { NEW, OLD, windowIn } from '../support.js';
+import { useMemoryLab } from './support.js';
 
-const scene = useLab({ agents: 'shared', leaseSeconds: 20 });
+const scene = useMemoryLab();
 
 const BAD = { version: '1.11.0', defect: 'crashesWorkloads' };
 const guarded = (rollout) => ({
@@ -16,7 +17,7 @@ async function haltedFleet(values) {
   await scene.lab.deploy(...machines.map(({ name }) => deployment(`on-${name}`, 1, { spec: only(name) })));
   await scene.releaseToAll(machines, BAD);
   scene.release(NEW);
-  await scene.until('the halt', () => scene.releaseState(BAD.version).halt);
+  await scene.recorded('Halted', { to: BAD.version });
   return { machines, canary: machines.find(({ reboots }) => reboots > 0) };
 }
 
@@ -27,16 +28,20 @@ test('rollout.onHalt takes the canary back with nobody there, and starts nothing
   await scene.updated(canary, OLD);
   for (const machine of machines) await scene.reports(machine, 'ReleaseDenied');
   expect(journeys(machines)).toEqual([BAD.version, OLD]);
-  expect(scene.releaseState(BAD.version).rollback).toMatchObject({ to: OLD, by: 'rollout.onHalt' });
+  expect(await scene.recorded('RolledBack')).toMatchObject({
+    from: BAD.version,
+    to: OLD,
+    reason: 'rollout.onHalt is rollback.',
+  });
 });
 
 test('a rollback waits for its window and stays loud, and with --now waits only for a pause', async () => {
   const { lab } = scene;
   const { machines, canary } = await haltedFleet(guarded());
-  const gate = { url: 'http://127.0.0.1:1', query: 'up' };
+  const gate = { url: 'http://prometheus.invalid', query: 'up' };
   await lab.gantry.configure({ ...guarded({ gate }), schedule: windowIn(6) });
   expect((await lab.cli('rollback', '--dry-run')).stdout).toMatch(new RegExp(`${canary.name} +1.11.0 +${OLD}`));
-  expect(scene.releaseState(BAD.version).rollback).toBeUndefined();
+  expect((await scene.json('status')).verdict).toBe('Halted: 1.11.0 is not rolling out.');
 
   await lab.cli('rollback');
   await scene.reports(canary, 'OutsideWindow');
