@@ -41,7 +41,7 @@ test-scenarios: build
 	@$(TOOLS) $(JEST) $(ARGS) --maxWorkers=2 --verbose --selectProjects scenarios
 
 test-long: build
-	@$(TOOLS) $(JEST) $(ARGS) --maxWorkers=2 --verbose --selectProjects long
+	@$(TOOLS) $(JEST) $(ARGS) --maxWorkers=2 --verbose --selectProjects long simulation
 
 # A large fleet needs both cores.
 test-large: build

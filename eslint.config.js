@@ -25,10 +25,9 @@ const layout = {
   cli: [...shared, 'activities/node'],
   '.': [...shared, 'activities', 'worker', 'cli', 'lab'],
   lab: [...shared, 'agent', 'apiserver', 'cli'],
-  ...Object.fromEntries(
-    ['bench', 'cluster', 'neighbours', 'simulation'].map((part) => [`lab/${part}`, [...lab, 'cli']]),
-  ),
+  ...Object.fromEntries(['bench', 'cluster', 'neighbours'].map((part) => [`lab/${part}`, [...lab, 'cli']])),
   'lab/memory': [...lab, 'cli', 'activities', 'workflows', 'worker'],
+  'lab/simulation': [...lab, 'lab/memory'],
   'lab/chaos': [...lab, 'cli', 'lab/neighbours'],
   scripts: domain,
 };

@@ -6,6 +6,8 @@ const typescript = {
   transform: { '^.+\\.ts$': ['@swc/jest', { jsc: { parser: { syntax: 'typescript' }, target: 'es2023' } }] },
 };
 
+const inMemory = { ...typescript, setupFilesAfterEnv: ['<rootDir>/test/decisions/stand-ins.ts'] };
+
 export default {
   testTimeout: 180_000,
   projects: [
@@ -13,14 +15,14 @@ export default {
       ...typescript,
       displayName: 'unit',
       testMatch: ['**/*.test.ts'],
-      testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(decisions|scenarios|long|large|ui|package|cluster)/'],
+      testPathIgnorePatterns: [
+        '/node_modules/',
+        '<rootDir>/lab/simulation/',
+        '<rootDir>/test/(decisions|scenarios|long|large|ui|package|cluster)/',
+      ],
     },
-    {
-      ...typescript,
-      displayName: 'decisions',
-      testMatch: ['<rootDir>/test/decisions/*.test.ts'],
-      setupFilesAfterEnv: ['<rootDir>/test/decisions/stand-ins.ts'],
-    },
+    { ...inMemory, displayName: 'decisions', testMatch: ['<rootDir>/test/decisions/*.test.ts'] },
+    { ...inMemory, displayName: 'simulation', testMatch: ['<rootDir>/lab/simulation/*.test.ts'] },
     ...['scenarios', 'long', 'large', 'ui', 'package', 'cluster'].map((name) => ({
       ...typescript,
       displayName: name,

@@ -10,6 +10,8 @@ import { workload } from '../workloads.js';
 import { APISERVER_HOST, tokenFor } from './apiserver.js';
 import { connectionRefused, listeners } from './network.js';
 
+export type AgentMachine = Pick<Machine, 'name' | 'uid' | 'up' | 'host' | 'files'>;
+
 /** As the chart places it. */
 export const AGENT_DAEMON_SET = workload('DaemonSet', 'gantry-agent', undefined, {
   namespace: DEFAULT_NAMESPACE,
@@ -21,7 +23,7 @@ export const AGENT_DAEMON_SET = workload('DaemonSet', 'gantry-agent', undefined,
   },
 });
 
-export function serveHost(machine: Machine): void {
+export function serveHost(machine: AgentMachine): void {
   const { socketPath } = machine.files;
   listeners.set(socketPath, async ({ method, path, body }) => {
     if (!machine.up) throw connectionRefused(socketPath);
@@ -34,7 +36,7 @@ export class MemoryAgent implements Program {
   private life?: AbortController;
 
   constructor(
-    private readonly machine: Machine,
+    private readonly machine: AgentMachine,
     private readonly onCrash: (error: unknown) => void,
   ) {}
 

@@ -2,6 +2,9 @@
 import FakeTimers from '@sinonjs/fake-timers';
 import { seededRandom } from '../random.js';
 
+/** Such a wait stands for a request or a reaction, and is not a poll. */
+const SHORT_WAIT_MS = 100;
+
 const realSetImmediate = globalThis.setImmediate;
 
 /** Resolves once every promise and stream that needs no timer has come to rest. */
@@ -20,13 +23,23 @@ function timeout(ms: number): AbortSignal {
   return controller.signal;
 }
 
+/** Makes every wait but the shortest end at a multiple of `stepMs`, so that polling costs one round for each step. */
+function coarsened(fine: typeof setTimeout, stepMs: number): typeof setTimeout {
+  const coarse = (callback: () => void, ms = 0, ...args: []): NodeJS.Timeout => {
+    const now = Date.now();
+    return fine(callback, ms <= SHORT_WAIT_MS ? ms : Math.ceil((now + ms) / stepMs) * stepMs - now, ...args);
+  };
+  return coarse as typeof setTimeout;
+}
+
 /** Returns the function that stops it. Whatever waits for a timer then waits for ever, so nothing else needs stopping. */
-export function startClock(now: number, seed: number): () => Promise<void> {
+export function startClock(now: number, seed: number, stepMs?: number): () => Promise<void> {
   const clock = FakeTimers.install({
     now,
     toFake: ['Date', 'performance', 'hrtime', 'setTimeout', 'clearTimeout', 'setInterval', 'clearInterval'],
   });
   const restores = [
+    ...(stepMs ? [replace(globalThis, { setTimeout: coarsened(setTimeout, stepMs) })] : []),
     () => clock.uninstall(),
     replace(AbortSignal, { timeout }),
     replace(Math, { random: seededRandom(seed) }),

@@ -17,10 +17,10 @@ export class MemoryInstallation {
 
   constructor(
     private readonly api: MemoryApi,
-    temporal: MemoryTemporal,
-    private readonly allowances: AllowanceHistory,
+    private readonly temporal: MemoryTemporal,
     readonly configFile: string,
     workers: number,
+    private readonly allowances?: AllowanceHistory,
   ) {
     const worker = (_: unknown, index: number): MemoryProcess =>
       new MemoryProcess('worker', api, configFile, (service) => runWorker(service, temporal, `worker-${index + 1}`));
@@ -30,19 +30,30 @@ export class MemoryInstallation {
     ];
   }
 
-  /** With these values over the lab's. Helm's own checks are left out, and every process has the config at once. */
+  /** With these values over the lab's. */
   configure(values: Values): Promise<void> {
-    const temporal = { enabled: false, address: 'temporal.invalid:7233' };
-    const all = merged({ ...LAB_VALUES, image: undefined, temporal }, values);
+    this.writeConfig(merged({ ...LAB_VALUES, image: undefined }, values));
+    return Promise.resolve();
+  }
+
+  /** Helm's own checks are left out, and every process has the config at once. */
+  writeConfig(values: Values): void {
+    const all = merged({ temporal: { enabled: false, address: 'temporal.invalid:7233' } }, values);
     const text = YAML.stringify(all, { aliasDuplicateObjects: false });
-    this.allowances.push(allowancesOf(all));
+    this.allowances?.push(allowancesOf(all));
     const metadata = { name: CONFIG_MAP, namespace: DEFAULT_NAMESPACE };
     const body = { apiVersion: 'v1', kind: 'ConfigMap', metadata, data: { [CONFIG_KEY]: text } };
     this.api.handle('PATCH', pathOf(body), { body, contentType: 'application/apply-patch+yaml' });
     writeFileSync(this.configFile, text);
     for (const process of this.processes) process.reloadConfig();
-    this.allowances.retireEarlier();
-    return Promise.resolve();
+    this.allowances?.retireEarlier();
+  }
+
+  /** Errors that ended a workflow, and those that a process has retried. Only Temporal can be out of reach here. */
+  errors(): string[] {
+    const lines = this.processes.flatMap(({ log }) => log.split('\n'));
+    const retried = lines.filter((line) => /will (keep trying|be retried)/.test(line) && !line.includes('UNAVAILABLE'));
+    return [...this.temporal.bugs, ...retried];
   }
 
   of(component: string): MemoryProcess[] {

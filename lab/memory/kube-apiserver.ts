@@ -41,9 +41,14 @@ export class KubeApiserver extends MemoryApi implements AuditSource {
     if (subresource === 'eviction') return this.audit('create', path, request, () => this.evict(target, path, request));
     if (method !== 'DELETE') return super.handle(method, path, request);
     const options = (request.body ?? {}) as V1DeleteOptions;
-    const remove = (): unknown => this.remove(target, path, options);
+    const remove = (): unknown => this.delete(target, path, options);
     // The real log has only what Gantry's accounts ask. The lab and its kubelets always delete with no grace.
     return options.gracePeriodSeconds === 0 ? remove() : this.audit('delete', path, request, remove);
+  }
+
+  /** At once, if it exists. */
+  remove(path: string): void {
+    if (this.find(targetOf(path))) super.handle('DELETE', path);
   }
 
   /** As the scheduler does, which leaves no owner of `spec.nodeName`. */
@@ -64,7 +69,7 @@ export class KubeApiserver extends MemoryApi implements AuditSource {
     const sent = request.body as Item;
     const serial = String(++this.created).padStart(5, '0');
     const name = sent.metadata.name ?? `${String(sent.metadata.generateName)}${serial}`;
-    const metadata = { ...sent.metadata, name, uid: `uid-${serial}`, creationTimestamp: iso(this.now()) };
+    const metadata = { creationTimestamp: iso(this.now()), ...sent.metadata, name, uid: `uid-${serial}` };
     return { ...request, body: { ...DEFAULTS[plural], ...sent, metadata } };
   }
 
@@ -80,11 +85,11 @@ export class KubeApiserver extends MemoryApi implements AuditSource {
   private evict(target: Target, path: string, { body, query }: RequestOptions): unknown {
     const options = (body as V1Eviction).deleteOptions ?? {};
     expectEvictable(this, this.existing(target, options));
-    return query?.dryRun ? {} : this.remove(target, path.replace(/\/eviction$/, ''), options);
+    return query?.dryRun ? {} : this.delete(target, path.replace(/\/eviction$/, ''), options);
   }
 
   /** A pod that runs on a node is only marked, and its kubelet removes it. */
-  private remove(target: Target, path: string, options: V1DeleteOptions): unknown {
+  private delete(target: Target, path: string, options: V1DeleteOptions): unknown {
     const item = this.existing(target, options);
     const pod = item as V1Pod;
     const seconds = options.gracePeriodSeconds ?? pod.spec?.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS;

@@ -1,10 +1,7 @@
 /** The lab in memory: Gantry's own code on stand-ins for Kubernetes and Temporal, with a fake clock. docs/testing.md describes it. */
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { runCommandLine } from '../../cli/program.js';
-// A command imports this as it starts, and the clock would run on while it loads.
-import '../../cli/cluster-commands.js';
 import { errorMessage } from '../../domain/lib/text.js';
 import { DEFAULT_NAMESPACE } from '../../domain/model/names.js';
 import { paths } from '../../kube/paths.js';
@@ -21,22 +18,16 @@ import type { Manifest } from '../workloads.js';
 import { AGENT_DAEMON_SET, MemoryAgent, serveHost } from './agent.js';
 import { MemoryClient } from './api.js';
 import { startClock } from './clock.js';
-import { captureOutput, runAsCommand } from './command-process.js';
+import { runGantry } from './command-line.js';
+import { captureOutput } from './command-process.js';
 import { startControllers } from './controller-manager.js';
 import { MemoryInstallation } from './installation.js';
-import { ADMIN, KubeApiserver } from './kube-apiserver.js';
+import { KubeApiserver } from './kube-apiserver.js';
 import { listeners } from './network.js';
 import { runTemporalCli } from './temporal-cli.js';
 import { MemoryTemporal } from './temporal-server.js';
 
 const HOOKS_HOST = 'hooks.invalid';
-
-const KUBECONFIG = {
-  'current-context': 'lab',
-  clusters: [{ name: 'lab', cluster: { server: 'https://memory.invalid' } }],
-  users: [{ name: ADMIN, user: {} }],
-  contexts: [{ name: 'lab', context: { cluster: 'lab', user: ADMIN } }],
-};
 
 /** It takes over the process's clock and network, so only one can run at a time. */
 export class MemoryLab extends ObservedCluster<Machine> {
@@ -63,8 +54,7 @@ export class MemoryLab extends ObservedCluster<Machine> {
   ) {
     super({ admin: new MemoryClient(api) }, DEFAULT_NAMESPACE, api);
     const configFile = this.runtime.pathOf('config.yaml');
-    this.gantry = new MemoryInstallation(api, this.temporal, this.observer.allowances, configFile, options.workers);
-    writeFileSync(this.runtime.pathOf('kubeconfig'), JSON.stringify(KUBECONFIG));
+    this.gantry = new MemoryInstallation(api, this.temporal, configFile, options.workers, this.observer.allowances);
     this.hooks.url = `http://${HOOKS_HOST}`;
     listeners.set(HOOKS_HOST, ({ body, authorization }) => this.hooks.receive(JSON.parse(body), authorization));
     startControllers(api, options.nodeGraceSeconds);
@@ -103,11 +93,8 @@ export class MemoryLab extends ObservedCluster<Machine> {
     return this.agents.get(name);
   }
 
-  /** Errors that ended an agent or a workflow, and those that Gantry retries. Only Temporal can be out of reach here. */
   errors(): string[] {
-    const lines = this.gantry.processes.flatMap(({ log }) => log.split('\n'));
-    const retried = lines.filter((line) => /will (keep trying|be retried)/.test(line) && !line.includes('UNAVAILABLE'));
-    return [...this.agentCrashes, ...this.temporal.bugs, ...retried];
+    return [...this.agentCrashes, ...this.gantry.errors()];
   }
 
   override canAct(): boolean {
@@ -137,11 +124,7 @@ export class MemoryLab extends ObservedCluster<Machine> {
   }
 
   protected runCli(args: string[]): Promise<Ran> {
-    const where = ['--kubeconfig', this.runtime.pathOf('kubeconfig'), '--namespace', this.namespace];
-    const demo = (): never => {
-      throw new Error('the lab in memory has no demo');
-    };
-    return runAsCommand(this.api, () => runCommandLine({ args: [...where, ...args], version: '0.0.0', demo }));
+    return runGantry(this.api, this.directory, args);
   }
 
   private newAgent(name: string): MemoryAgent | undefined {

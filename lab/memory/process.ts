@@ -28,7 +28,7 @@ export class MemoryProcess {
     return this.running !== undefined;
   }
 
-  /** Returns once it watches the cluster. */
+  /** Returns once it watches the cluster, or has been stopped. */
   async start(): Promise<void> {
     const [life, client] = [new AbortController(), new MemoryClient(this.api)];
     setMaxListeners(0, life.signal);
@@ -38,7 +38,7 @@ export class MemoryProcess {
     const kube = kubeOver(client, DEFAULT_NAMESPACE, log);
     const service = { log, kube, config, ...policiesOf(config), now: client.clock.now, signal: life.signal };
     this.running = { service, client, life, ended: this.main(service) };
-    await kube.cache.whenLive();
+    await kube.cache.whenLive(life.signal).catch(() => undefined);
   }
 
   async stop(signal: 'SIGTERM' | 'SIGKILL' = 'SIGKILL'): Promise<void> {

@@ -66,7 +66,7 @@ export class WorkflowRun {
 
   /** Resolves when a worker can take the run's next task, and never once the run has ended. */
   async nextTask(): Promise<Poller> {
-    for (let waitMs = LATENCY_MS; ; waitMs = 100) {
+    for (let waitMs = LATENCY_MS; ; waitMs = 250) {
       await sleep(waitMs);
       if (!this.isOpen) return new Promise(() => undefined);
       const poller = this.server.pollerOf(this.options.taskQueue);

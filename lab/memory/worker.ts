@@ -25,5 +25,5 @@ export async function runWorker(service: Service, server: MemoryTemporal, identi
   };
   // As the real poller's check does, this tells the planner that Temporal answers.
   void repeat('reach Temporal', 1000, () => temporal.pollers(TASK_QUEUE), service);
-  await Promise.all([runDuties(context, workflows, prometheus, identity), poll()]);
+  await Promise.all([runDuties(context, workflows, prometheus, identity), poll().catch(() => undefined)]);
 }

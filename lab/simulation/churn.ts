@@ -2,7 +2,7 @@
 import { HOUR, MINUTE, SECOND } from '../../domain/lib/time.js';
 import { ARCH_LABEL, DO_NOT_DISRUPT_ANNOTATION } from '../../domain/model/names.js';
 import type { App, Machine, SimulatedCluster } from './cluster.js';
-import type { SimulatedWorker } from './worker.js';
+import type { SimulatedGantry } from './gantry.js';
 
 export const OLD = '1.9.0';
 const CAPACITY_TYPE = 'karpenter.sh/capacity-type';
@@ -16,7 +16,7 @@ export interface Traits {
 
 function addMachine(cluster: SimulatedCluster, traits: Traits, like?: Machine): void {
   const odds = (chance: number): boolean => cluster.random() < chance;
-  const labels = like?.view.labels ?? {
+  const labels = like?.node.labels ?? {
     [ARCH_LABEL]: traits.twoArchitectures && odds(0.4) ? 'arm64' : 'amd64',
     ...(traits.spot && odds(0.4) && { [CAPACITY_TYPE]: 'spot' }),
     ...(traits.autoscaled && { 'karpenter.sh/nodepool': 'default' }),
@@ -66,13 +66,13 @@ function churnApps(cluster: SimulatedCluster): void {
 }
 
 /** Returns one tick of it. */
-export function churn(cluster: SimulatedCluster, worker: SimulatedWorker, traits: Traits): () => void {
+export function churn(cluster: SimulatedCluster, gantry: SimulatedGantry, traits: Traits): () => void {
   const removals = new Map<Machine, number>();
   const size = cluster.machines.length;
   const removeIn = (machine: Machine, ms: number): void =>
     void removals.set(machine, removals.get(machine) ?? cluster.now + ms);
   const leave = (machine: Machine): void => {
-    machine.view.leaving = 'it has a taint';
+    machine.node.leaving = true;
     cluster.removePods(cluster.podsOn(machine).filter(({ view }) => !view.nodeBound));
     removeIn(machine, 2 * MINUTE);
   };
@@ -80,17 +80,17 @@ export function churn(cluster: SimulatedCluster, worker: SimulatedWorker, traits
 
   return () => {
     churnApps(cluster);
-    if (cluster.happens(3 * HOUR)) worker.downUntil = cluster.now + cluster.between(1, 25) * MINUTE;
+    if (cluster.happens(3 * HOUR)) gantry.downUntil = cluster.now + cluster.between(1, 25) * MINUTE;
     for (const machine of cluster.machines) {
-      const { view, down } = machine;
-      const idle = !down && !view.cordonedBy && !view.hold && !view.leaving;
+      const { node, down } = machine;
+      const idle = !down && !machine.cordoned && !gantry.isUpdating(machine) && !node.leaving;
       const empty = cluster.podsOn(machine).every((pod) => pod.view.nodeBound);
-      if (view.labels[CAPACITY_TYPE] && !view.leaving && cluster.happens(12 * HOUR)) {
+      if (node.labels[CAPACITY_TYPE] && !node.leaving && cluster.happens(12 * HOUR)) {
         if (cluster.random() < 0.8) leave(machine);
         else cluster.powerOff(machine, Infinity);
       }
       const removable =
-        idle && empty && !view.annotations[DO_NOT_DISRUPT_ANNOTATION] && cluster.now - view.createdAt > 10 * MINUTE;
+        idle && empty && !machine.annotations[DO_NOT_DISRUPT_ANNOTATION] && cluster.now - node.createdAt > 10 * MINUTE;
       if (
         traits.autoscaled &&
         removable &&
@@ -104,13 +104,13 @@ export function churn(cluster: SimulatedCluster, worker: SimulatedWorker, traits
       }
       // An auto-scaling group replaces a dead machine, unless a person has given its slot up first.
       if (down?.until === Infinity) removeIn(machine, cluster.between(3, 30) * MINUTE);
-      if (view.hold?.lostAt && cluster.happens(5 * MINUTE)) worker.giveUp(machine);
+      if (gantry.isLost(machine) && cluster.happens(5 * MINUTE)) gantry.releaseByForce(machine);
     }
     for (const [machine, at] of removals) {
       if (cluster.now < at) continue;
       removals.delete(machine);
       cluster.removeMachine(machine);
-      if (machine.down || machine.view.labels[CAPACITY_TYPE]) addMachine(cluster, traits, machine);
+      if (machine.down || machine.node.labels[CAPACITY_TYPE]) addMachine(cluster, traits, machine);
     }
     const starved = cluster.pods.some(({ view }) => view.unscheduled && cluster.now - view.createdAt > 5 * MINUTE);
     if (traits.autoscaled && starved && cluster.happens(2 * MINUTE)) addMachine(cluster, traits);

@@ -1,19 +1,37 @@
 /** A cluster as plain objects, with a scheduler, controllers and kubelets that move when its clock does. */
 import { MINUTE, SECOND } from '../../domain/lib/time.js';
-import type { NodeView, PodView } from '../../domain/model/cluster.js';
-import type { ShadowStatus } from '../../domain/model/shadow.js';
+import type { PodView } from '../../domain/model/cluster.js';
 import { aPod, NOW } from '../fixtures.js';
 
 export const TICK_MS = 15 * SECOND;
-export const GPU = 'nvidia.com/gpu';
 const PODS_PER_NODE = 14;
 /** How long a silent node still reads as Ready. */
 const NODE_GRACE_MS = 45 * SECOND;
 
+/** What a machine's kubelet and the control plane say of it. */
+interface NodeFacts {
+  name: string;
+  labels: Record<string, string>;
+  createdAt: number;
+  ready: boolean;
+  readyChangedAt: number;
+  bootId: string;
+  osVersion: string;
+  /** Those that the device plugin has registered. */
+  gpus: number;
+  taints: string[];
+  leaving?: boolean;
+}
+
 export interface Machine {
-  view: NodeView;
+  node: NodeFacts;
+  /** These three come from its Node in the API. */
+  uid: string;
+  cordoned: boolean;
+  annotations: Record<string, string>;
   version: string;
-  status: ShadowStatus;
+  /** What it ran before its last update. */
+  previousVersion: string;
   gpus: number;
   /** Some defects show on one kind of hardware only. */
   rareHardware: boolean;
@@ -81,25 +99,21 @@ export class SimulatedCluster {
     return this.random() < TICK_MS / meanMs;
   }
 
-  podsOn({ view }: Machine): Pod[] {
-    return this.pods.filter((pod) => pod.view.nodeName === view.name);
+  podsOn({ node }: Machine): Pod[] {
+    return this.pods.filter((pod) => pod.view.nodeName === node.name);
   }
 
   addMachine(version: string, labels: Record<string, string>, gpus: number, rareHardware: boolean): void {
     const { now } = this;
     const name = `node-${++this.made}`;
-    const identity = { name, uid: `uid-${name}`, resourceVersion: '1', createdAt: now, labels, annotations: {} };
-    const health = { managed: true, ready: true, readyChangedAt: now, bootId: `boot-${now}`, osVersion: version };
-    const room = {
-      attachedVolumes: 0,
-      resources: { ...(gpus > 0 && { [GPU]: gpus }) },
-      taints: [],
-      taintedByHand: false,
-    };
+    const boot = { ready: true, readyChangedAt: now, bootId: `boot-${now}`, osVersion: version };
     this.machines.push({
-      view: { ...identity, ...health, ...room },
+      node: { name, labels, createdAt: now, ...boot, gpus, taints: [] },
+      uid: '',
+      cordoned: false,
+      annotations: {},
       version,
-      status: {},
+      previousVersion: version,
       gpus,
       rareHardware,
       bootedAt: now,
@@ -140,22 +154,22 @@ export class SimulatedCluster {
 
   private runMachine(machine: Machine): void {
     const { now } = this;
-    const { view, down } = machine;
+    const { node, down } = machine;
     if (down && now >= down.until) {
       Object.assign(machine, { down: undefined, bootedAt: now });
       // A kubelet reports no device until the plugin has registered again.
-      Object.assign(view, {
+      Object.assign(node, {
         bootId: `boot-${now}`,
         osVersion: machine.version,
         ready: true,
         readyChangedAt: now,
-        resources: {},
+        gpus: 0,
       });
       for (const pod of this.podsOn(machine))
         Object.assign(pod, { running: false, crashesInARow: 0, lastExitAt: now - SECOND, startAt: now + TICK_MS });
-    } else if (down && view.ready && now - down.since >= NODE_GRACE_MS)
-      Object.assign(view, { ready: false, readyChangedAt: now });
-    else if (!down && machine.gpus > 0 && now - machine.bootedAt > MINUTE) view.resources = { [GPU]: machine.gpus };
+    } else if (down && node.ready && now - down.since >= NODE_GRACE_MS)
+      Object.assign(node, { ready: false, readyChangedAt: now });
+    else if (!down && now - machine.bootedAt > MINUTE) node.gpus = machine.gpus;
   }
 
   private addPod(app: App, revision: number, nodeName?: string): void {
@@ -196,7 +210,7 @@ export class SimulatedCluster {
     const revision = advances || app.kind === 'DaemonSet' ? (next ?? current) : current;
     if (app.kind === 'DaemonSet') {
       const covered = new Set(live().map(({ view }) => view.nodeName));
-      for (const { view } of this.machines) if (!covered.has(view.name)) this.addPod(app, revision, view.name);
+      for (const { node } of this.machines) if (!covered.has(node.name)) this.addPod(app, revision, node.name);
       return;
     }
     this.removePods(live().slice(app.replicas));
@@ -206,16 +220,16 @@ export class SimulatedCluster {
   private schedule(pod: Pod): void {
     const load = (machine: Machine): Pod[] => this.podsOn(machine).filter(({ view }) => !view.rejected);
     const fits = (machine: Machine): boolean => {
-      const { ready, cordonedBy, leaving, taints, resources } = machine.view;
-      const gpuFree = (resources[GPU] ?? 0) > load(machine).filter(({ app }) => app.needsGpu).length;
-      const open = ready && !cordonedBy && !leaving && taints.length === 0;
+      const { ready, leaving, taints, gpus } = machine.node;
+      const gpuFree = gpus > load(machine).filter(({ app }) => app.needsGpu).length;
+      const open = ready && !machine.cordoned && !leaving && taints.length === 0;
       return open && load(machine).length < PODS_PER_NODE && (!pod.app.needsGpu || gpuFree);
     };
     const scored = this.machines
       .filter(fits)
       .map((machine) => ({ machine, score: load(machine).length + this.random() * 2 }));
     const [best] = scored.sort((a, b) => a.score - b.score);
-    Object.assign(pod.view, { nodeName: best?.machine.view.name, unscheduled: best ? undefined : 'no node fits' });
+    Object.assign(pod.view, { nodeName: best?.machine.node.name, unscheduled: best ? undefined : 'no node fits' });
     pod.startAt = this.now + TICK_MS;
   }
 
@@ -225,7 +239,7 @@ export class SimulatedCluster {
     if (view.rejected) return void (now - view.createdAt > 5 * MINUTE && this.removePods([pod]));
     // The control plane marks a silent node's pods as not Ready, and leaves the rest of their status.
     if (machine.down)
-      return void (view.ready && !machine.view.ready && Object.assign(view, { ready: false, readyChangedAt: now }));
+      return void (view.ready && !machine.node.ready && Object.assign(view, { ready: false, readyChangedAt: now }));
     const ailment = this.ailment(pod, machine);
     if (ailment === 'rejected')
       return void Object.assign(view, { phase: 'Failed', rejected: 'UnexpectedAdmissionError' });

@@ -1,6 +1,5 @@
 /** What a bad release can do to a machine that runs it. */
 import { MINUTE, SECOND } from '../../domain/lib/time.js';
-import { OLD } from './churn.js';
 import { TICK_MS, type Ailment, type Machine, type Pod, type SimulatedCluster } from './cluster.js';
 
 export interface Defect {
@@ -25,7 +24,7 @@ const after = (afterMs: number, onTick: Defect['onTick']): Defect => ({ afterMs,
 
 const loseGpus = (_: SimulatedCluster, machine: Machine): void => {
   machine.gpus = 0;
-  machine.view.resources = {};
+  machine.node.gpus = 0;
 };
 
 export const DEFECTS: Record<string, Defect> = {
@@ -38,9 +37,9 @@ export const DEFECTS: Record<string, Defect> = {
   'keeps a DaemonSet from being Ready': only('logs', 'unready'),
   'loses the GPUs': after(0, loseGpus),
   'loses the GPUs after 5 min': after(5 * MINUTE, loseGpus),
-  'leaves a taint': after(0, (_, { view }) => (view.taints = ['node.cilium.io/agent-not-ready'])),
+  'leaves a taint': after(0, (_, { node }) => (node.taints = ['node.cilium.io/agent-not-ready'])),
   'panics every 6 min': after(6 * MINUTE, (cluster, machine) => cluster.powerOff(machine, MINUTE)),
   'dies after 5 min': after(5 * MINUTE, (cluster, machine) => cluster.powerOff(machine, Infinity)),
   'does not boot': { onOrder: (cluster, machine) => cluster.powerOff(machine, Infinity) },
-  'falls back': { onOrder: (_, machine) => (machine.version = machine.view.hold?.from ?? OLD) },
+  'falls back': { onOrder: (_, machine) => (machine.version = machine.previousVersion) },
 };

@@ -1,7 +1,9 @@
 import { Argument, Command } from 'commander';
 import { formatDuration } from '../../domain/lib/time.js';
-import { badRollout, goodRollout, type Result } from './rollout.js';
+import '../memory/register.js';
+import type { Result } from './rollout.js';
 
+const { badRollout, goodRollout } = await import('./rollout.js');
 const KINDS = { good: goodRollout, bad: badRollout };
 
 const program = new Command('make simulate')
@@ -21,7 +23,7 @@ function summary(results: Result[]): string {
 for (const kind of program.processedArgs[0] as (keyof typeof KINDS)[]) {
   const results: Result[] = [];
   for (let seed = first; seed <= last; seed++) {
-    const result = KINDS[kind](seed);
+    const result = await KINDS[kind](seed);
     results.push(result);
     if (result.problem)
       console.log(`FAIL ${kind} ${seed} ${result.defect ?? ''} ${result.reach ?? ''}: ${result.problem}`);

@@ -1,13 +1,11 @@
 /** One whole rollout from a seed, with Gantry's default timings. */
 import { DAY, HOUR, MINUTE } from '../../domain/lib/time.js';
-import { releaseKey } from '../../domain/model/fleet-state.js';
 import { ARCH_LABEL } from '../../domain/model/names.js';
 import { seededRandom } from '../random.js';
-import { VARIANT } from '../host.js';
 import { churn, OLD, populate } from './churn.js';
 import { SimulatedCluster, type Machine, type Pod } from './cluster.js';
 import { DEFECTS } from './defects.js';
-import { SimulatedWorker } from './worker.js';
+import { SimulatedGantry } from './gantry.js';
 
 export interface Result {
   /** `finished`: every node runs the release, and it was not halted in the half hour after. */
@@ -27,52 +25,71 @@ export interface Result {
 /** The default `rollout.maxFailures`, in a fleet this small. */
 const MAX_FAILURES = 2;
 
-const archOf = ({ view }: Machine): string => String(view.labels[ARCH_LABEL]);
+const archOf = ({ node }: Machine): string => String(node.labels[ARCH_LABEL]);
 
-function setUp(
-  seed: number,
-  needsGpus: boolean,
-): { cluster: SimulatedCluster; worker: SimulatedWorker; slots: number; tick: () => void } {
+interface World {
+  cluster: SimulatedCluster;
+  gantry: SimulatedGantry;
+  slots: number;
+  tick: () => Promise<void>;
+}
+
+/** Builds the seed's cluster, and runs Gantry on it while `play` lasts. */
+async function inWorld(seed: number, needsGpus: boolean, play: (world: World) => Promise<Result>): Promise<Result> {
   const cluster = new SimulatedCluster(seededRandom(seed));
   const odds = (chance: number): boolean => cluster.random() < chance;
   const traits = { twoArchitectures: odds(0.4), gpus: odds(0.25) || needsGpus, spot: odds(0.4), autoscaled: odds(0.4) };
   const slots = odds(0.6) ? 1 : 2;
-  const worker = new SimulatedWorker(cluster, { rollout: { maxConcurrent: slots } });
   populate(cluster, traits);
   // The apps get a past, in which the flaky ones have crashed.
   for (const until = cluster.now + HOUR; cluster.now < until;) cluster.tick();
-  const ordinaryLife = churn(cluster, worker, traits);
-  return { cluster, worker, slots, tick: () => [ordinaryLife(), cluster.tick(), worker.tick()] };
+  const gantry = new SimulatedGantry(cluster, { rollout: { maxConcurrent: slots } }, seed);
+  gantry.repository.reset(OLD);
+  const ordinaryLife = churn(cluster, gantry, traits);
+  const tick = async (): Promise<void> => {
+    await gantry.tick();
+    ordinaryLife();
+    cluster.tick();
+  };
+  try {
+    const result = await play({ cluster, gantry, slots, tick });
+    return { ...result, problem: result.problem ?? gantry.errors()[0] };
+  } finally {
+    await gantry.stop();
+  }
 }
 
-function roll({ cluster, worker, tick }: ReturnType<typeof setUp>, version: string, each?: () => void): Result {
+async function roll({ cluster, gantry, tick }: World, version: string, each?: () => void): Promise<Result> {
   const from = cluster.now;
-  worker.available = [version, ...worker.available];
-  for (let doneAt: number | undefined; cluster.now - from < DAY; tick(), each?.()) {
-    if (worker.state.releases[releaseKey(VARIANT, version)]?.halt) return { end: 'halted', tookMs: cluster.now - from };
-    if (cluster.machines.every((one) => one.version === version && !one.view.hold)) doneAt ??= cluster.now;
+  gantry.repository.publish(version);
+  for (let doneAt: number | undefined; cluster.now - from < DAY; await tick(), each?.()) {
+    if (gantry.releaseOf(version)?.halt) return { end: 'halted', tookMs: cluster.now - from };
+    if (cluster.machines.every((one) => one.version === version && !gantry.isUpdating(one))) doneAt ??= cluster.now;
     if (doneAt && cluster.now - doneAt > 30 * MINUTE) return { end: 'finished', tookMs: doneAt - from };
   }
   return { end: 'stuck', tookMs: DAY };
 }
 
-export function goodRollout(seed: number): Result {
-  const world = setUp(seed, false);
-  const result = roll(world, '1.10.0');
-  const release = JSON.stringify(world.worker.state.releases[releaseKey(VARIANT, '1.10.0')]);
-  return { ...result, problem: result.end === 'finished' ? undefined : `it is ${result.end}: ${release}` };
+export const goodRollout = (seed: number): Promise<Result> =>
+  inWorld(seed, false, async (world) => {
+    const result = await roll(world, '1.10.0');
+    const release = JSON.stringify(world.gantry.releaseOf('1.10.0'));
+    return { ...result, problem: result.end === 'finished' ? undefined : `it is ${result.end}: ${release}` };
+  });
+
+export function badRollout(seed: number): Promise<Result> {
+  const names = Object.keys(DEFECTS);
+  const name = String(names[seed % names.length]);
+  return inWorld(seed, name.includes('GPU'), (world) => rollWithDefect(world, name));
 }
 
 /**
  * The defect is on every node, on arm64 alone, or on rare hardware alone. In a fifth of the rollouts the release is the
  * second with this defect, and the first has been halted.
  */
-export function badRollout(seed: number): Result {
-  const names = Object.keys(DEFECTS);
-  const name = String(names[seed % names.length]);
+async function rollWithDefect(world: World, name: string): Promise<Result> {
   const defect = DEFECTS[name] ?? {};
-  const world = setUp(seed, name.includes('GPU'));
-  const { cluster, worker, slots } = world;
+  const { cluster, gantry, slots } = world;
   const scopes = [(one: Machine) => archOf(one) === 'arm64', (one: Machine) => one.rareHardware];
   const narrow = cluster.random() < 0.4 ? cluster.pick(scopes) : undefined;
   // With fewer such nodes, the defect may reach them all and stay within the bound.
@@ -89,7 +106,7 @@ export function badRollout(seed: number): Result {
   const harmed = new Set<Machine>();
   /** Nodes that had to go beyond the second because no pod on the updated ones had a peer on an old node. */
   const blind = new Set<Machine>();
-  worker.onCordon = (machine) => {
+  gantry.mirror.onCordon = (machine) => {
     const earlier = [...installed].filter((one) => archOf(one) === archOf(machine));
     const onOld = cluster.machines.filter((one) => one.version === OLD).flatMap((one) => cluster.podsOn(one));
     const hasPeer = ({ app, revision, view }: Pod): boolean =>
@@ -97,7 +114,7 @@ export function badRollout(seed: number): Result {
     const empty = !earlier.some((one) => cluster.podsOn(one).some(hasPeer));
     if (defect.ailment && !victim && earlier.length >= 2 && empty) blind.add(machine);
   };
-  worker.onOrder = (machine) => {
+  gantry.onOrder = (machine) => {
     if (!inScope(machine)) return;
     installed.add(machine);
     if (!defect.ailment) harmed.add(machine);
@@ -120,16 +137,16 @@ export function badRollout(seed: number): Result {
     }
   };
 
-  if (cluster.random() < 0.2 && roll(world, version, each).end === 'halted') {
-    while (cluster.machines.some(({ view }) => view.hold)) {
-      world.tick();
+  if (cluster.random() < 0.2 && (await roll(world, version, each)).end === 'halted') {
+    while (cluster.machines.some((one) => gantry.isUpdating(one))) {
+      await world.tick();
       each();
     }
     version = '1.11.0';
     unwarned = undefined;
     [installed, harmed, blind, shownOn].forEach((set) => set.clear());
   }
-  const result = roll(world, version, each);
+  const result = await roll(world, version, each);
   const perArchitecture = [
     ...Map.groupBy(
       [...installed].filter((one) => !blind.has(one)),
@@ -141,7 +158,7 @@ export function badRollout(seed: number): Result {
     reach === 'canary'
       ? [Math.max(...perArchitecture), 2]
       : [harmed.size, late ? Number(unwarned) : MAX_FAILURES + slots];
-  const release = JSON.stringify(worker.state.releases[releaseKey(VARIANT, version)]);
+  const release = JSON.stringify(gantry.releaseOf(version));
   const problem =
     reached > bound || result.end !== 'halted'
       ? `it is ${result.end} on ${reached} nodes, of ${bound} allowed: ${release}`

@@ -1,0 +1,3 @@
+/** Stands in for `undici`. */
+export * from 'undici';
+export { fetch } from './network.js';
