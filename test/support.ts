@@ -210,9 +210,21 @@ export class Scene {
     return Boolean(this.state().grants[uid]?.rebooting);
   }
 
+  /** Waits for the node to report the reason, and returns the count of its reboots and setbacks, with the last setback. */
+  async attemptsWhen(machine, reason, phase) {
+    const { reboots, setbacks, setback } = (await this.reports(machine, reason, phase)).tally;
+    return { reboots, setbacks, setback };
+  }
+
   /** What counts against the release, as reasons by node. */
   blamed(version = NEW) {
     return this.releaseState(version).failures;
+  }
+
+  /** How many reboots into the release have counted, and the last nodes that were deleted during one. */
+  rebootsJudged() {
+    const { tried, vanishedInARow } = this.releaseState();
+    return { tried, vanishedInARow };
   }
 
   /** The versions that the judge has a record of. */

@@ -23,11 +23,11 @@ test('each way that a host can fail has its reason, leaves the node in service, 
   expect((await scene.reports(silent, 'AgentLost', 'Failed')).message).toContain(
     'its agent has not reported since the reboot',
   );
-  expect((await scene.reports(ignoring, 'RebootIgnored', 'Failed')).tally).toMatchObject({ reboots: 1, setbacks: 1 });
+  expect(await scene.attemptsWhen(ignoring, 'RebootIgnored', 'Failed')).toMatchObject({ reboots: 1, setbacks: 1 });
   expect((await scene.reports(undownloadable, 'StageFailed', 'Failed')).message).toContain('No space left on device');
   await scene.reports(unactivatable, 'ActivateFailed', 'Failed');
-  expect((await scene.reports(refusing, 'Armed', 'Failed')).tally.setback.message).toContain('Operation inhibited');
-  expect((await scene.reports(mute, 'Armed', 'Failed')).tally.setback.reason).toBe('RebootIgnored');
+  expect((await scene.attemptsWhen(refusing, 'Armed', 'Failed')).setback.message).toContain('Operation inhibited');
+  expect((await scene.attemptsWhen(mute, 'Armed', 'Failed')).setback.reason).toBe('RebootIgnored');
   expect(machines.filter((machine) => scene.cordoned(machine))).toEqual([]);
   expect([ignoring.host.armed, refusing.host.armed, scene.cordonsOf(undownloadable)]).toEqual([false, true, []]);
 

@@ -29,7 +29,7 @@ test('outside a window nodes stage and wait; when it closes, a draining node is 
   activation.open();
   await scene.givenBack(draining);
   await scene.updated(activating);
-  expect([(await scene.reports(draining, 'OutsideWindow')).tally.setbacks, draining.reboots]).toEqual([0, 0]);
+  expect([(await scene.attemptsWhen(draining, 'OutsideWindow')).setbacks, draining.reboots]).toEqual([0, 0]);
 });
 
 test('a pause says who and why, and gives back a node that waits for its load balancers', async () => {
