@@ -22,7 +22,7 @@ type Judge = (review: Review) => Denial | Promise<Denial>;
 export async function serveWebhook(
   lab: Lab,
   operation: string,
-  resource: string,
+  resource: string | string[],
   judge: Judge,
   fields: object = {},
 ): Promise<void> {
@@ -41,7 +41,7 @@ export async function serveWebhook(
     url: `https://127.0.0.1:${(await serve(server, lab.signal)).port}`,
     caBundle: Buffer.from(cert).toString('base64'),
   };
-  const rules = [{ apiGroups: [''], apiVersions: ['v1'], operations: [operation], resources: [resource] }];
+  const rules = [{ apiGroups: ['*'], apiVersions: ['*'], operations: [operation], resources: [resource].flat() }];
   const webhook = { name: 'guard.example.com', clientConfig, rules, sideEffects: 'NoneOnDryRun', ...fields };
   await lab.apply({
     apiVersion: 'admissionregistration.k8s.io/v1',

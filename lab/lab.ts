@@ -128,7 +128,8 @@ export class Lab extends Testbed<Machine> implements SiteWithPrograms {
     await Promise.all([...this.machines.values()].map((machine) => this.removeMachine(machine)));
     await eventually('an empty cluster', async () => {
       const pods = world.pods.all().map((pod) => paths.pods(pod.metadata?.namespace, pod.name));
-      const left = [...pods, ...world.shadows.all().map(({ name }) => paths.shadows(namespace, name))];
+      const attempts = world.attempts.all().map(({ name }) => paths.attempts(namespace, name));
+      const left = [...pods, ...attempts, ...world.shadows.all().map(({ name }) => paths.shadows(namespace, name))];
       await Promise.all(left.map((path) => this.remove(path)));
       return left.length + world.nodes.all().length === 0;
     });

@@ -66,7 +66,7 @@ export abstract class ObservedCluster<Machine extends ObservedMachine> {
   describe(): string {
     const nodes = [...this.machines.values()].map((machine) => {
       const { phase, reason, message } = this.status(machine);
-      const hold = this.node(machine.name)?.metadata?.annotations?.['gantry.bottlerocket.aws/hold'];
+      const hold = JSON.stringify(this.observer.holdOn(machine.name));
       return `${machine.name}: ${machine.host.version}, ${machine.up ? 'up' : 'down'}, ${phase} ${reason ?? ''} ${message ?? ''} ${hold ?? ''}`;
     });
     return [...nodes, this.world.configMaps.get('gantry-state')?.data?.['state.json']].join('\n');

@@ -44,8 +44,7 @@ export function leftovers(node: RestingNode): string[] {
   const { name, up, leaving, cordoned, foreignCordon, canary, status } = node;
   const busy = IN_ATTEMPT.includes(status?.phase ?? '') || !up || leaving;
   const marks = node.marks
-    .filter((mark) => !(canary || awaitsPerson(node)) || !/canary-marks|do-not-disrupt|scale-down-disabled/.test(mark))
-    .filter((mark) => !awaitsPerson(node) || !mark.endsWith('/hold'));
+    .filter((mark) => !(canary || awaitsPerson(node)) || !/canary-marks|do-not-disrupt|scale-down-disabled/.test(mark));
   const left = marks.length > 0 || (cordoned && !foreignCordon);
   return [
     ...brokenIf(foreignCordon && !cordoned, 3, `someone else's cordon on ${name} was undone`),

@@ -24,6 +24,7 @@ export interface Known {
   ownersSettings?: Host['settings'];
   everLabelled?: boolean;
   hold?: SeenHold;
+  judgeCordon?: (hold: SeenHold | undefined) => void;
   heldFrom: number;
   deadlineChangedAt: number;
   lastAttemptFailed?: boolean;

@@ -1,8 +1,18 @@
-/** The observer's own reading of what Gantry stores: the hold and the fleet state. */
-import type { V1ConfigMap, V1Node } from '@kubernetes/client-node';
+/** The observer's own reading of what Gantry stores: claims, attempts and the fleet state. */
+import type { KubernetesObject, V1ConfigMap, V1Node } from '@kubernetes/client-node';
 import { isRecord } from '../domain/lib/json.js';
 
-/** A time that cannot be read is NaN. */
+export interface SeenAttempt extends KubernetesObject {
+  spec: { node: { name: string; uid: string }; goal: { to: string; request?: string }; grantedAt: string };
+  status?: Pick<SeenHold, 'bootId' | 'outcome'> &
+    Partial<Record<'since' | 'deadline' | 'orderedAt', string>> & {
+      stage?: { is?: string; trial?: unknown };
+      waitedForPods?: boolean;
+      afterUncordon?: SeenHold['hooks'];
+    };
+}
+
+/** Gantry's hold on a node, from the cordon until the attempt is over. A time that is not known is NaN. */
 export interface SeenHold {
   id?: string;
   step?: string;
@@ -45,7 +55,6 @@ export interface SeenState {
   pause?: { at: string };
   poolPauses?: { pool: string; at: string }[];
   approvals?: { version: string; pool?: string }[];
-  departures?: { node: string; hooks: { failed?: string } }[];
   grants?: Record<string, unknown>;
   releases?: Record<string, SeenRelease>;
 }
@@ -59,10 +68,29 @@ function readObject(json = ''): Record<string, unknown> {
   }
 }
 
-export function holdOf(node: V1Node | undefined): SeenHold | undefined {
+const DRAIN_STAGES = ['Granted', 'BeforeDrain', 'Trial', 'AwaitingPods', 'Evicting', 'DetachingVolumes'];
+
+function fieldsOf({ metadata, spec: { goal }, status = {} }: SeenAttempt): object {
+  const { is = '', trial = is === 'Trial' } = status.stage ?? {};
+  return {
+    ...{ id: metadata?.name, version: goal.to, request: goal.request, step: DRAIN_STAGES.includes(is) ? 'Draining' : is },
+    // The Node is cordoned before the attempt says when.
+    ...(is === 'Granted' ? { outcome: status.outcome } : status),
+    ...{ trial, podWait: status.waitedForPods, hadVolumes: is === 'DetachingVolumes', hooks: status.afterUncordon },
+  };
+}
+
+/** `attempts` are the node's. Releases before 0.3.0, which the upgrade tests run, kept everything in the annotation. */
+export function holdOf(node: V1Node | undefined, attempts: SeenAttempt[] = []): SeenHold | undefined {
   const annotation = node?.metadata?.annotations?.['gantry.bottlerocket.aws/hold'];
-  if (annotation === undefined) return undefined;
-  const fields = readObject(annotation);
+  const claim = readObject(annotation);
+  const attempt = attempts.findLast(({ metadata, status }) =>
+    annotation === undefined
+      ? !['Granted', 'Finished'].includes(status?.stage?.is ?? '')
+      : metadata?.name === claim.attempt,
+  );
+  if (annotation === undefined && !attempt) return undefined;
+  const fields: typeof claim = { id: claim.attempt, deadline: claim.giveBackBy, ...claim, ...(attempt && fieldsOf(attempt)) };
   const time = (key: string): number => Date.parse(String(fields[key]));
   return { ...fields, since: time('since'), deadline: time('deadline'), orderedAt: time('orderedAt') };
 }

@@ -17,7 +17,8 @@ function watched() {
 }
 
 function observed() {
-  const world = { nodes: watched(), pods: watched(), shadows: watched(), configMaps: watched() };
+  const world = { nodes: watched(), pods: watched(), shadows: watched(), configMaps: watched(), attempts: watched() };
+  world.attemptsOf = (uid) => world.attempts.all().filter(({ spec }) => spec.node.uid === uid);
   const stateMap = (state) => ({ name: 'gantry-state', data: { 'state.json': JSON.stringify(state) } });
   const site = {
     world,
@@ -51,7 +52,11 @@ function observed() {
     },
     cordon(...names) {
       const [since, deadline] = [0, 10_000].map((ms) => new Date(Date.now() + ms).toISOString());
-      for (const name of names) putNode(name, { id: name, version: '1.10.0', step: 'Draining', since, deadline });
+      for (const name of names) {
+        putNode(name, { attempt: name, giveBackBy: deadline });
+        const spec = { node: { name, uid: name }, goal: { to: '1.10.0' } };
+        world.attempts.put({ name, metadata: { name }, spec, status: { stage: { is: 'Evicting' }, since, deadline } });
+      }
     },
     configure(values) {
       observer.allowances.push(allowancesOf(merged({ rollout: { canary: { nodes: 0 } } }, values)));

@@ -19,10 +19,11 @@ import {
   releaseOf,
   stateOf,
   StopHistory,
+  type SeenAttempt,
   type SeenHold,
   type SeenState,
 } from './observer-records.js';
-import { outOfOrder, tooManyOutInPool, withoutLeave } from './observer-pools.js';
+import { outOfOrder, tooManyOutInPool, withoutLeave, type Peer } from './observer-pools.js';
 import * as steps from './observer-steps.js';
 import { brokenIf, MARGIN_MS } from './observer-steps.js';
 import { AllowanceHistory, type Allowances } from './observer-values.js';
@@ -53,6 +54,15 @@ export interface Cordon {
   until?: number;
 }
 
+/** The fleet at a cordon. */
+interface Moment {
+  now: number;
+  out: string[];
+  cordoned: string[];
+  neighbours: Peer[];
+  fleetSize: number;
+}
+
 /** A node that shows no other reason has not stepped aside. */
 const IN_LINE = /^(Queued|Checking|OutsideWindow|Paused|OtherZoneBusy|Awaiting\w+)$/;
 
@@ -81,6 +91,10 @@ export class Observer {
   ) {
     this.known = new KnownNodes(site.world.nodes);
     site.world.nodes.on('change', (node, exists) => this.onNode(node, exists));
+    site.world.attempts.on('change', ({ spec }) => {
+      const [node, known] = [site.world.nodes.get(spec.node.name), this.known.get(spec.node.uid)];
+      if (known && node?.uid === spec.node.uid) this.onHold(node.name, known, this.holdOn(node.name), Date.now());
+    });
     site.world.configMaps.on('change', (map) => {
       if (map.name === STATE_MAP)
         for (const history of [this.stops, this.expedites]) history.note(stateOf(map), Date.now());
@@ -143,7 +157,9 @@ export class Observer {
     if (order) this.orders.add(order);
 
     const known = this.known.get(node.metadata?.uid ?? '');
-    const request = holdOf(node)?.request;
+    const id = holdOf(node)?.id;
+    const attempt = id && (await insist(signal, () => plane.admin.find<SeenAttempt>(paths.attempts(namespace, id))));
+    const { request, orderedAt } = holdOf(node, attempt ? [attempt] : []) ?? {};
     this.report(steps.rebootOnRequest(name, request, known?.requests ?? [], to));
     if (request && obeys) known?.requests.push(request);
     if (!to || !known) return;
@@ -151,7 +167,7 @@ export class Observer {
     const scope = { version: to, shadowUid: shadow?.metadata?.uid, retriedAt: shadow?.status?.retriedAt };
     this.report(steps.rebootAfterAbort(name, known.abort, scope));
     // An order cannot be recalled, so it is judged as of when it was given.
-    const from = readFrom(known, holdOf(node)?.orderedAt || Date.now());
+    const from = readFrom(known, orderedAt || Date.now());
     const values = this.valuesFor(known, from);
     this.judgeByState((state) => steps.rebootIntoDenied(name, to, this.stops.standingSince(state, from), values));
   }
@@ -215,6 +231,11 @@ export class Observer {
     } ${archOf(node)}`;
   }
 
+  holdOn(name: string): SeenHold | undefined {
+    const node = this.site.world.nodes.get(name);
+    return node && holdOf(node, this.site.world.attemptsOf(node.uid));
+  }
+
   private watchedState(): SeenState {
     return stateOf(this.site.world.configMaps.get(STATE_MAP));
   }
@@ -233,24 +254,28 @@ export class Observer {
     const { name } = node;
     const now = Date.now();
     const known = this.known.remember(node, this.machines.get(name)?.host, now);
-    this.onHold(name, known, exists ? holdOf(node) : undefined, now);
     const cordoned = exists && node.spec?.unschedulable === true;
     const current = this.open.get(name);
     if (cordoned && !current && !this.foreignCordons.has(name)) {
       const cordon = { node: name, from: now, healthySince: now };
       this.open.set(name, cordon);
       this.cordons.push(cordon);
-      this.onCordon(name, known, now);
+      known.judgeCordon = this.onCordon(name, known, now);
     } else if (current && !cordoned) {
       current.until = now;
       this.open.delete(name);
     }
+    this.onHold(name, known, exists ? this.holdOn(name) : undefined, now);
   }
 
   private onHold(name: string, known: Known, hold: SeenHold | undefined, now: number): void {
     const before = known.hold;
     known.hold = hold;
     if (hold && hold.id !== before?.id) [known.heldFrom, known.labels.atCordon] = [now, known.labels.now];
+    if (known.judgeCordon && (!hold || hold.since)) {
+      known.judgeCordon(hold ?? before);
+      known.judgeCordon = undefined;
+    }
     if (hold?.orderedAt) known.lastAttemptFailed = hold.outcome?.reason !== undefined;
     if (Object.is(hold?.deadline, before?.deadline)) return;
     known.deadlineChangedAt = now;
@@ -259,26 +284,33 @@ export class Observer {
     this.report(deadlineTooFar(name, hold, known.heldFrom, now, values));
   }
 
-  private onCordon(name: string, known: Known, now: number): void {
+  /** Notes who is out. The rest is judged once the attempt, which another watch brings, says what the cordon is for. */
+  private onCordon(name: string, known: Known, now: number): Known['judgeCordon'] {
     const { nodes } = this.site.world;
-    // A slow write or a cut watch delays the news, so the hold's own time is taken, within reason.
-    const from = readFrom(known, Math.max(now - MINUTE, Math.min(now, known.hold?.since || now)));
     const down = [...this.machines.values()].filter((one) => one.downByOrder && nodes.get(one.name)?.uid === one.uid);
     const out = [...new Set([...this.open.keys(), ...down.map((one) => one.name)])].filter(
       (one) => !this.foreignCordons.has(one) && (one === name || !isLeaving(nodes.get(one))),
     );
     this.peakOut = Math.max(this.peakOut, out.length);
     this.report(brokenIf(!known.everLabelled, 8, `${name} was cordoned without the opt-in label`));
-    const [neighbours, fleetSize] = [this.known.peers(out, now, this.excusedAt), this.machines.size];
+    const [cordoned, neighbours] = [[...this.open.keys()], this.known.peers(out, now, this.excusedAt)];
+    const moment = { now, out, cordoned, neighbours, fleetSize: this.machines.size };
+    return (hold) => this.judgeCordon(known, hold, moment);
+  }
+
+  private judgeCordon(known: Known, hold: SeenHold | undefined, moment: Moment): void {
+    const [{ nodes }, { name }, { now, out, cordoned, neighbours, fleetSize }] = [this.site.world, known, moment];
+    // A slow write or a cut watch delays the news, so the hold's own time is taken, within reason.
+    const from = readFrom(known, Math.max(now - MINUTE, Math.min(now, hold?.since || now)));
     const [ofCluster, ofPool] = [this.allowances.since(from), this.valuesFor(known, from)];
     const subject = { name, labels: known.labels.now };
-    const onlyReboots = known.hold?.request !== undefined;
+    const onlyReboots = hold?.request !== undefined;
 
-    const [running, to] = [this.machines.get(name)?.host.version, known.hold?.version];
+    const [running, to] = [this.machines.get(name)?.host.version, hold?.version];
     const cohort = this.cohortOf(name);
-    const outForIt = [...this.open.keys()].filter(
+    const outForIt = cordoned.filter(
       (one) =>
-        holdOf(nodes.get(one))?.version === to && !holdOf(nodes.get(one))?.request && this.cohortOf(one) === cohort,
+        this.holdOn(one)?.version === to && !this.holdOn(one)?.request && this.cohortOf(one) === cohort,
     );
     const reboots = this.reboots.filter((reboot) => reboot.to === to && reboot.cohort === cohort);
     const installed = reboots.filter(({ machine }) => {

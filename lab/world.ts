@@ -7,6 +7,7 @@ import type { KubeClient } from '../kube/client.js';
 import { Informer } from '../kube/informer.js';
 import { paths } from '../kube/paths.js';
 import { stored, type RawShadow } from '../kube/views.js';
+import type { SeenAttempt } from './observer-records.js';
 
 export type Whole<T> = T & Stored;
 
@@ -53,6 +54,8 @@ export class World {
   readonly nodes;
   readonly pods;
   readonly shadows;
+  /** Indexed by the UID of their Node. */
+  readonly attempts;
   readonly configMaps;
   readonly secrets;
 
@@ -60,8 +63,15 @@ export class World {
     this.nodes = new Watched<V1Node>(client, paths.nodes(), signal);
     this.pods = new Watched<V1Pod>(client, paths.pods(), signal, keyOf, (pod) => pod.spec?.nodeName);
     this.shadows = new Watched<RawShadow>(client, paths.shadows(namespace), signal);
+    const nodeUid = ({ spec }: SeenAttempt): string => spec.node.uid;
+    this.attempts = new Watched<SeenAttempt>(client, paths.attempts(namespace), signal, undefined, nodeUid);
     this.configMaps = new Watched<V1ConfigMap>(client, paths.configMaps(namespace), signal);
     this.secrets = new Watched<V1Secret>(client, paths.secrets(namespace), signal);
+  }
+
+  /** Oldest first. */
+  attemptsOf(nodeUid: string): Whole<SeenAttempt>[] {
+    return this.attempts.store.find(nodeUid).toSorted((a, b) => a.spec.grantedAt.localeCompare(b.spec.grantedAt));
   }
 
   podsOn(nodeName: string): Whole<V1Pod>[] {

@@ -153,10 +153,10 @@ export class Scene {
   /** On the version, with its attempt over. */
   async updated(machines, version = NEW, timeoutMs) {
     const done = (machine) => {
-      const { current_version, lastUpdate, phase } = this.status(machine);
+      const { current_version, phase } = this.status(machine);
       return (
         current_version === version &&
-        lastUpdate?.version === version &&
+        this.attempts(machine).some(({ spec, status }) => spec.goal.to === version && status.returned) &&
         !this.hold(machine) &&
         ['UpToDate', 'Waiting'].includes(phase)
       );
@@ -165,8 +165,25 @@ export class Scene {
   }
 
   hold({ name }) {
-    const annotation = this.lab.node(name)?.metadata.annotations?.[HOLD];
-    return annotation && JSON.parse(annotation);
+    return this.lab.observer.holdOn(name);
+  }
+
+  /** The node's NodeUpdates, oldest first. */
+  attempts({ uid }) {
+    return this.lab.world.attemptsOf(uid);
+  }
+
+  /** How many of the node's attempts have ordered a reboot, and how many have cost it a backoff. */
+  tally(machine) {
+    const ended = this.attempts(machine).flatMap(({ status }) => (status.ended ? status : []));
+    const setbacks = ended.filter(({ outcome }) => outcome.reason && outcome.retry === 'backoff');
+    const { outcome, ended: { at, retryAt } = {} } = setbacks.at(-1) ?? {};
+    const onShadow = this.status(machine).tally ?? { setbacks: 0 };
+    return {
+      reboots: ended.filter(({ orderedAt }) => orderedAt).length,
+      setbacks: setbacks.length + onShadow.setbacks,
+      setback: onShadow.setback ?? (outcome && { reason: outcome.reason, message: outcome.message, at, retryAt }),
+    };
   }
 
   /** Gantry has an attempt on the node that is not over. */
@@ -202,18 +219,18 @@ export class Scene {
 
   /** The names of the nodes that have a slot. */
   slots() {
-    return Object.values(this.state().grants ?? {}).map(({ node }) => node);
+    return Object.values(this.state().grants ?? {}).map(({ node }) => node.name);
   }
 
-  /** The planner knows that it has been told to reboot. */
-  isKnownToReboot({ uid }) {
-    return Boolean(this.state().grants[uid]?.rebooting);
+  /** It is on record that the node has been told to reboot. */
+  isKnownToReboot(machine) {
+    return this.hold(machine)?.step === 'Rebooting';
   }
 
   /** Waits for the node to report the reason, and returns the count of its reboots and setbacks, with the last setback. */
   async attemptsWhen(machine, reason, phase) {
-    const { reboots, setbacks, setback } = (await this.reports(machine, reason, phase)).tally;
-    return { reboots, setbacks, setback };
+    await this.reports(machine, reason, phase);
+    return this.tally(machine);
   }
 
   /** What counts against the release, as reasons by node. */
@@ -249,20 +266,20 @@ export class Scene {
 
   /** Whether a deleted node's hooks have yet to run. */
   owesCleanUp() {
-    return Boolean(this.state().departures);
+    return this.lab.world.attempts.all().some(({ status }) => status.ended?.nodeDeleted && status.stage.is !== 'Finished');
   }
 
   /** The start of the node's attempt and the deadline of its step, to the millisecond. */
   timesOf(machine) {
     const { since, deadline } = this.hold(machine);
-    return { since: Date.parse(since), deadline: Date.parse(deadline) };
+    return { since, deadline };
   }
 
   /** Makes the nodes' last update look as if it had happened at this time. */
   async backdateUpdates(machines, at) {
-    for (const { name } of machines)
-      await this.lab.plane.admin.patch(`${paths.shadows('gantry', `brs-${name}`)}/status`, {
-        status: { lastUpdate: { at } },
+    for (const machine of machines)
+      await this.lab.plane.admin.patch(paths.attempts('gantry', this.attempts(machine).at(-1).name), {
+        status: { returned: { at } },
       });
   }
 

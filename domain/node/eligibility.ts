@@ -151,7 +151,7 @@ export function lastSetback(situation: Situation): Obstacle | undefined {
   const { reason, message, retryAt, untilClear } = tally.setback;
   const retry = `gantry retry ${node.name}`;
   const say = (next: string): Obstacle => ({ reason, message: lines(message, next) });
-  if (REASONS[reason] === 'failed' && !update?.request && halted(situation))
+  if (REASONS[reason].phase === 'Failed' && !update?.request && halted(situation))
     return say(`${tally.version} is halted, so nothing is tried before gantry resume.`);
   if (!hasRebootLeft(tally, policy))
     return say(`Gave up after ${plural(tally.reboots, 'reboot')}. To try once more: ${retry}`);

@@ -50,7 +50,7 @@ test.each([
   ['a shut PDB that has not been reported', shutPdb, 'Queued cordon'],
   ['a shut PDB that has', { ...shutPdb, a: { status: { blockedSince: iso(NOW - HOUR) } } }, ''],
   ['a shut PDB, with no trial', { ...shutPdb, values: { drain: { trialTimeout: '0s' } } }, 'DrainBlocked cordon'],
-  ['a node that is leaving', { a: { leaving: 'it is being deleted' } }, 'Interrupted stage cordon wait drain reboot'],
+  ['a node that is leaving', { a: { leaving: 'it is being deleted' } }, 'NodeLeaving stage cordon wait drain reboot'],
   ['a young node', { a: { createdAt: NOW }, values: { rollout: { minNodeAge: '1h' } } }, 'NodeTooYoung stage cordon'],
   ['a silent agent', { a: { status: { reportedAt: iso(NOW - HOUR) } } }, 'AgentSilent stage cordon'],
   ['another node on the only slot', { others: [cordoned], state: { grants: grantsFor('b') } }, 'Queued cordon'],

@@ -321,7 +321,7 @@ test.each([
     { nodes: [{ ...down(NOW - 20 * MINUTE), leaving: 'Karpenter' }], release: proven },
   ],
   ["the canary's drain is blocked", finished('DrainBlocked', {}, false)],
-  ['one node vanishes while rebooting', { state: holding({ rebooting: true }) }],
+  ['one node vanishes while rebooting', vanished()],
   ['a second is deleted before its reboot', { state: holding, release: { vanishedInARow: ['w'] } }],
 ])('a release does not halt when %s', (_name, fixture) => {
   expect(judgeTwice(fixture).release.halt).toBeUndefined();

@@ -22,8 +22,8 @@ export function noteFailure(release: Release, nodeName: string, cause: string, p
   if (pool !== DEFAULT_POOL) (release.failedIn ??= {})[nodeName] = pool;
 }
 
-export function noteVanished(release: Release, nodeName: string, cohort: string): void {
-  if (!Object.hasOwn(release.failures, nodeName)) noteFailure(release, nodeName, VANISHED, poolOfCohort(cohort));
+export function noteVanished(release: Release, nodeName: string, cohort: string, isCounted = false): void {
+  if (!isCounted && !Object.hasOwn(release.failures, nodeName)) noteFailure(release, nodeName, VANISHED, poolOfCohort(cohort));
   if (hasPassedCanary(release, cohort)) return;
   const canary = canaryOf(release, cohort);
   canary.gone = (canary.gone ?? 0) + 1;

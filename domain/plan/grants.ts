@@ -14,7 +14,7 @@ import {
   type Release,
 } from '../model/fleet-state.js';
 import { record } from '../model/history.js';
-import type { Reason } from '../model/reasons.js';
+import { blamesRelease, type Reason } from '../model/reasons.js';
 import { DAY, iso, SECOND } from '../lib/time.js';
 import { newerReleases, compareVersions } from '../node/versions.js';
 import { entryFor } from '../attempt/entries.js';
@@ -24,8 +24,6 @@ import type { Candidate } from './queue.js';
 import { noteFailedReboot } from './reboot-requests.js';
 import { oldestVersions, isListed } from './behind.js';
 
-/** Setbacks that say something about the release. A blocked drain or an ignored reboot does not. */
-const RELEASE_FAILURES: (Reason | undefined)[] = ['BootFallback', 'AgentLost', 'GateFailed', 'NodeLost'];
 const FORGET_AFTER_MS = 90 * DAY;
 /** The planner makes an attempt right after its grant, so one that is missing after this long was deleted, or never made. */
 const UNUSED_AFTER_MS = 10 * SECOND;
@@ -67,10 +65,10 @@ function countReboot(draft: FleetState, grant: Grant, reason: Reason | undefined
   release.tried += 1;
   shareOf(release, grant).tried += 1;
   if (reason !== 'NodeLost') release.vanishedInARow = [];
-  if (RELEASE_FAILURES.includes(reason)) noteFailure(release, name, String(reason), grant.pool);
+  if (blamesRelease(reason)) noteFailure(release, name, String(reason), grant.pool);
   if (reason) return;
   // A success makes up for the node's earlier attempts, and not for what has been seen on it since.
-  if (RELEASE_FAILURES.includes(release.failures[name] as Reason)) Reflect.deleteProperty(release.failures, name);
+  if (blamesRelease(release.failures[name])) Reflect.deleteProperty(release.failures, name);
   if (draft.rollout) {
     draft.rollout.updated += 1;
     draft.rollout.slotMs += now - Date.parse(grant.grantedAt);
@@ -94,7 +92,8 @@ function count(draft: FleetState, snapshot: Snapshot, grant: Grant, attempt: Att
   else if (reason !== 'NodeLost' || givenUp) countReboot(draft, grant, givenUp && isExcused ? 'Aborted' : reason, now);
   else if (ended?.nodeDeleted && !isExcused) {
     release.vanishedInARow = [...release.vanishedInARow, node.name].slice(-2);
-    noteVanished(release, node.name, cohortKey(pool, arch));
+    const wasLost = attempt.events.some((event) => event.type === 'Lost');
+    noteVanished(release, node.name, cohortKey(pool, arch), wasLost);
   }
 }
 

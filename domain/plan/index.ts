@@ -6,10 +6,9 @@ import type { Target } from '../model/attempt.js';
 import type { NodeView } from '../model/cluster.js';
 import { shortUid, type FleetState } from '../model/fleet-state.js';
 import {
-  needsPerson,
+  REASONS,
   restingStatus,
   UP_TO_DATE,
-  isSharedStop,
   type NodeStatus,
   type Obstacle,
 } from '../model/reasons.js';
@@ -108,10 +107,15 @@ function nodePlan(
   const keepsLock = !host && !leaving;
   const known = host ?? currentFacts(node, shadow);
   const settings = known && !handsOff ? borrowSettings({ ...wanted, keepsLock }, known, borrowed) : borrowed;
-  const isOwnTrouble = needsPerson(status.reason) && !isSharedStop(status.reason);
-  const needsWorkflow = busy || mayStage || (shadow?.status.host !== undefined && isOwnTrouble);
   const facts = { node, shadow, pool, version, target, awaited: choice.awaited };
-  return { ...facts, status, mayStage: mayStage ? target : undefined, settings, needsWorkflow };
+  return { ...facts, status, mayStage: mayStage ? target : undefined, settings, needsWorkflow: busy || mayStage };
+}
+
+/** One cause can stop the whole fleet, and the number of workflows must not follow. */
+function openWorkflowsForTrouble(nodes: NodePlan[]): void {
+  const resting = nodes.filter(({ needsWorkflow, shadow }) => !needsWorkflow && shadow?.status.host);
+  for (const [reason, alike] of Map.groupBy(resting, ({ status }) => status.reason))
+    for (const planned of alike.slice(0, reason ? REASONS[reason].workflows : 0)) planned.needsWorkflow = true;
 }
 
 /** The clock starts when only a PDB holds the node back, and stops when its drain is seen to be clear. */
@@ -213,13 +217,14 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
       ...planned,
       goal,
       behind: behindOf(member),
-      ...(shown && { status, needsWorkflow: true }),
+      status,
       budgetWaitSince: !isHeld(node) && goal ? pdbWaitSince(member, fleet, behindPdb.has(node), now) : undefined,
       blockedSince: awaitsTry ? (shadow?.status.blockedSince ?? (advised.get(node) && iso(now))) : undefined,
       obstacles: () => (waits ? everyObstacle(situationOf(snapshot, fleet, member)) : []),
       obstaclesTo: (version) => (holdsSlot(member) ? [] : obstaclesTo(situationOf(snapshot, fleet, member), version)),
     };
   });
+  openWorkflowsForTrouble(nodes);
   closeRun(state, standings, fleet, now);
   closeRollout(state, standings);
   noteProofs(snapshot, published, inDoubt);

@@ -79,5 +79,5 @@ test('a damaged report is accepted clean, or refused with the name of its field'
 
 test('state from a later release keeps the fields that this one does not know, and a later format is refused', () => {
   expect(parseState('{"format":1,"novelty":7}').novelty).toBe(7);
-  expect(parseState('{"format":2}').unreadable).toContain('gantry-state cannot be read (format: ');
+  expect(parseState('{"format":99}').unreadable).toContain('gantry-state cannot be read (format: ');
 });

@@ -81,7 +81,7 @@ test.each([
 });
 
 test.each([
-  ['StateUnreadable', 'Stalled', { state: parseState('{"format":2}') }],
+  ['StateUnreadable', 'Stalled', { state: parseState('{"format":99}') }],
   ['CrdMissing', 'Stalled', { crdMissing: true }],
   ['ConfigRefused', 'ConfigRefused', policiesOf({ current: configInForce('updates: {version: newest}') })],
 ])('under %s nothing starts, and neither the state nor a borrowed setting changes', (cause, reason, fault) => {

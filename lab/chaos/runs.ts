@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Lab } from '../lab.js';
 import type { Machine } from '../machine.js';
-import { holdOf, stateOf, type SeenState } from '../observer-records.js';
+import { stateOf, type SeenAttempt, type SeenState } from '../observer-records.js';
 import { seededRandom } from '../random.js';
 import type { LabOptions } from '../site.js';
 import { eventually } from '../wait.js';
@@ -115,23 +115,22 @@ async function rollOutUnderFaults(lab: Lab, seed: number): Promise<string[]> {
   await lab.gantry.whenReady();
   await lab.setPaused(false);
   const state = (): SeenState => stateOf(lab.world.configMaps.get('gantry-state'));
-  const owesHooks = (): boolean =>
-    state().departures !== undefined || lab.world.nodes.all().some((node) => holdOf(node)?.hooks);
+  const owingHooks = (): SeenAttempt[] =>
+    lab.world.attempts.all().filter(({ status }) => status?.afterUncordon && status.stage?.is !== 'Finished');
   const converged = lab.observer
     .expectConvergence(() => [...lab.machines.values()], '1.10.0', CONVERGE_MS)
     .then(() => eventually('the requested reboots', () => !state().rebootRequests, CONVERGE_MS).catch(() => undefined))
-    .then(() => eventually('the hooks', () => !owesHooks()).catch(() => undefined))
+    .then(() => eventually('the hooks', () => owingHooks().length === 0).catch(() => undefined))
     .then(() => true);
   while (!(await Promise.race([converged, sleep(500, false)]))) {
     const statuses = [...lab.machines.values()].map((machine) => ({ ...lab.status(machine), name: machine.name }));
     for (const { name, reason, tally } of statuses) {
-      if (reason === 'Aborted' && !tally?.setback?.retryAt) await lab.cli('retry', name, '--timeout=10s');
+      if (reason === 'Aborted' && tally?.setback && !tally.setback.retryAt) await lab.cli('retry', name, '--timeout=10s');
       if (reason === 'Halted') await lab.cli('resume', '--timeout=10s');
-      if (holdOf(lab.node(name))?.hooks?.failed) await lab.cli('retry', name, '--timeout=10s');
     }
-    const { departures = [], poolPauses, rebootRequests } = state();
+    const { poolPauses, rebootRequests } = state();
     if (rebootRequests?.some(({ stopped }) => stopped)) await lab.cli('reboot', '--resume');
-    for (const { node, hooks } of departures) if (hooks.failed) await lab.cli('retry', node, '--timeout=10s');
+    for (const { spec, status } of owingHooks()) if (status?.afterUncordon?.failed) await lab.cli('retry', spec.node.name, '--timeout=10s');
     if (poolPauses) await lab.cli('resume', '--pool=default', '--timeout=10s');
   }
   const unfinished = state().rebootRequests ? ['promise 5: a reboot request did not finish'] : [];

@@ -56,7 +56,7 @@ export const SABOTAGES: Sabotage[] = [
     what: 'the cordon is never lifted',
     reports: /^promise 3: .* is left with its cordon/,
     atRest: true,
-    edits: [['domain/model/marks.js', /mayUncordon\(node\) && !stays \? null : undefined/, 'undefined']],
+    edits: [['domain/attempt/marks.js', /mayUncordon\(node\) && !stays \? null : undefined/, 'undefined']],
   },
   {
     what: 'the limit is ignored',
@@ -107,7 +107,7 @@ export const SABOTAGES: Sabotage[] = [
     what: 'a drain outlasts its deadline',
     reports: /^promise 3: .* left cordoned past its deadline, in step Draining/,
     edits: [
-      ['domain/drain/next-move.js', /now > Date\.parse\(hold\.deadline\)/g, 'false'],
+      ['domain/drain/next-move.js', /now > Date\.parse\(attempt\.deadline\)/g, 'false'],
       returning('activities/node/release.js', 'releaseOverdue', ''),
     ],
     values: { drain: { timeout: '1s' } },
@@ -117,7 +117,7 @@ export const SABOTAGES: Sabotage[] = [
   {
     what: 'a hold gets a later deadline than the values allow',
     reports: /^promise 3: .* later deadline than the values allow for Draining/,
-    edits: [['domain/model/hold-transitions.js', /drainFrom \+ evictionTime\(drain, found\.trial\)/, '$& * 2']],
+    edits: [['domain/attempt/transitions.js', /from \+ timeout/, '$& * 2']],
   },
   {
     what: 'a free slot is never granted',

@@ -45,12 +45,12 @@ function mergePatch(target: unknown, patch: unknown): unknown {
   );
 }
 
-/** Gantry's JSON patches test or replace one field of a top-level object. */
+/** Gantry's JSON patches test or replace a top-level object, or one field of it. */
 function jsonPatch(item: Item, operations: { op: string; path: string; value: unknown }[]): Item {
   const patched = structuredClone(item);
   for (const { op, path, value } of operations) {
-    const [, part = '', key = ''] = path.split('/');
-    const parent = (patched[part] ??= {}) as Record<string, unknown>;
+    const [, part = '', field] = path.split('/');
+    const [parent, key] = field ? [(patched[part] ??= {}) as Item, field] : [patched, part];
     if (op === 'test' && parent[key] !== value) throw refusal(422, `${path} has another value`);
     parent[key] = value ?? undefined;
   }

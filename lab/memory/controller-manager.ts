@@ -11,7 +11,7 @@ import { syncWorkloads } from './workload-controllers.js';
 const REACTION_MS = 10;
 const NODE_MONITOR_MS = 5 * SECOND;
 /** These change all the time, and no controller acts on that. */
-const IGNORED = ['leases', 'events', 'configmaps', 'bottlerocketshadows'];
+const IGNORED = ['leases', 'events', 'configmaps', 'bottlerocketshadows', 'nodeupdates'];
 
 function collectGarbage(api: KubeApiserver, deleted: Set<string | undefined>): void {
   for (const plural of api.plurals())

@@ -58,7 +58,7 @@ export class KubeApiserver extends MemoryApi implements AuditSource {
   }
 
   protected override write(plural: string, object: Item): Item {
-    if (plural === 'bottlerocketshadows') return super.write(plural, object);
+    if (['bottlerocketshadows', 'nodeupdates'].includes(plural)) return super.write(plural, object);
     const emptyMapsDropped = (key: string, value: unknown): unknown =>
       ['labels', 'annotations'].includes(key) && Object.keys(value ?? {}).length === 0 ? undefined : value;
     const text = JSON.stringify(object, emptyMapsDropped).replace(WHOLE_SECONDS, '$1Z"');

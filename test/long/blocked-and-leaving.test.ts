@@ -38,7 +38,7 @@ test("a blocked Deployment's node is named, goes last, and is given back with no
   );
 
   await scene.retry(blocked);
-  await scene.until('a second trial', () => scene.status(blocked).tally.setbacks === 2);
+  await scene.until('a second trial', () => scene.tally(blocked).setbacks === 2);
   // The backoff is two hours by now.
   await lab.apply(deployment('ledger', 2, { near: blocked.name }));
   await scene.updated(blocked);
@@ -72,7 +72,7 @@ test('a busy node waits cordoned for its protected pods, through a closed window
   await lab.plane.admin.patch('/api/v1/namespaces/shop/pods/job', {
     metadata: { annotations: { 'lab/behaviour': 'complete' } },
   });
-  await scene.until('the wait for a window', () => scene.hold(busy).blockedBy.includes('when the next window opens'));
+  await scene.until('the wait for a window', () => scene.hold(busy).blockedBy?.includes('when the next window opens'));
   expect(scene.evictions()).toEqual([]);
   await lab.gantry.configure(values('10m', -1));
   await scene.updated(busy);

@@ -57,7 +57,7 @@ test('hooks run in order around the drain, with their token, and hold the slot',
     ['last', false, 'b'],
   ]);
   const [first, again, second, last] = hooks.calls;
-  const request = { node: 'a', pool: 'default', from: OLD, to: NEW, attempt: scene.status(a).lastAttempt.id };
+  const request = { node: 'a', pool: 'default', from: OLD, to: NEW, attempt: scene.attempts(a).at(-1).name };
   expect([first, last]).toMatchObject([
     { ...request, authorization: 'Bearer t0ken' },
     { ...request, outcome: 'Updated' },

@@ -45,7 +45,7 @@ test.each([
   await scene.updated(machines);
   expect(harms).toEqual([]);
   for (const machine of machines)
-    expect([machine.reboots, scene.cordonsOf(machine).length, scene.status(machine).tally.setbacks]).toEqual([1, 1, 0]);
+    expect([machine.reboots, scene.cordonsOf(machine).length, scene.tally(machine).setbacks]).toEqual([1, 1, 0]);
 });
 
 test("a trigger's run outlasts a pause, and a data store that recovers for longer than a trial", async () => {
@@ -61,6 +61,6 @@ test("a trigger's run outlasts a pause, and a data store that recovers for longe
   await lab.setPaused(false);
 
   await scene.updated(machines);
-  expect([harms, machines.map((machine) => scene.status(machine).tally.setbacks).sort()]).toEqual([[], [0, 1]]);
+  expect([harms, machines.map((machine) => scene.tally(machine).setbacks).sort()]).toEqual([[], [0, 1]]);
   await scene.until('the run to end', () => scene.state().trigger.due.length === 0);
 });

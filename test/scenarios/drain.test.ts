@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { guardEvictions, serveWebhook } from '../../lab/admission-webhook.js';
 import { barePod, budget, cordonBan, deployment, only, workload } from '../../lab/workloads.js';
-import { ALL_AT_ONCE, barrier, HOLD, useLab } from '../support.js';
+import { ALL_AT_ONCE, barrier, useLab } from '../support.js';
 
 const scene = useLab({ faultyApi: true });
 
@@ -19,7 +19,7 @@ test('with no trial, a node whose PDB allows nothing stays in service, lets the 
   scene.release();
   await scene.updated(free);
 
-  const { message, since, tally } = await scene.reports(blocked, 'DrainBlocked', 'Blocked');
+  const { message, since } = await scene.reports(blocked, 'DrainBlocked', 'Blocked');
   expect(message).toBe(
     [
       'The node cannot be drained, so it stays in service.',
@@ -27,7 +27,7 @@ test('with no trial, a node whose PDB allows nothing stays in service, lets the 
       'Next: kubectl -n shop describe pdb ledger',
     ].join('\n'),
   );
-  expect([Date.parse(since) <= Date.now(), tally?.setbacks ?? 0, scene.cordonsOf(blocked)]).toEqual([true, 0, []]);
+  expect([Date.parse(since) <= Date.now(), scene.tally(blocked).setbacks, scene.cordonsOf(blocked)]).toEqual([true, 0, []]);
   expect((await scene.reports(doubled, 'DrainBlocked')).message).toContain(
     'more than one PodDisruptionBudget (shop/twice, shop/twice-again)',
   );
@@ -233,12 +233,12 @@ test('a refused cordon frees the slot, and a pod that lands just before the rebo
   const [refused, invaded] = await scene.fleet([{ version: '1.8.0' }, {}], { updates: { deny: ['1.9.0'] } });
   let inForce = false;
   let landed = false;
-  await serveWebhook(lab, 'UPDATE', 'nodes', async ({ name, object }) => {
+  await serveWebhook(lab, 'UPDATE', ['nodes', 'nodeupdates'], async ({ name, object }) => {
     inForce = true;
     if (name === refused.name && object.spec.unschedulable) return { code: 403, message: 'hands off' };
-    if (landed || !object.metadata.annotations?.[HOLD]?.includes('"Rebooting"')) return undefined;
+    if (landed || object.status.stage?.is !== 'Rebooting') return undefined;
     landed = true;
-    await lab.deploy(barePod('invader', name));
+    await lab.deploy(barePod('invader', object.spec.node.name));
   });
   await scene.until(
     'the webhook to be in force',
@@ -247,7 +247,7 @@ test('a refused cordon frees the slot, and a pod that lands just before the rebo
   await scene.releaseToAll([refused, invaded]);
   expect((await scene.reports(refused, 'DrainBlocked', 'Blocked')).message).toMatch(/refused the cordon: .*hands off/);
   await scene.updated(invaded, undefined, 30_000);
-  expect([scene.cordonsOf(invaded).length, scene.status(invaded).tally]).toMatchObject([
+  expect([scene.cordonsOf(invaded).length, scene.tally(invaded)]).toMatchObject([
     2,
     { reboots: 1, setbacks: 0 },
   ]);

@@ -98,7 +98,7 @@ test('while Temporal is down, cordons still end at their deadline or by hand, st
   expect([await workers[0].isReady(), workers[0].crashes]).toEqual([false, 0]);
 
   for (const gate of gates) gate.open();
-  expect(scene.status(overdue).tally).toMatchObject({ setbacks: 1, setback: { retryAt: expect.any(String) } });
+  expect(scene.tally(overdue)).toMatchObject({ setbacks: 1, setback: { retryAt: expect.any(String) } });
   expect((await scene.reports(overdue, 'Aborted', 'Blocked')).message).toMatch(
     /no workflow had finished its drain[^]*gantry doctor[^]*The next try is at/,
   );

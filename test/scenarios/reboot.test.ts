@@ -19,7 +19,7 @@ test('an agent that needs the uncordon gets it from a timer, and the fleet goes 
 
   lost.faults.agent = 'needsUncordon';
   await scene.updated([lost, next]);
-  expect([lost.reboots, scene.status(lost).lastAttempt.reason]).toEqual([1, undefined]);
+  expect([lost.reboots, scene.attempts(lost).at(-1).status.outcome.result]).toEqual([1, 'Updated']);
 });
 
 test('a retry is taken whatever its payload, even one that cannot be decoded', async () => {
