@@ -35,10 +35,11 @@ const unstarted = { canary: { updated: 0 } };
 const down = (since) => updated('new', {}, { ready: false, readyChangedAt: since });
 const OLD_NODES = [{ name: 'old-1' }, { name: 'old-2' }, { name: 'old-3' }];
 
-function judge({ nodes = [updated('new')], old = OLD_NODES, pods = [], release, canary, state, now = NOW }) {
+function judge({ nodes = [updated('new')], old = OLD_NODES, pods = [], deleted, release, canary, state, now = NOW }) {
   const releases = { ...state?.releases, [KEY]: { firstSeenAt: longAgo, canary: soaked, ...release } };
   const snapshot = aSnapshot({
     nodes: [...nodes, ...old],
+    deleted,
     pods: typeof pods === 'function' ? pods(now) : pods,
     state: { ...state, releases },
     values: { rollout: { maxConcurrent: 3, canary: canary ?? { nodes: 1, soak: '10m' } } },
