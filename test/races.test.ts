@@ -65,7 +65,9 @@ test('an abort by someone who may not write to the Node is not acknowledged, and
   const { fleet, worker, cli } = await memoryFleet(['a', 'b']);
   fleet.addPod('web', 'a');
   const [attempt] = await grant(worker);
-  interpose(cli, 'PATCH', /nodes\/a/, () => Promise.reject(new KubeError(403, 'cannot patch resource "nodes"')));
+  cli.client.before = (method, path) => {
+    if (method === 'PATCH' && path.endsWith('/nodes/a')) throw new KubeError(403, 'cannot patch resource "nodes"');
+  };
   interpose(worker, 'PATCH', /nodes\/a/, async () => {
     expect(await abort(cli, ['a'], {})).toMatchObject({ exitCode: 1, text: expect.stringContaining('cannot patch') });
     expect(await grant(await fleet.process())).toEqual([]);
