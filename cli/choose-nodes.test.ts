@@ -39,7 +39,7 @@ test.each([
   for (const [name, labels] of Object.entries({ a1: { zone: 'x' }, b1: { b: '', zone: 'x' }, b2: { b: '' } }))
     fleet.patchNode(name, { metadata: { labels } });
   await catchUp(cli);
-  const candidates = { all: () => ['a1', 'b2', 'gone'], gone: [{ node: 'gone', pool: 'default' }] };
+  const candidates = { all: () => ['a1', 'b2', 'gone'], gone: [{ node: { name: 'gone' }, pool: 'default' }] };
   const choose = () => chooseNodes(cli, typed, options, candidates).join(' ');
   if (expected instanceof RegExp) expect(choose).toThrow(expected);
   else expect(choose()).toBe(expected);

@@ -128,6 +128,7 @@ const updateChecks: Check = ({ kube }) => {
 
 const rbac: Check = async ({ kube: { client, namespace }, config: { current } }) => {
   const shadows = { group: 'brupop.bottlerocket.aws', resource: 'bottlerocketshadows', namespace };
+  const attempts = { group: 'gantry.bottlerocket.aws', resource: 'nodeupdates', namespace };
 
   const needs: [string, Record<string, string | undefined>][] = [
     ['worker', { verb: 'patch', resource: 'nodes' }],
@@ -137,7 +138,9 @@ const rbac: Check = async ({ kube: { client, namespace }, config: { current } })
     ['worker', { verb: 'watch', group: 'policy', resource: 'poddisruptionbudgets' }],
     ['worker', { verb: 'patch', resource: 'configmaps', name: 'gantry-state', namespace }],
     ['worker', { verb: 'patch', ...shadows }],
-    ['worker', { verb: 'patch', group: 'gantry.bottlerocket.aws', resource: 'nodeupdates', namespace }],
+    ['worker', { verb: 'watch', ...attempts }],
+    ['worker', { verb: 'create', ...attempts }],
+    ['worker', { verb: 'patch', ...attempts }],
     ['worker', { verb: 'patch', group: 'coordination.k8s.io', resource: 'leases', name: PLANNER_LEASE, namespace }],
     ['apiserver', { verb: 'create', group: 'authentication.k8s.io', resource: 'tokenreviews' }],
     ['apiserver', { verb: 'patch', ...shadows, subresource: 'status' }],

@@ -2,9 +2,11 @@
 import type { V1ObjectMeta } from '@kubernetes/client-node';
 import { outcomeName } from '../domain/attempt/outcomes.js';
 import { newAttempt } from '../domain/attempt/transitions.js';
+import { valueAt } from '../domain/lib/json.js';
 import { iso } from '../domain/lib/time.js';
 import { attemptSpecSchema, attemptStatusSchema, type Attempt } from '../domain/model/attempt.js';
 import type { Stored } from '../domain/model/cluster.js';
+import type { Cluster } from '../domain/model/snapshot.js';
 import type { KubeClient } from './client.js';
 import type { Informer } from './informer.js';
 import { ATTEMPT_API, paths } from './paths.js';
@@ -16,11 +18,18 @@ export interface RawAttempt {
   status?: unknown;
 }
 
-/** One that cannot be read belongs to no node and is finished, so only the claim on its Node speaks for it. */
+/** One that cannot be read passes for finished, so that no step is taken on it. If it was open, it still holds its node. */
 export function attemptView({ metadata, spec, status }: RawAttempt): Attempt & Stored {
   const identity = { ...stored(metadata), id: metadata.name ?? '' };
   const [wanted, reached] = [attemptSpecSchema.safeParse(spec).data, attemptStatusSchema.safeParse(status).data];
   if (wanted && reached) return { ...wanted, ...reached, ...identity };
+  if (wanted && valueAt(status, ['stage', 'is']) !== 'Finished')
+    return {
+      ...newAttempt({ ...identity, ...wanted, seen: 0 }),
+      ...identity,
+      stage: { is: 'Finished' },
+      unreadable: true,
+    };
   const grantedAt = iso(new Date(metadata.creationTimestamp ?? 0).getTime());
   const blank = { node: { name: '', uid: '' }, pool: '', variant: '', grantedAt, seen: 0 };
   const goal = { kind: 'update', from: '', to: '' } as const;
@@ -40,11 +49,16 @@ export class Attempts {
   constructor(
     private readonly client: KubeClient,
     private readonly namespace: string,
-    private readonly informer: Informer<RawAttempt, Attempt & Stored>,
+    private readonly cache: {
+      cluster: Pick<Cluster, 'attempts'>;
+      informers: { attempts: Informer<RawAttempt, Attempt & Stored> };
+    },
   ) {}
 
   async read(id: string): Promise<Attempt | undefined> {
+    const cached = this.cache.cluster.attempts.get(id);
     const raw = await this.client.find<RawAttempt>(paths.attempts(this.namespace, id));
+    if (cached && !raw) this.cache.informers.attempts.acceptDeletion(cached);
     return raw && this.saw(raw);
   }
 
@@ -76,7 +90,7 @@ export class Attempts {
   /** An open attempt goes into the cache ahead of the watch, even if that has yet to tell of its creation. */
   private saw(raw: RawAttempt): Attempt {
     const attempt = attemptView(raw);
-    this.informer.accept(attempt, attempt.stage.is === 'Granted' && !attempt.outcome);
+    this.cache.informers.attempts.accept(attempt, attempt.stage.is === 'Granted' && !attempt.outcome);
     return attempt;
   }
 }

@@ -26,7 +26,7 @@ export const connectKube = (access: ApiAccess, namespace: string, log?: Logger):
 
 export function kubeOver(client: KubeClient, namespace: string, log?: Logger): Kube {
   const cache = new ClusterCache(client, namespace, log);
-  const attempts = new Attempts(client, namespace, cache.informers.attempts);
+  const attempts = new Attempts(client, namespace, cache);
   const records = new Records(client, namespace, cache, attempts);
   return {
     namespace,

@@ -43,8 +43,9 @@ const awaitsPerson = ({ hold, cordoned, status }: RestingNode): boolean =>
 export function leftovers(node: RestingNode): string[] {
   const { name, up, leaving, cordoned, foreignCordon, canary, status } = node;
   const busy = IN_ATTEMPT.includes(status?.phase ?? '') || !up || leaving;
-  const marks = node.marks
-    .filter((mark) => !(canary || awaitsPerson(node)) || !/canary-marks|do-not-disrupt|scale-down-disabled/.test(mark));
+  const marks = node.marks.filter(
+    (mark) => !(canary || awaitsPerson(node)) || !/canary-marks|do-not-disrupt|scale-down-disabled/.test(mark),
+  );
   const left = marks.length > 0 || (cordoned && !foreignCordon);
   return [
     ...brokenIf(foreignCordon && !cordoned, 3, `someone else's cordon on ${name} was undone`),

@@ -32,11 +32,9 @@ export interface SeenHold {
 export interface SeenRelease {
   firstSeenAt?: string;
   halt?: { at: string };
-  rollback?: { at: string };
-  rollbackNow?: boolean;
+  rollback?: { at: string; urgent?: boolean };
   excused?: { at: string };
-  canary?: { passedAt?: string };
-  otherCanaries?: Record<string, { passedAt?: string }>;
+  canaries?: Record<string, { passedAt?: string }>;
 }
 
 export interface SeenExpedite {
@@ -73,7 +71,12 @@ const DRAIN_STAGES = ['Granted', 'BeforeDrain', 'Trial', 'AwaitingPods', 'Evicti
 function fieldsOf({ metadata, spec: { goal }, status = {} }: SeenAttempt): object {
   const { is = '', trial = is === 'Trial' } = status.stage ?? {};
   return {
-    ...{ id: metadata?.name, version: goal.to, request: goal.request, step: DRAIN_STAGES.includes(is) ? 'Draining' : is },
+    ...{
+      id: metadata?.name,
+      version: goal.to,
+      request: goal.request,
+      step: DRAIN_STAGES.includes(is) ? 'Draining' : is,
+    },
     // The Node is cordoned before the attempt says when.
     ...(is === 'Granted' ? { outcome: status.outcome } : status),
     ...{ trial, podWait: status.waitedForPods, hadVolumes: is === 'DetachingVolumes', hooks: status.afterUncordon },
@@ -90,7 +93,12 @@ export function holdOf(node: V1Node | undefined, attempts: SeenAttempt[] = []): 
       : metadata?.name === claim.attempt,
   );
   if (annotation === undefined && !attempt) return undefined;
-  const fields: typeof claim = { id: claim.attempt, deadline: claim.giveBackBy, ...claim, ...(attempt && fieldsOf(attempt)) };
+  const fields: typeof claim = {
+    id: claim.attempt,
+    deadline: claim.giveBackBy,
+    ...claim,
+    ...(attempt && fieldsOf(attempt)),
+  };
   const time = (key: string): number => Date.parse(String(fields[key]));
   return { ...fields, since: time('since'), deadline: time('deadline'), orderedAt: time('orderedAt') };
 }
@@ -105,8 +113,8 @@ export const stateOf = (map: V1ConfigMap | undefined): SeenState => readObject(m
 export const releaseOf = ({ releases = {} }: SeenState, version: string | undefined): SeenRelease =>
   Object.entries(releases).find(([key]) => key.endsWith(`/${version}`))?.[1] ?? {};
 
-export const awaitsCanary = ({ halt, rollback, canary, otherCanaries = {} }: SeenRelease): boolean =>
-  !halt && !rollback && [canary, ...Object.values(otherCanaries)].some((one) => one && !one.passedAt);
+export const awaitsCanary = ({ halt, rollback, canaries = {} }: SeenRelease): boolean =>
+  !halt && !rollback && Object.values(canaries).some(({ passedAt }) => !passedAt);
 
 export const archOf = (node: V1Node | undefined): string | undefined => node?.metadata?.labels?.['kubernetes.io/arch'];
 

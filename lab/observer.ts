@@ -309,8 +309,7 @@ export class Observer {
     const [running, to] = [this.machines.get(name)?.host.version, hold?.version];
     const cohort = this.cohortOf(name);
     const outForIt = cordoned.filter(
-      (one) =>
-        this.holdOn(one)?.version === to && !this.holdOn(one)?.request && this.cohortOf(one) === cohort,
+      (one) => this.holdOn(one)?.version === to && !this.holdOn(one)?.request && this.cohortOf(one) === cohort,
     );
     const reboots = this.reboots.filter((reboot) => reboot.to === to && reboot.cohort === cohort);
     const installed = reboots.filter(({ machine }) => {
@@ -336,7 +335,7 @@ export class Observer {
       return [
         ...steps.tooManyOut(out, fleetSize, expedited(ofCluster, true)),
         ...tooManyOutInPool(subject, neighbours, values),
-        ...(releaseOf(state, running).rollbackNow ? [] : steps.outsideWindow(name, from, now, values)),
+        ...(releaseOf(state, running).rollback?.urgent ? [] : steps.outsideWindow(name, from, now, values)),
         ...steps.cordonedWhileStopped(move, this.stops.standingSince(state, from)),
         ...withoutLeave(move, this.stops.standingSince(state, from), values),
         ...outOfOrder(move, this.known.peers(out, seenAt, this.excusedAt), now, values),

@@ -1,6 +1,9 @@
 /** A node is still Gantry's when its NodeUpdate or its claim has been deleted or damaged. */
 import { describe, expect, test } from '@jest/globals';
 import { activate } from '../activities/node/activate.js';
+import { awaitBoot } from '../activities/node/await-boot.js';
+import { uncordon } from '../activities/node/cordon.js';
+import { KubeError } from '../kube/client.js';
 import { drain } from '../activities/node/drain.js';
 import { nextStep } from '../activities/node/next-step.js';
 import { reboot } from '../activities/node/reboot.js';
@@ -37,7 +40,6 @@ test('a damaged claim stops nothing, and is mended by the next step', async () =
 
 describe.each([
   ['has an unknown stage', changing({ stage: { is: 'Migrating' } })],
-  ['has an unknown reason', changing({ outcome: { reason: 'Melted', message: 'no', retry: 'backoff' } })],
   ['is deleted', deleting],
   [
     'is deleted, and whose claim is damaged',
@@ -126,4 +128,54 @@ describe.each([
     expect([fleet.claim('a'), (await reasons(worker)).b]).toEqual([garbled, 'Queued']);
     expect([(await release(cli, ['a'], { force: true })).exitCode, fleet.claim('a')]).toEqual([0, undefined]);
   });
+});
+
+test('an unknown reason ends the attempt like any other', async () => {
+  const { fleet, worker } = await memoryFleet(['a']);
+  const [attempt] = await grant(worker);
+  await run(cordonStep, worker, attempt);
+  changing({ outcome: { reason: 'Melted', message: 'no', retry: 'backoff' } })(fleet, attempt);
+  expect([await run(drain, worker, attempt), fleet.claim('a')]).toEqual(['Aborted', undefined]);
+});
+
+test('an attempt that becomes unreadable after its uncordon keeps its slot until a person releases it', async () => {
+  const { fleet, worker, cli } = await memoryFleet(['a', 'b']);
+  const [attempt] = await grant(worker);
+  for (const step of [cordonStep, drain, activate, reboot]) await run(step, worker, attempt);
+  fleet.patchNode('a', { status: { nodeInfo: { bootID: 'boot-2' } } });
+  for (const step of [awaitBoot, uncordon]) await run(step, worker, attempt);
+  changing({ stage: { is: 'Baking' } })(fleet, attempt);
+  expect([await grant(worker), await reasons(worker)]).toEqual([[], { a: 'HoldUnreadable', b: 'Queued' }]);
+  await catchUp(cli);
+  expect((await release(cli, ['a'], {})).text).toBe('a: back in service');
+  expect(await grant(worker)).toMatchObject([{ nodeName: 'b' }]);
+});
+
+const refuse = ({ client }, path) => {
+  client.before = (method, sent) => {
+    if (method === 'PATCH' && path.test(sent)) throw new KubeError(403, 'denied');
+  };
+};
+
+test('a step whose NodeUpdate cannot be written does not move the deadline, however often it is tried', async () => {
+  const { fleet, worker } = await memoryFleet(['a']);
+  const [attempt] = await grant(worker);
+  for (const step of [cordonStep, drain]) await run(step, worker, attempt);
+  refuse(worker, /nodeupdates/);
+  fleet.now = Date.parse(fleet.attempts('a')[0].deadline) - MINUTE;
+  await expect(activate(worker, attempt)).rejects.toThrow('denied');
+  fleet.now += MINUTE;
+  await releaseOverdue(worker, 'a');
+  expect([fleet.claim('a'), fleet.node('a').spec.unschedulable]).toEqual([undefined, undefined]);
+});
+
+test('a Node that cannot be written costs one setback, however often it is tried', async () => {
+  const { fleet, worker } = await memoryFleet(['a']);
+  await run(cordonStep, worker, (await grant(worker))[0]);
+  refuse(worker, /nodes\/a/);
+  fleet.now += HOUR;
+  for (let tries = 0; tries < 3; tries++) await expect(releaseOverdue(worker, 'a')).rejects.toThrow('denied');
+  worker.client.before = undefined;
+  await releaseOverdue(worker, 'a');
+  expect([fleet.shadow('a').status.tally.setbacks, fleet.attempts('a')[0].outcome.retry]).toEqual([0, 'backoff']);
 });

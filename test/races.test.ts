@@ -1,5 +1,8 @@
 /** Whatever lands between a decision and its write, a node goes only if it may. */
 import { expect, test } from '@jest/globals';
+import { nextStep } from '../activities/node/next-step.js';
+import { newAttempt } from '../domain/attempt/transitions.js';
+import { releaseOverdue } from '../activities/node/release.js';
 import { activate } from '../activities/node/activate.js';
 import { awaitBoot } from '../activities/node/await-boot.js';
 import { drain } from '../activities/node/drain.js';
@@ -10,7 +13,7 @@ import { abort } from '../cli/node-commands.js';
 import { interrupted } from '../domain/attempt/outcomes.js';
 import { iso, MINUTE } from '../domain/lib/time.js';
 import { KubeError } from '../kube/client.js';
-import { catchUp, cordonStep, cordonWith, grant, interpose, memoryFleet, reasons, run } from './memory.js';
+import { catchUp, cordonStep, cordonWith, grant, interpose, memoryFleet, reasons, run, planned } from './memory.js';
 
 const ACKNOWLEDGED = { exitCode: 0, text: expect.stringContaining('aborted and in service') };
 const evictions = ({ api }) => api.history.filter(({ plural, type }) => plural === 'pods' && type === 'DELETED').length;
@@ -212,4 +215,37 @@ test('a removal that is called off after the reboot order uncordons nothing befo
   expect(await cordonedAfterPass()).toBe(true);
   fleet.patchNode('a', { status: { nodeInfo: { bootID: 'boot-2' } } });
   expect(await cordonedAfterPass()).toBeUndefined();
+});
+
+test('a worker whose Node is from before the cordon still uncordons it', async () => {
+  const { fleet, worker } = await memoryFleet(['a']);
+  const lagging = await fleet.process();
+  const [attempt] = await grant(worker);
+  await catchUp(lagging);
+  lagging.client.withholdEvents(true);
+  await run(cordonStep, worker, attempt);
+  await lagging.kube.cache.informers.attempts.load();
+  await finish(lagging, attempt, interrupted('Its workflow was cancelled.'));
+  expect([fleet.attempts('a')[0].stage.is, fleet.node('a').spec.unschedulable]).toEqual(['Finished', undefined]);
+});
+
+test('a claim that only fenced off a cordon, and outlived its attempt, goes at once and costs nothing', async () => {
+  const { fleet, worker } = await memoryFleet(['a']);
+  const [attempt] = await grant(worker);
+  await finish(worker, attempt, interrupted('It was called off.'));
+  const claim = JSON.stringify({ attempt: attempt.id, giveBackBy: iso(fleet.now + 300_000) });
+  fleet.patchNode('a', { metadata: { annotations: { 'gantry.bottlerocket.aws/hold': claim } } });
+  await releaseOverdue(worker, 'a');
+  expect([fleet.claim('a'), fleet.commands, fleet.shadow('a').status.tally.setbacks]).toEqual([undefined, [], 0]);
+});
+
+test('an attempt that a frozen planner makes late does not hide the one that holds the node', async () => {
+  const { fleet, worker } = await memoryFleet(['a']);
+  const { state } = await planned(worker);
+  await worker.kube.records.writeState(worker.kube.cache.stateMap, state);
+  fleet.now += 11_000;
+  const [attempt] = await grant(worker);
+  await run(cordonStep, worker, attempt);
+  await worker.kube.attempts.create(newAttempt(state.grants['uid-a']));
+  expect((await nextStep(worker, attempt)).attempt).toEqual(attempt);
 });

@@ -235,7 +235,8 @@ export class Scene {
 
   /** What counts against the release, as reasons by node. */
   blamed(version = NEW) {
-    return this.releaseState(version).failures;
+    const { failures } = this.releaseState(version);
+    return failures && Object.fromEntries(failures.map(({ node, reason }) => [node, reason]));
   }
 
   /** How many reboots into the release have counted, and the last nodes that were deleted during one. */
@@ -255,7 +256,7 @@ export class Scene {
   }
 
   canary() {
-    const { soakFrom, passedAt } = this.releaseState().canary ?? {};
+    const { soakFrom, passedAt } = this.releaseState().canaries?.amd64 ?? {};
     return { soakFrom: Date.parse(soakFrom), passed: Boolean(passedAt) };
   }
 
@@ -266,7 +267,9 @@ export class Scene {
 
   /** Whether a deleted node's hooks have yet to run. */
   owesCleanUp() {
-    return this.lab.world.attempts.all().some(({ status }) => status.ended?.nodeDeleted && status.stage.is !== 'Finished');
+    return this.lab.world.attempts
+      .all()
+      .some(({ status }) => status.ended?.nodeDeleted && status.stage.is !== 'Finished');
   }
 
   /** The start of the node's attempt and the deadline of its step, to the millisecond. */

@@ -1,4 +1,5 @@
 /** Finds what no object in the cache shows: that admission or RBAC would refuse a node's evictions. */
+import PQueue from 'p-queue';
 import type { NodeView } from '../domain/model/cluster.js';
 import { describeBlockers, type Blocker } from '../domain/drain/blockers.js';
 import { isUnanswered, refuserOf } from '../domain/drain/eviction.js';
@@ -12,6 +13,8 @@ import type { Context } from '../runtime/context.js';
 
 const REPROBE_EVERY_MS = 5 * SECOND;
 const REPROBES_AT_ONCE = 5;
+/** Half of the client's sockets, so that an uncordon never waits behind dry runs. */
+const DRY_RUNS_AT_ONCE = 32;
 
 type Refusal = Pick<ShadowStatus, 'drainRefusal' | 'refusedBy'>;
 
@@ -19,6 +22,7 @@ const NO_REFUSAL: Refusal = { drainRefusal: undefined, refusedBy: undefined };
 
 export class EvictionDryRun {
   private readonly probedAt = new WeakMap<NodeView, number>();
+  private readonly queue = new PQueue({ concurrency: DRY_RUNS_AT_ONCE });
 
   constructor(private readonly context: Context) {}
 
@@ -53,8 +57,8 @@ export class EvictionDryRun {
   private async refusal(node: NodeView, earlier: Refusal): Promise<Refusal> {
     const { cache, pods } = this.context.kube;
     const leaving = podsOn(cache.cluster, node.name).filter((pod) => mustLeave(pod) && pod.deletionAt === undefined);
-    const replies = await Promise.all(
-      leaving.map(async (pod) => ({ pod, ...(await pods.evict(pod, { dryRun: true })) })),
+    const replies = await this.queue.addAll(
+      leaving.map((pod) => async () => ({ pod, ...(await pods.evict(pod, { dryRun: true })) })),
     );
     // A failed request does not show that a policy has changed its mind.
     if (replies.some(({ pod, result }) => isUnanswered(result) && earlier.refusedBy?.[pod.uid])) return earlier;

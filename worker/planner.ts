@@ -65,8 +65,11 @@ export class Planner {
       while (isPlanner() && kube.cache.live) {
         // Before the state is written in its new format, which would make an old worker give its nodes back.
         await migrateAttempts(this.context).then(() => this.reportMigration(), this.reportMigration);
-        if (await this.pass()) this.plannedAt = now();
-        else changes.poke();
+        const planned = await this.pass();
+        if (!planned) changes.poke();
+        // If NodeUpdates cannot be made, grants lapse and are made again for ever, which must show as a stall.
+        else if (Object.values(planned.state.grants).every(({ id }) => kube.cache.cluster.attempts.get(id)))
+          this.plannedAt = now();
         await pause(Math.min(Math.max(10, this.planCpuMs * REST_FACTOR), 5 * SECOND), signal);
         await changes.wait(SECOND / 2);
       }

@@ -1,4 +1,5 @@
 /** Writes each node's part of the plan to its shadow, in the background, and passes changes on. */
+import PQueue from 'p-queue';
 import { isHeld } from '../domain/attempt/next.js';
 import { displayedSpec, displayedStatus, hasMoved, needsRedisplay } from '../domain/report/shadow-status.js';
 import { nodeNotice } from '../domain/report/notices.js';
@@ -24,7 +25,7 @@ const REWORD_EVERY_MS = 5 * SECOND;
 const PROGRESS_EVERY_MS = 3 * SECOND;
 
 export class StatusWriter {
-  private queue: NodePlan[] = [];
+  private readonly queue = new PQueue({ concurrency: MAX_WRITES_AT_ONCE });
   private readonly writing = new Set<string>();
   private readonly restsUntil = new Map<string, number>();
 
@@ -43,8 +44,9 @@ export class StatusWriter {
       const { name } = planned.node;
       return !this.writing.has(name) && needsRedisplay(planned, this.restsUntil.has(name), now);
     });
-    this.queue = due.sort((a, b) => Number(a.needsWorkflow) - Number(b.needsWorkflow));
-    this.drainQueue();
+    this.queue.clear();
+    for (const planned of due.sort((a, b) => Number(b.needsWorkflow) - Number(a.needsWorkflow)))
+      void this.queue.add(() => this.tryToWrite(planned));
   }
 
   /** Like Brupop, Gantry drops the shadow of a node that lost its label, unless the host has something to get back. */
@@ -70,22 +72,17 @@ export class StatusWriter {
     await Promise.all(due.slice(0, MAX_COPIES_PER_AUDIT).map(copy));
   }
 
-  private drainQueue(): void {
-    while (this.writing.size < MAX_WRITES_AT_ONCE) {
-      const planned = this.queue.pop();
-      if (!planned?.shadow) return;
-      const { name } = planned.node;
-      this.writing.add(name);
-      void this.write(planned, planned.shadow)
-        .catch((error: unknown) => {
-          // After a conflict, the change that caused it brings another pass.
-          if (!isOvertaken(error))
-            this.context.log.warn({ node: name }, `cannot publish the status: ${errorMessage(error)}`);
-        })
-        .finally(() => {
-          this.writing.delete(name);
-          this.drainQueue();
-        });
+  private async tryToWrite(planned: NodePlan): Promise<void> {
+    const { name } = planned.node;
+    this.writing.add(name);
+    try {
+      if (planned.shadow) await this.write(planned, planned.shadow);
+    } catch (error) {
+      // After a conflict, the change that caused it brings another pass.
+      if (!isOvertaken(error))
+        this.context.log.warn({ node: name }, `cannot publish the status: ${errorMessage(error)}`);
+    } finally {
+      this.writing.delete(name);
     }
   }
 

@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import PQueue from 'p-queue';
 import { Bursts } from '../domain/report/bursts.js';
 import { noticeBody, type Notice } from '../domain/report/notices.js';
 import { MINUTE, SECOND } from '../domain/lib/time.js';
@@ -13,8 +14,7 @@ const MAX_REPLY_BYTES = 2 ** 20;
 
 /** Sends notices to a webhook, one at a time and in the background, so that a dead receiver delays no update. */
 export class Webhook {
-  private queued = 0;
-  private tail = Promise.resolve();
+  private readonly queue = new PQueue({ concurrency: 1 });
   private readonly bursts = new Bursts();
 
   constructor(
@@ -34,10 +34,10 @@ export class Webhook {
   private enqueue(notice: Notice): void {
     const { fleetPolicy, metrics, now } = this.context;
     // News of the whole fleet is rare and matters most, so only that of single nodes is ever dropped.
-    if (this.queued >= MAX_QUEUED && notice.node) return metrics?.notifications.inc({ result: 'dropped' });
+    if (this.queue.size + this.queue.pending >= MAX_QUEUED && notice.node)
+      return metrics?.notifications.inc({ result: 'dropped' });
     const body = JSON.stringify(noticeBody(notice, this.format.toLowerCase(), fleetPolicy().clusterName, now()));
-    this.queued += 1;
-    this.tail = this.tail.then(() => this.deliver(notice, body)).finally(() => (this.queued -= 1));
+    void this.queue.add(() => this.deliver(notice, body));
   }
 
   private async deliver(notice: Notice, body: string): Promise<void> {

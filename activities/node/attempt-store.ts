@@ -1,7 +1,7 @@
 /** Reading and changing an attempt together with its Node. Every write is a compare-and-swap. */
 import { interrupted } from '../../domain/attempt/outcomes.js';
 import { conclude, isExcused, type Change, type Held, type Transition } from '../../domain/attempt/transitions.js';
-import type { Attempt, Outcome } from '../../domain/model/attempt.js';
+import type { Attempt, Claim, Outcome } from '../../domain/model/attempt.js';
 import type { NodeView } from '../../domain/model/cluster.js';
 import type { AttemptRef } from '../../domain/model/messages.js';
 import { type Shadow } from '../../domain/model/shadow.js';
@@ -62,21 +62,28 @@ export async function watchHeld<T>(
   return watchNode(context, ref.nodeName, look, moreTopics);
 }
 
+/** Copies the attempt's deadline to its claim, so that anyone can give the node back on time from the claim alone. */
+const claimFor = ({ node: { claim }, attempt }: Held): Claim | undefined =>
+  claim && { ...claim, attempt: attempt.id, giveBackBy: attempt.deadline };
+
 /**
- * A claimed Node is written first, and with the new deadline. That proves the copy current on which the change was
- * decided, and lets anyone give the node back on time from the claim alone.
+ * A claimed Node is written first, which proves the copy current on which the change was decided. It gets a new
+ * deadline last, or a change that keeps failing would keep the node cordoned.
  */
-export async function writeChange({ kube }: Context, { node, attempt }: Held, change: Change): Promise<Held> {
-  const giveBackBy = change.status?.deadline ?? node.claim?.giveBackBy;
-  const claim = node.claim && giveBackBy ? { ...node.claim, attempt: attempt.id, giveBackBy } : undefined;
-  if (claim ?? change.node) node = await kube.records.writeNode(node, { claim, ...change.node });
+export async function writeChange({ kube }: Context, held: Held, change: Change): Promise<Held> {
+  let { node, attempt } = held;
+  if (node.claim ?? change.node) node = await kube.records.writeNode(node, { claim: claimFor(held), ...change.node });
   if (change.status) attempt = await kube.attempts.write({ ...attempt, ...change.status });
+  if (node.claim && node.claim.giveBackBy !== attempt.deadline) {
+    // The change has landed. If the copy fails, the next change or the watchdog makes it.
+    node = await kube.records.writeNode(node, { claim: claimFor({ node, attempt }) }).catch(() => node);
+  }
   return { node: { ...node, attempt }, attempt };
 }
 
 /**
- * Applies a transition. It is tried on the cache first, since the conditional writes prove those copies current; if it
- * comes to no write, it runs again on a fresh read.
+ * Applies a transition. It is tried on the cache first, since conditional writes prove those copies current. If it
+ * comes to no write of the Node, it runs again on a fresh read.
  */
 export async function changeAttempt(
   context: Context,
@@ -86,7 +93,10 @@ export async function changeAttempt(
   const apply = async (read: typeof readHeld): Promise<Held & { changed: boolean }> => {
     const before = await read(context, ref);
     const change = await transition(before);
-    return change ? { ...(await writeChange(context, before, change)), changed: true } : { ...before, changed: false };
+    const isProved = read === readHeld || (before.node.claim ?? change?.node);
+    return change && isProved
+      ? { ...(await writeChange(context, before, change)), changed: true }
+      : { ...before, changed: false };
   };
   const hopeful = await apply(peekHeld).catch(() => undefined);
   return hopeful?.changed ? hopeful : retryOnConflict(() => apply(readHeld));

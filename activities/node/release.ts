@@ -17,6 +17,7 @@ import type { Outcome, Target } from '../../domain/model/attempt.js';
 import type { NodeView } from '../../domain/model/cluster.js';
 import type { AttemptRef } from '../../domain/model/messages.js';
 import { storedTally, tallyField, type Shadow } from '../../domain/model/shadow.js';
+import { iso } from '../../domain/lib/time.js';
 import { isRefusal, retryOnConflict } from '../../kube/client.js';
 import { watchNode, type Context } from '../../runtime/context.js';
 import { awaitAnswer, disarmCommand, post } from './agent-commands.js';
@@ -37,7 +38,7 @@ interface Found {
 async function find(context: Context, nodeName: string): Promise<Found | undefined> {
   const { records } = context.kube;
   const node = await records.readNodeWithAttempt(nodeName);
-  const id = node?.attempt?.id ?? node?.claim?.attempt;
+  const id = node?.attempt?.id ?? node?.claim?.attempt ?? node?.unreadableAttempt?.id;
   if (!node || id === undefined) return undefined;
   return { node, shadow: await records.readShadow(node).catch(unlessShadowIsOut(context)), ref: { nodeName, id } };
 }
@@ -50,15 +51,19 @@ async function noteSetback(context: Context, node: NodeView, target: Target, out
 
 /** With nothing but the claim to go by, the host is taken to be activated. Disarming one that is not does no harm. */
 async function giveBackByClaim(context: Context, { node, shadow, ref }: Found, outcome: Outcome): Promise<void> {
-  const { records } = context.kube;
-  const goal = { to: shadow?.status.tally?.version ?? '' };
+  const { records, attempts } = context.kube;
+  const { claim, unreadableAttempt } = node;
+  const goal = unreadableAttempt?.goal ?? { to: shadow?.status.tally?.version ?? '' };
   const disarm = disarmCommand(context, { id: ref.id, goal, bootId: node.bootId });
-  if ((await post(context, node, disarm)) && node.ready) await awaitAnswer(context, node, disarm.id);
-  await noteSetback(context, node, goal, outcome).catch(unlessShadowIsOut(context));
+  if (claim?.marks && (await post(context, node, disarm)) && node.ready) await awaitAnswer(context, node, disarm.id);
   await retryOnConflict(async () => {
     const fresh = await records.readNode(node.name);
     if (fresh?.claim?.attempt === ref.id) await records.writeNode(fresh, withoutCordon(fresh) ?? {});
   });
+  if (!claim?.marks && !unreadableAttempt) return;
+  await noteSetback(context, node, goal, outcome).catch(unlessShadowIsOut(context));
+  const ended = { at: iso(context.now()) };
+  if (unreadableAttempt) await attempts.write({ ...unreadableAttempt, outcome: { ...outcome, retry: 'now' }, ended });
   announce(context, node, ref.id, 'UpdateUncordoned', 'given back without its NodeUpdate');
 }
 
@@ -97,8 +102,13 @@ export async function releaseOverdue(context: Context, nodeName: string): Promis
     node.claim !== undefined && context.now() >= deadlineOf(node, shadow);
   try {
     const found = await find(context, nodeName);
-    if (!found || !isOverdue(found.node, found.shadow)) return;
-    const { attempt } = found.node;
+    if (!found) return;
+    const { attempt, claim } = found.node;
+    if (!isOverdue(found.node, found.shadow)) {
+      // An empty change copies the deadline to the claim.
+      if (attempt && claim) await changeAttempt(context, found.ref, () => ({})).catch(unlessReleased);
+      return;
+    }
     if (attempt && awaitsVerdict(attempt)) await seeRebootThrough(context, found.ref);
     if (attempt)
       return await finish(context, found.ref, attempt.blockedBy ? drainTimedOut(attempt) : unattended(attempt));

@@ -46,9 +46,9 @@ export const mayBeArmed = ({ stage, bootId }: Attempt, node: NodeView): boolean 
 export const hasFailedHook = (attempt: Attempt | undefined): boolean => attempt?.afterUncordon?.failed !== undefined;
 
 /** Gantry has cordoned the node, and its attempt is not over. The Node and the attempt may be seen at different moments. */
-export const isHeld = ({ claim, attempt }: NodeView): boolean =>
-  claim !== undefined || (attempt !== undefined && attempt.stage.is !== 'Granted');
+export const isHeld = ({ claim, attempt, unreadableAttempt }: NodeView): boolean =>
+  (claim ?? unreadableAttempt) !== undefined || (attempt !== undefined && attempt.stage.is !== 'Granted');
 
-/** Its NodeUpdate has been deleted or cannot be read, so the claim is all that is known. */
-export const hasLostAttempt = ({ claim, attempt, past = [] }: NodeView): boolean =>
-  claim !== undefined && !attempt && !past.some(({ id }) => id === claim.attempt);
+/** Its NodeUpdate has been deleted or cannot be read, so only its claim tells how to give the node back. */
+export const hasLostAttempt = ({ claim, attempt, unreadableAttempt, past = [] }: NodeView): boolean =>
+  !attempt && (claim ? !past.some(({ id }) => id === claim.attempt) : unreadableAttempt !== undefined);

@@ -91,6 +91,11 @@ test.each([
   expect(lastUpdateOf({ ...node, past: left }, shadow)).toEqual(lastUpdateOf(node, shadow));
 });
 
+test('one that cannot be read is kept', () => {
+  const unreadable = { ...updated('1.10.0'), node: { name: '', uid: '' } };
+  expect(mayBePruned(unreadable, undefined, NOW + 80 * DAY)).toBe(false);
+});
+
 test("a deleted node's attempts go after a week, but not while a hook is owed", () => {
   const owing = { ...updated('1.10.0'), stage: { is: 'AfterUncordon' } };
   expect([updated('1.10.0'), owing].map((one) => mayBePruned(one, undefined, NOW + 8 * DAY))).toEqual([true, false]);

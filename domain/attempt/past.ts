@@ -134,7 +134,7 @@ function stillNeeded(node: NodeView): (Attempt | undefined)[] {
 /** `node` is the attempt's, unless that has been deleted. */
 export function mayBePruned(attempt: Attempt, node: NodeView | undefined, now: number): boolean {
   // One that cannot be read may be a later release's.
-  if (!attempt.node.uid) return false;
+  if (!attempt.node.uid || attempt.unreadable) return false;
   const age = now - Date.parse(attempt.ended?.at ?? attempt.since);
   if (attempt.stage.is !== 'Finished' || age < (counts(attempt) ? KEEP_MS : KEEP_INTERRUPTED_MS)) return false;
   return !node || !stillNeeded(node).some((needed) => needed?.id === attempt.id);

@@ -113,10 +113,10 @@ export function releaseRefusal(
   return reboot && !force ? 'it may be shutting down; --force gives it back all the same' : undefined;
 }
 
-/** When the watchdog takes over from the workflow. */
+/** When the watchdog takes over from the workflow. A claim without marks has done its job once it is written. */
 export const deadlineOf = (node: NodeView, shadow: Shadow | undefined): number =>
   Math.max(
-    Date.parse(node.attempt?.deadline ?? node.claim?.giveBackBy ?? ''),
+    Date.parse(node.attempt?.deadline ?? (node.claim?.marks && node.claim.giveBackBy) ?? '') || 0,
     pendingReboot(node, shadow)?.backBy ?? 0,
   );
 

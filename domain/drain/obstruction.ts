@@ -63,19 +63,17 @@ export function obstructionOf(
   drain: Policy['drain'],
 ): Obstruction | undefined {
   if (blockers.length === 0 && !drainRefusal) return undefined;
-  // A worker of Gantry 0.1.0 clears the refusal, and not the list of its pods.
-  const refusers = drainRefusal ? refusedBy : {};
   const others = blockers.filter((blocker) => !isProtected(blocker));
   const busy = others.length < blockers.length;
   const blocked = others.length > 0 || Boolean(drainRefusal);
   const passes = (since: number): boolean => !drainRefusal && blockers.every((one) => mayPass(one, since));
-  const hopeless = others.some(isHopeless) || Object.values(refusers).includes('rbac');
+  const hopeless = others.some(isHopeless) || Object.values(refusedBy).includes('rbac');
   if (hopeless || (blocked && drain.trialTimeout === 0) || (busy && drain.doNotDisturbWait === 0))
     return { obstacle: standingObstacle(blockers, drain, drainRefusal), getsTry: false, mayPass: passes };
 
   const trial = new Set([
-    ...others.flatMap(({ pod }) => (pod.operated || refusers[pod.uid] === 'webhook' ? [] : pod.uid)),
-    ...Object.keys(refusers).filter((uid) => refusers[uid] === 'policy'),
+    ...others.flatMap(({ pod }) => (pod.operated || refusedBy[pod.uid] === 'webhook' ? [] : pod.uid)),
+    ...Object.keys(refusedBy).filter((uid) => refusedBy[uid] === 'policy'),
   ]);
   const plan = blocked
     ? describeTry(trial.size > 0, drain)

@@ -39,8 +39,11 @@ const stageSchema = z.discriminatedUnion('is', [
 ]);
 
 export const outcomeSchema = z.object({
-  /** Absent when the goal was reached. */
-  reason: z.enum(Object.keys(REASONS) as Reason[]).optional(),
+  /** Absent when the goal was reached. A later release may have other reasons. */
+  reason: z
+    .enum(Object.keys(REASONS) as Reason[])
+    .catch('Aborted')
+    .optional(),
   message: z.string(),
   retry: z.enum(['now', 'backoff', 'manual']),
 });
@@ -135,8 +138,8 @@ export type AttemptEvent = z.infer<typeof eventSchema>;
 export type AttemptSpec = z.infer<typeof attemptSpecSchema>;
 export type AttemptStatus = z.infer<typeof attemptStatusSchema>;
 
-/** `id` is the object's name. */
-export type Attempt = AttemptSpec & AttemptStatus & { id: string; resourceVersion: string };
+/** `id` is the object's name. One that is `unreadable` was open, and only its spec is known. */
+export type Attempt = AttemptSpec & AttemptStatus & { id: string; resourceVersion: string; unreadable?: true };
 
 const marksSchema = z.object({ labels: z.array(z.string()), annotations: z.array(z.string()) });
 

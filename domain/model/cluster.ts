@@ -39,6 +39,7 @@ export interface NodeView extends Stored {
   format1Hold?: unknown;
   /** Its attempt that is not finished, and those that have ended, oldest first. They come from the NodeUpdate objects. */
   attempt?: Attempt;
+  unreadableAttempt?: Attempt;
   past?: Attempt[];
 }
 

@@ -33,6 +33,19 @@ const doubtSchema = z.object({
   rejection: rejectionSchema.optional(),
 });
 
+/** A node that counts against a release. */
+const failureSchema = z.object({
+  node: z.string(),
+  /** In case the node is deleted. */
+  pool: z.string(),
+  /** How its attempt ended, `NodeUnfit` for what was seen after that, or `Vanished` if it was deleted without warning. */
+  reason: z.string(),
+  /** What was seen. */
+  text: z.string().optional(),
+  /** A successor may get the same name, and must not inherit the failure or clear it. */
+  deleted: z.boolean().optional(),
+});
+
 /** One slot. The planner makes the attempt `id` of it, and drops it once that is finished. */
 const grantSchema = attemptSpecSchema.extend({
   id: z.string(),
@@ -73,7 +86,7 @@ const rebootRequestSchema = pauseSchema.extend({
   stopped: z.object({ at: time, cause: z.string() }).optional(),
 });
 
-/** What the fleet knows of one version of one variant. Gantry 0.1.0 keeps unknown fields at this level, and no deeper. */
+/** What the fleet knows of one version of one variant. */
 const releaseSchema = z.looseObject({
   firstSeenAt: time,
   /** `full` once no node of its variant ran an older version. Absent if none has been seen to. */
@@ -81,15 +94,10 @@ const releaseSchema = z.looseObject({
   tried: z.number().default(0),
   /** The pools in which a node has been given a slot for it, and their share of `tried`. */
   triedIn: z.array(z.object({ pool: z.string(), tried: z.number() })).optional(),
-  /** By name, the pools of failed nodes, in case they are deleted. The default pool is left out. */
-  failedIn: z.record(z.string(), z.string()).optional(),
-  /** Node name to cause, which is a reason or a sentence. */
-  failures: z.record(z.string(), z.string()).default({}),
+  failures: z.array(failureSchema).default([]),
   vanishedInARow: z.array(z.string()).default([]),
-  /** That of `canaryCohort`, or of every cohort while that is not set. */
-  canary: canarySchema.default({ updated: 0 }),
-  canaryCohort: z.string().optional(),
-  otherCanaries: z.record(z.string(), canarySchema).optional(),
+  /** By cohort. */
+  canaries: z.record(z.string(), canarySchema).default({}),
   /** Trouble that has been seen, and has not lasted long enough to count. */
   doubts: z.array(doubtSchema).optional(),
   /** By name, the cohorts of the updated nodes whose deletion would count against the release. */
@@ -99,11 +107,15 @@ const releaseSchema = z.looseObject({
   halt: z.object({ at: time, evidence: z.string(), workloads: z.array(z.string()) }).optional(),
   /** Set by `gantry resume`: what came before, and these subjects of doubts, no longer count against the release. */
   excused: z.object({ at: time, workloads: z.array(z.string()) }).optional(),
-  rollback: z.object({ to: z.string(), by: z.string(), at: time }).optional(),
-  /** The rollback passes windows, the gate and maxUnhealthy. */
-  rollbackNow: z.boolean().optional(),
-  /** The pools that an automatic rollback leaves to a person. */
-  rollbackSpares: z.array(z.string()).optional(),
+  rollback: z
+    .object({
+      ...{ to: z.string(), by: z.string(), at: time },
+      /** It passes windows, the gate and maxUnhealthy. */
+      urgent: z.boolean().optional(),
+      /** The pools that an automatic rollback leaves to a person. */
+      spares: z.array(z.string()).optional(),
+    })
+    .optional(),
 });
 
 const stateSchema = z.looseObject({
@@ -140,6 +152,7 @@ const stateSchema = z.looseObject({
 
 export type Grant = z.infer<typeof grantSchema>;
 export type Release = z.infer<typeof releaseSchema>;
+export type Failure = z.infer<typeof failureSchema>;
 export type Canary = z.infer<typeof canarySchema>;
 export type Rejection = z.infer<typeof rejectionSchema>;
 export type Doubt = z.infer<typeof doubtSchema>;
@@ -181,22 +194,17 @@ export function haltOf({ releases }: FleetState, key: string): Release['halt'] {
   return release?.rollback ? undefined : release?.halt;
 }
 
+export const failureOf = (release: Release | undefined, nodeName: string): Failure | undefined =>
+  release?.failures.find(({ node, deleted }) => node === nodeName && !deleted);
+
 /** What a node or its pods do on a release says nothing of them if it is halted or rolled back, or troubles that node. */
-export function isTrusted({ releases }: FleetState, key: string, nodeName?: string): boolean {
-  const { halt, rollback, failures = {}, doubts = [] } = releases[key] ?? {};
-  const troubled =
-    nodeName !== undefined && (Object.hasOwn(failures, nodeName) || doubts.some(({ node }) => node === nodeName));
-  return !halt && !rollback && !troubled;
+export function isTrusted({ releases }: FleetState, key: string, nodeName = ''): boolean {
+  const { halt, rollback, doubts = [] } = releases[key] ?? {};
+  return !halt && !rollback && !failureOf(releases[key], nodeName) && !doubts.some(({ node }) => node === nodeName);
 }
 
 export const poolPause = ({ poolPauses }: FleetState, pool: string): Pause | undefined =>
   poolPauses?.find((pause) => pause.pool === pool);
-
-/** `name` is a key of `failures`, where a deleted node's name has a suffix. */
-export function poolFailedIn({ failedIn = {} }: Release, name: string): string {
-  const [nodeName = ''] = name.split(' ');
-  return Object.hasOwn(failedIn, nodeName) ? String(failedIn[nodeName]) : DEFAULT_POOL;
-}
 
 /** The nodes of one pool and architecture share a canary. */
 export const cohortKey = (pool: string, arch: string): string => (pool === DEFAULT_POOL ? arch : `${pool}/${arch}`);
@@ -204,14 +212,8 @@ export const cohortKey = (pool: string, arch: string): string => (pool === DEFAU
 export const poolOfCohort = (cohort: string): string =>
   cohort.includes('/') ? cohort.slice(0, cohort.indexOf('/')) : DEFAULT_POOL;
 
-export function hasPassedCanary(release: Release | undefined, cohort: string): boolean {
-  const canary = (release?.canaryCohort ?? cohort) === cohort ? release?.canary : release?.otherCanaries?.[cohort];
-  return canary?.passedAt !== undefined;
-}
+export const hasPassedCanary = (release: Release | undefined, cohort: string): boolean =>
+  release?.canaries[cohort]?.passedAt !== undefined;
 
 /** Edits `release`. */
-export function canaryOf(release: Release, cohort: string): Canary {
-  release.canaryCohort ??= cohort;
-  if (release.canaryCohort === cohort) return release.canary;
-  return ((release.otherCanaries ??= {})[cohort] ??= { updated: 0 });
-}
+export const canaryOf = (release: Release, cohort: string): Canary => (release.canaries[cohort] ??= { updated: 0 });

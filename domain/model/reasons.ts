@@ -1,77 +1,101 @@
 /** What Gantry says about a node. A decision reads it only as the same plan has computed it, never from the shadow. */
 import { plainLines } from '../lib/text.js';
 
-interface Meaning {
+export interface Meaning {
   /** `Waiting` passes by itself or is what the operator asked for. The other two need a person. */
   phase: 'Waiting' | 'Blocked' | 'Failed';
   /** How many nodes that rest for this reason have a workflow, where a person can look and send a retry. */
   workflows: number;
-  /** An attempt that ends this way says something about the release. A blocked drain or an ignored reboot does not. */
-  blamesRelease?: true;
+  /**
+   * Where the node stands in the rollout. `inLine`: its wait ends with the rollout's own progress. `aside`: its wait
+   * does not, so its pool may prove a release without it.
+   */
+  place?: 'inLine' | 'aside';
+  /** The rollout is not over while a node has this reason. */
+  keepsRolloutOpen?: true;
+  /** An attempt that ends this way counts against the release. `harm` also starts an automatic rollback. */
+  blame?: 'failure' | 'harm';
+  /** A setback for this reason holds up the update, and not a reboot without it. */
+  ofVersion?: true;
+  /** How a node has failed, if that stops the reboots that a person asked for. */
+  stopsReboots?: string;
+  lacksAgent?: true;
+  /** It says more than that the node or its agent is silent. */
+  outranksSilence?: true;
 }
 
 const waiting: Meaning = { phase: 'Waiting', workflows: 0 };
-const blocked: Meaning = { phase: 'Blocked', workflows: 100 };
-const failed: Meaning = { phase: 'Failed', workflows: 100 };
-/** The cause is outside the node, so one node can stand for all that it stops. */
-const blockedTogether: Meaning = { phase: 'Blocked', workflows: 1 };
-/** Gantry itself has stopped many nodes, and tells of that once. No retry of a node lifts it. */
-const stopped: Meaning = { phase: 'Blocked', workflows: 0 };
-const failedByRelease: Meaning = { ...failed, blamesRelease: true };
+const inLine: Meaning = { ...waiting, place: 'inLine', keepsRolloutOpen: true };
+const held: Meaning = { ...waiting, keepsRolloutOpen: true };
+const aside: Meaning = { ...waiting, place: 'aside' };
+const blocked: Meaning = { phase: 'Blocked', workflows: 100, place: 'aside' };
+const failed: Meaning = { ...blocked, phase: 'Failed' };
+/** The whole fleet is stopped, so one node can stand for all. */
+const fleetBlocked: Meaning = { phase: 'Blocked', workflows: 1 };
 
 /** docs/troubleshooting.md has an entry for each. */
 export const REASONS = {
-  Queued: waiting,
-  Checking: waiting,
-  OutsideWindow: waiting,
-  Paused: waiting,
-  Skipped: waiting,
-  NodeTooYoung: waiting,
-  NodeNotReady: waiting,
-  NodeLeaving: waiting,
-  DoNotDisturb: waiting,
-  OtherZoneBusy: waiting,
-  LastInLoadBalancer: waiting,
-  HostsGantry: waiting,
-  FleetUnhealthy: waiting,
-  AwaitingCanary: waiting,
-  AwaitingEvidence: waiting,
-  AwaitingPool: waiting,
+  Queued: inLine,
+  Checking: inLine,
+  OutsideWindow: held,
+  Paused: held,
+  Skipped: aside,
+  NodeTooYoung: aside,
+  NodeNotReady: aside,
+  NodeLeaving: aside,
+  DoNotDisturb: aside,
+  OtherZoneBusy: inLine,
+  LastInLoadBalancer: aside,
+  HostsGantry: inLine,
+  FleetUnhealthy: inLine,
+  AwaitingCanary: inLine,
+  AwaitingEvidence: inLine,
+  AwaitingPool: held,
   AwaitingApproval: waiting,
-  GateClosed: waiting,
-  GateUnreachable: waiting,
-  VersionLocked: waiting,
+  GateClosed: inLine,
+  GateUnreachable: inLine,
+  VersionLocked: aside,
   AwaitingWave: waiting,
-  ReleaseDenied: waiting,
+  ReleaseDenied: aside,
   ReleaseTooYoung: waiting,
   Interrupted: waiting,
-  PinNotVisible: blockedTogether,
+  PinNotVisible: { ...blocked, workflows: 1 },
   SettingNotApplied: blocked,
   Cordoned: blocked,
   DrainBlocked: blocked,
   Aborted: blocked,
   HoldUnreadable: blocked,
-  Halted: stopped,
-  ReleaseInDoubt: blocked,
-  BrupopRunning: blockedTogether,
-  ConfigRefused: blockedTogether,
-  Stalled: blocked,
-  AgentMissing: blocked,
-  AgentSilent: blocked,
+  Halted: { ...fleetBlocked, workflows: 0 },
+  ReleaseInDoubt: { ...blocked, outranksSilence: true },
+  BrupopRunning: fleetBlocked,
+  ConfigRefused: fleetBlocked,
+  Stalled: { ...fleetBlocked, workflows: 100 },
+  AgentMissing: { ...blocked, lacksAgent: true },
+  AgentSilent: { ...blocked, lacksAgent: true },
   AgentTooOld: blocked,
-  RebootStopped: stopped,
-  UpdateCheckFailed: blockedTogether,
-  StageFailed: failed,
-  ActivateFailed: failed,
-  Armed: failed,
+  RebootStopped: { ...blocked, workflows: 0 },
+  UpdateCheckFailed: { ...blocked, workflows: 1 },
+  StageFailed: { ...failed, ofVersion: true },
+  ActivateFailed: { ...failed, ofVersion: true },
+  Armed: { ...failed, outranksSilence: true },
   RebootIgnored: failed,
-  BootFallback: failedByRelease,
-  NodeLost: failedByRelease,
-  NodeUnfit: failed,
-  AgentLost: failedByRelease,
-  GateFailed: failedByRelease,
+  BootFallback: { ...failed, blame: 'failure', ofVersion: true, stopsReboots: 'came back on another version' },
+  NodeLost: {
+    ...failed,
+    blame: 'harm',
+    keepsRolloutOpen: true,
+    outranksSilence: true,
+    stopsReboots: 'did not come back from its reboot',
+  },
+  NodeUnfit: {
+    ...failed,
+    outranksSilence: true,
+    stopsReboots: 'came back without a resource, with a new taint, or rejecting pods',
+  },
+  AgentLost: { ...failed, blame: 'failure', lacksAgent: true, stopsReboots: 'came back without its agent' },
+  GateFailed: { ...failed, blame: 'harm', stopsReboots: 'came back, but rollout.gate stayed closed' },
   HookFailed: failed,
-};
+} satisfies Record<string, Meaning>;
 
 export type Reason = keyof typeof REASONS;
 
@@ -83,6 +107,8 @@ export type Phase = (typeof PHASES)[number];
 export interface Obstacle {
   reason: Reason;
   message: string;
+  /** It is a PodDisruptionBudget that has only just shut. */
+  behindPdb?: true;
 }
 
 export interface NodeStatus {
@@ -97,13 +123,16 @@ export function restingStatus({ reason, message }: Obstacle): NodeStatus {
   return { phase: REASONS[reason].phase, reason, message };
 }
 
+/** A shadow may show a reason of another release, which then means nothing. */
+export const meaningOf = (reason: string | null | undefined): Partial<Meaning> =>
+  Object.hasOwn(REASONS, String(reason)) ? REASONS[reason as Reason] : {};
+
 export const needsPerson = (reason: Reason | undefined): boolean =>
-  reason !== undefined && REASONS[reason].phase !== 'Waiting';
+  (meaningOf(reason).phase ?? 'Waiting') !== 'Waiting';
 
-export const isSharedStop = (reason: Reason | undefined): boolean => reason !== undefined && REASONS[reason] === stopped;
-
-export const blamesRelease = (reason: string | undefined): boolean =>
-  Object.hasOwn(REASONS, String(reason)) && REASONS[reason as Reason].blamesRelease === true;
+/** Gantry itself has stopped many nodes, and tells of that once. No retry of a node lifts it. */
+export const isSharedStop = (reason: Reason | undefined): boolean =>
+  needsPerson(reason) && meaningOf(reason).workflows === 0;
 
 export const isActive = (phase: Phase | undefined): boolean => ACTIVE_PHASES.some((active) => active === phase);
 

@@ -70,8 +70,8 @@ export function emptyCluster(): Cluster {
   return {
     nodes: new Store(
       (node) => node.name,
-      ({ claim, attempt, cordonedBy, labels, annotations }) => [
-        claim || (attempt && attempt.stage.is !== 'Granted') ? 'held' : undefined,
+      ({ claim, attempt, unreadableAttempt, cordonedBy, labels, annotations }) => [
+        claim || unreadableAttempt || (attempt && attempt.stage.is !== 'Granted') ? 'held' : undefined,
         CANARY_MARKS_ANNOTATION in annotations ? 'canary' : undefined,
         cordonedBy || CORDON_SEEN_LABEL in labels || LEFT_CORDONED_ANNOTATION in annotations ? 'cordoned' : undefined,
       ],
@@ -111,7 +111,11 @@ export function nodeOf({ nodes }: Pick<Cluster, 'nodes'>, attempt: Pick<Attempt,
 
 export function withAttempts({ attempts }: Pick<Cluster, 'attempts'>, node: NodeView): NodeView {
   const own = attempts.find(`node:${node.uid}`).sort((a, b) => a.grantedAt.localeCompare(b.grantedAt));
-  return { ...node, attempt: own.find(({ stage }) => stage.is !== 'Finished'), past: own.filter(({ ended }) => ended) };
+  // A planner that was frozen may make an attempt late, after its successor has granted another.
+  const open = own.filter(({ stage }) => stage.is !== 'Finished');
+  const attempt = open.find(({ id }) => id === node.claim?.attempt) ?? open.at(-1);
+  const unreadableAttempt = own.find(({ unreadable }) => unreadable);
+  return { ...node, attempt, unreadableAttempt, past: own.filter(({ ended }) => ended) };
 }
 
 export const heldNodes = ({ nodes }: Pick<Cluster, 'nodes'>): NodeView[] => nodes.find('held');

@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { DEFAULT_POOL } from '../config/policies.js';
 import type { Goal } from './attempt.js';
+import { REASONS } from './reasons.js';
 
 const time = z.iso.datetime();
 const text = z.string().optional();
@@ -27,6 +28,40 @@ export const grantOfFormat1 = z.object({
 
 const attemptFields = { id: z.string(), node: z.string(), version: z.string(), from: text, pool: text };
 
+const releaseSchema = z.looseObject({
+  atRisk: byKey(atRiskSchema),
+  /** By name, with a suffix once the node is deleted: a reason, or a sentence. */
+  failures: byKey(z.string()),
+  failedIn: byKey(z.string()),
+  /** That of `canaryCohort`. Without one, it is that of every node. */
+  canary: z.looseObject({ updated: z.number() }).optional(),
+  canaryCohort: text,
+  otherCanaries: byKey(z.unknown()),
+  rollback: z.looseObject({}).optional(),
+  rollbackNow: z.boolean().optional(),
+  rollbackSpares: names.optional(),
+});
+
+function releaseOfFormat1(stored: z.infer<typeof releaseSchema>): object {
+  const { atRisk, failures, failedIn, canary, canaryCohort, otherCanaries, ...others } = stored;
+  const { rollback, rollbackNow, rollbackSpares, ...rest } = others;
+  const lasting = Object.entries(atRisk).flatMap(([name, { cohort, spot }]) => (spot ? [] : [[name, cohort] as const]));
+  const hasBegun = canary && (canary.updated > 0 || Object.keys(canary).length > 1);
+  const cohorts = canaryCohort ? [canaryCohort] : hasBegun ? ['amd64', 'arm64'] : [];
+  return {
+    ...rest,
+    atRisk: lasting.length > 0 ? Object.fromEntries(lasting) : undefined,
+    failures: Object.entries(failures).map(([key, cause]) => {
+      const [node = '', suffix] = key.split(' ');
+      const known = cause === 'it vanished' ? 'Vanished' : Object.hasOwn(REASONS, cause) && cause;
+      const pool = Object.hasOwn(failedIn, node) ? failedIn[node] : DEFAULT_POOL;
+      return { node, pool, reason: known || 'NodeUnfit', text: known ? undefined : cause, deleted: suffix && true };
+    }),
+    canaries: { ...Object.fromEntries(cohorts.map((cohort) => [cohort, canary])), ...otherCanaries },
+    rollback: rollback && { ...rollback, urgent: rollbackNow, spares: rollbackSpares },
+  };
+}
+
 const stateSchema = z.looseObject({
   grants: byKey(
     grantOfFormat1.extend({
@@ -35,7 +70,7 @@ const stateSchema = z.looseObject({
     }),
   ),
   departures: z.array(z.object({ ...attemptFields, hooks: hooksOfFormat1 })).default([]),
-  releases: byKey(z.looseObject({ atRisk: byKey(atRiskSchema) })),
+  releases: byKey(releaseSchema),
 });
 
 export const goalOfFormat1 = ({
@@ -66,12 +101,7 @@ export function stateOfFormat1(stored: unknown): object {
     const grantedAt = hooks.until ?? new Date(0).toISOString();
     return [id, { ...common(departure, id), variant: '', grantedAt, format1: { hooks, departed: true } }] as const;
   });
-  const migrated = Object.entries(releases).map(([key, { atRisk, ...release }]) => {
-    const lasting = Object.entries(atRisk).flatMap(([name, { cohort, spot }]) =>
-      spot ? [] : [[name, cohort] as const],
-    );
-    return [key, { ...release, atRisk: lasting.length > 0 ? Object.fromEntries(lasting) : undefined }] as const;
-  });
+  const migrated = Object.entries(releases).map(([key, release]) => [key, releaseOfFormat1(release)] as const);
   return {
     ...rest,
     format: 2,

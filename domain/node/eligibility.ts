@@ -7,7 +7,7 @@ import { DEFAULT_CHECK_INTERVAL_MS, ignoresLock, type HostFacts } from '../proto
 import { answer, currentFacts, isStaged, owedDisarm, type Shadow } from '../model/shadow.js';
 import { isClear } from '../drain/forecast.js';
 import { haltOf, releaseKey, splitReleaseKey, type Release } from '../model/fleet-state.js';
-import { REASONS, type Obstacle } from '../model/reasons.js';
+import { REASONS, meaningOf, type Obstacle } from '../model/reasons.js';
 import { lines, plural } from '../lib/text.js';
 import { clock, SECOND } from '../lib/time.js';
 import { tallyIn, type Situation } from './situation.js';
@@ -151,7 +151,7 @@ export function lastSetback(situation: Situation): Obstacle | undefined {
   const { reason, message, retryAt, untilClear } = tally.setback;
   const retry = `gantry retry ${node.name}`;
   const say = (next: string): Obstacle => ({ reason, message: lines(message, next) });
-  if (REASONS[reason].phase === 'Failed' && !update?.request && halted(situation))
+  if (REASONS[reason].phase === 'Failed' && !update?.request && !update?.rollback && halted(situation))
     return say(`${tally.version} is halted, so nothing is tried before gantry resume.`);
   if (!hasRebootLeft(tally, policy))
     return say(`Gave up after ${plural(tally.reboots, 'reboot')}. To try once more: ${retry}`);
@@ -161,15 +161,15 @@ export function lastSetback(situation: Situation): Obstacle | undefined {
   return say(`The next try is at ${clock(retryAt)}${sooner}. To try now: ${retry}`);
 }
 
-/** After any other, such as a drain that failed or a release by a person, the backoff holds for a reboot too. */
+/** Whether only the update is backing off. After a failed drain, say, a reboot on request has to back off too. */
 export function hasSetbackOfVersion(situation: Situation): boolean {
   const [tally, { reason = '' } = {}] = [tallyIn(situation), lastSetback(situation)];
   const isGivenUp = isAborted(tally) || !hasRebootLeft(tally, situation.policy);
-  return reason !== '' && (isGivenUp || ['StageFailed', 'ActivateFailed', 'BootFallback'].includes(reason));
+  return reason !== '' && (isGivenUp || meaningOf(reason).ofVersion === true);
 }
 
 export function halted({ state, update }: Situation): Obstacle | undefined {
-  const halt = update && !update.rollback ? haltOf(state, releaseKey(update.variant, update.to)) : undefined;
+  const halt = update && haltOf(state, releaseKey(update.variant, update.to));
   if (!halt) return undefined;
   const message = `${update?.to} was halted at ${clock(halt.at)}: ${halt.evidence}\nNext: gantry rollback to undo it, or gantry resume to carry on.`;
   return { reason: 'Halted', message };
@@ -178,13 +178,13 @@ export function halted({ state, update }: Situation): Obstacle | undefined {
 /** The choice of a version has asked this already, but a halt or a new config may have come since. */
 export function unpromoted(situation: Situation): Obstacle | undefined {
   const { update } = situation;
-  if (!update || update.rollback) return undefined;
+  if (!update) return undefined;
   return awaitedPool(situation, update.variant, update.to) ?? awaitedApproval(situation, update.to);
 }
 
 export function sparedByRollback({ state, policy, host, update }: Situation): Obstacle | undefined {
   const release = host && !update ? state.releases[releaseKey(host.variant, host.version)] : undefined;
-  if (!release?.rollbackSpares?.includes(policy.pool)) return undefined;
+  if (!release?.rollback?.spares?.includes(policy.pool)) return undefined;
   const message = `${host?.version} is halted, and other pools are rolled back automatically. The pool ${policy.pool} is not, because it has rollout.onHalt: wait.\nNext: gantry rollback to take this pool back too, or gantry resume --allow ${host?.version} to carry on.`;
   return { reason: 'Halted', message };
 }
@@ -212,8 +212,7 @@ export function unseenFix(situation: Situation): Obstacle | undefined {
     state,
     now,
   } = situation;
-  if (!expedited || !host || !update || update.rollback || update.request || updates.version !== 'latest')
-    return undefined;
+  if (!expedited || !host || !update || updates.version !== 'latest') return undefined;
   const rendering = !updates.ignoreWaves && now < expedited.since + Math.min(RENDER_MS, 3 * updates.checkInterval);
   const isUnseen = ([key, { firstSeenAt }]: [string, Release]): boolean => {
     const { variant, version } = splitReleaseKey(key);

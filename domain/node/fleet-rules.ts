@@ -39,8 +39,8 @@ export const poolPaused = ({ state, policy: { pool } }: Situation): Obstacle | u
 
 export const owedHooks = ({ fleet, policy }: Situation): Obstacle | undefined => fleet.owedHooks(policy);
 
-export const closedWindow = ({ fleet, policy, node, expedited }: Situation): Obstacle | undefined =>
-  expedited ? undefined : fleet.closedWindow(policy.schedule, node);
+export const closedWindow = ({ fleet, policy, node }: Situation): Obstacle | undefined =>
+  fleet.closedWindow(policy.schedule, node);
 
 export function unhealthy({ policy, fleet }: Situation): Obstacle | undefined {
   const { size, down } = fleet.health(policy);
@@ -105,7 +105,7 @@ export const goesAsCanary = ({ policy, state, update, cohort }: Situation): bool
   !hasPassedCanary(state.releases[releaseKey(update.variant, update.to)], cohort);
 
 export function unprovenRelease({ fleet, update, cohort, expedited }: Situation): Obstacle | undefined {
-  if (!update || update.rollback) return undefined;
+  if (!update) return undefined;
   const key = releaseKey(update.variant, update.to);
   const limit = fleet.limitFor(key, cohort, expedited?.soakMs);
   if (!limit) return undefined;
@@ -171,5 +171,5 @@ export function brieflyShutPdb({ fleet, node }: Situation): Obstacle | undefined
     'A PodDisruptionBudget allows no eviction right now. Gantry waits a little before it reports the node as blocked.',
     describeBlockers(blockers),
   );
-  return { reason: 'Queued', message };
+  return { reason: 'Queued', message, behindPdb: true };
 }

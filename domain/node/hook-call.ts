@@ -19,7 +19,7 @@ export interface HookRequest {
 export type HookAnswer =
   { state: 'done' } | { state: 'failed'; words: string } | { state: 'pending'; words: string; askAgainMs?: number };
 
-/** They go into the Node's annotation and its status. */
+/** They go into the NodeUpdate and the node's status. */
 export const MAX_WORDS = 400;
 
 export function answerFromReply(status: number, body: string, retryAfterMs?: number): HookAnswer {

@@ -27,25 +27,26 @@ export const stepOf = (held: Attempt): Step =>
  */
 export type Scope = 'attempt' | 'node' | 'advice' | 'fleet' | 'room';
 
+/** The kinds of update that some rules do not apply to. */
+const WAIVERS = {
+  /** It installs no version. */
+  reboot: ({ update }) => update?.request,
+  rollback: ({ update }) => update?.rollback,
+  /** The bad release may be what closes the gate, or makes nodes unhealthy. */
+  urgentRollback: ({ state, update }) => update?.rollback && isUrgentRollback(state, update.variant, update.from),
+  expedite: ({ expedited }) => expedited,
+} satisfies Record<string, (situation: Situation) => unknown>;
+
 export interface Rule {
   scope: Scope;
   steps: Step[];
   obstacle: (situation: Situation) => Obstacle | undefined;
   /** When an attempt that this rule has stopped is tried again. Default: as soon as the rules allow. */
   retry?: Outcome['retry'];
-  /** It is about the version to be installed, so a reboot with no update passes it. */
-  ofVersion?: true;
+  waivedFor?: (keyof typeof WAIVERS)[];
 }
 
 const span = (first: Step, last: Step = first): Step[] => STEPS.slice(STEPS.indexOf(first), STEPS.indexOf(last) + 1);
-
-/** The bad release may be the cause of these obstacles, so an urgent rollback passes them. */
-const unlessUrgent =
-  (obstacle: Rule['obstacle']): Rule['obstacle'] =>
-  (situation) => {
-    const { state, update } = situation;
-    return update?.rollback && isUrgentRollback(state, update.variant, update.from) ? undefined : obstacle(situation);
-  };
 
 /** In order of precedence. */
 const RULES: Rule[] = [
@@ -58,26 +59,26 @@ const RULES: Rule[] = [
   { scope: 'attempt', steps: span('cordon', 'reboot'), obstacle: reboot.withdrawnRequest },
   { scope: 'attempt', steps: span('cordon'), obstacle: attempt.changedPool },
   { scope: 'attempt', steps: span('cordon'), obstacle: attempt.expiredGrant },
-  { scope: 'attempt', steps: span('cordon', 'reboot'), obstacle: attempt.unwantedVersion, ofVersion: true },
-  { scope: 'attempt', steps: span('cordon'), obstacle: attempt.unstaged, ofVersion: true },
+  { scope: 'attempt', steps: span('cordon', 'reboot'), obstacle: attempt.unwantedVersion, waivedFor: ['reboot'] },
+  { scope: 'attempt', steps: span('cordon'), obstacle: attempt.unstaged, waivedFor: ['reboot'] },
 
   { scope: 'node', steps: span('stage', 'reboot'), obstacle: own.leaving },
   { scope: 'node', steps: span('stage', 'grant'), obstacle: failedNode },
   { scope: 'node', steps: span('stage', 'cordon'), obstacle: own.unknownFacts },
   { scope: 'node', steps: span('stage', 'grant'), obstacle: own.sparedByRollback },
   { scope: 'node', steps: span('stage', 'grant'), obstacle: own.withoutVersion },
-  { scope: 'node', steps: span('stage', 'grant'), obstacle: own.lockdown, ofVersion: true },
-  { scope: 'node', steps: span('grant', 'reboot'), obstacle: reboot.stoppedRequest },
+  { scope: 'node', steps: span('stage', 'grant'), obstacle: own.lockdown, waivedFor: ['reboot'] },
+  { scope: 'node', steps: span('grant', 'reboot'), obstacle: reboot.stoppedRequest, waivedFor: ['rollback'] },
   { scope: 'node', steps: span('grant', 'reboot'), obstacle: reboot.oldAgent },
   { scope: 'node', steps: span('stage', 'drain'), obstacle: own.skipped },
   { scope: 'node', steps: span('stage', 'cordon'), obstacle: own.foreignCordon },
   { scope: 'node', steps: span('stage', 'cordon'), obstacle: own.lastSetback },
-  { scope: 'node', steps: span('stage', 'drain'), obstacle: own.halted, ofVersion: true },
-  { scope: 'node', steps: span('stage', 'drain'), obstacle: own.unpromoted, ofVersion: true },
-  { scope: 'node', steps: span('stage', 'grant'), obstacle: own.awaitedDisarm, ofVersion: true },
-  { scope: 'node', steps: span('stage', 'grant'), obstacle: own.settingNotApplied, ofVersion: true },
+  { scope: 'node', steps: span('stage', 'drain'), obstacle: own.halted, waivedFor: ['reboot', 'rollback'] },
+  { scope: 'node', steps: span('stage', 'drain'), obstacle: own.unpromoted, waivedFor: ['reboot', 'rollback'] },
+  { scope: 'node', steps: span('stage', 'grant'), obstacle: own.awaitedDisarm, waivedFor: ['reboot'] },
+  { scope: 'node', steps: span('stage', 'grant'), obstacle: own.settingNotApplied, waivedFor: ['reboot'] },
   { scope: 'node', steps: span('stage', 'cordon'), obstacle: own.tooYoung },
-  { scope: 'node', steps: span('stage', 'grant'), obstacle: own.unseenFix },
+  { scope: 'node', steps: span('stage', 'grant'), obstacle: own.unseenFix, waivedFor: ['reboot', 'rollback'] },
   { scope: 'node', steps: span('grant', 'cordon'), obstacle: own.hopelessDrain },
   { scope: 'advice', steps: span('grant'), obstacle: own.doubtfulDrain },
 
@@ -86,13 +87,18 @@ const RULES: Rule[] = [
   { scope: 'fleet', steps: span('stage', 'drain'), obstacle: fleet.paused },
   { scope: 'fleet', steps: span('stage', 'drain'), obstacle: fleet.poolPaused },
   { scope: 'fleet', steps: span('grant', 'cordon'), obstacle: fleet.owedHooks },
-  { scope: 'fleet', steps: ['grant', 'cordon', 'drain'], obstacle: unlessUrgent(fleet.closedWindow) },
-  { scope: 'fleet', steps: span('grant', 'cordon'), obstacle: unlessUrgent(fleet.unhealthy) },
-  { scope: 'fleet', steps: span('grant', 'cordon'), obstacle: unlessUrgent(fleet.closedGate) },
+  {
+    scope: 'fleet',
+    steps: ['grant', 'cordon', 'drain'],
+    obstacle: fleet.closedWindow,
+    waivedFor: ['urgentRollback', 'expedite'],
+  },
+  { scope: 'fleet', steps: span('grant', 'cordon'), obstacle: fleet.unhealthy, waivedFor: ['urgentRollback'] },
+  { scope: 'fleet', steps: span('grant', 'cordon'), obstacle: fleet.closedGate, waivedFor: ['urgentRollback'] },
   { scope: 'fleet', steps: span('stage', 'grant'), obstacle: fleet.withoutTemporal },
 
   { scope: 'room', steps: span('grant'), obstacle: fleet.temporalGoesLast },
-  { scope: 'room', steps: span('grant'), obstacle: fleet.unprovenRelease, ofVersion: true },
+  { scope: 'room', steps: span('grant'), obstacle: fleet.unprovenRelease, waivedFor: ['reboot', 'rollback'] },
   { scope: 'room', steps: span('grant', 'cordon'), obstacle: fleet.noFreeSlot },
   { scope: 'room', steps: span('grant', 'cordon'), obstacle: fleet.noFreeSlotInPool },
   { scope: 'room', steps: span('grant', 'cordon'), obstacle: fleet.otherZoneBusy },
@@ -104,13 +110,13 @@ const RULES: Rule[] = [
 const applies = (rule: Rule, step: Step, scope?: Scope): boolean =>
   rule.scope === (scope ?? rule.scope) && rule.steps.includes(step);
 
-const ask = ({ obstacle, ofVersion }: Rule, situation: Situation): Obstacle | undefined =>
-  ofVersion && situation.update?.request ? undefined : obstacle(situation);
+const ask = ({ obstacle, waivedFor }: Rule, situation: Situation): Obstacle | undefined =>
+  waivedFor?.some((waiver) => WAIVERS[waiver](situation)) ? undefined : obstacle(situation);
 
 /** Whether the node's update is held up by something that would not hold up a reboot without it. */
 export const isVersionBlocked = (situation: Situation): boolean =>
   own.hasSetbackOfVersion(situation) ||
-  RULES.some((rule) => rule.ofVersion && applies(rule, 'grant', 'node') && rule.obstacle(situation));
+  RULES.some((rule) => rule.waivedFor?.includes('reboot') && applies(rule, 'grant', 'node') && ask(rule, situation));
 
 /** Returns the check for one step and scope, so that a loop over the fleet picks its rules once. */
 export function firstObstacleAt(step: Step, scope: Scope): (situation: Situation) => Obstacle | undefined {

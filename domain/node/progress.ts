@@ -60,8 +60,8 @@ function inAfterUncordonHook({ afterUncordon, outcome }: Attempt): NodeStatus {
 
 function withoutAttempt(node: NodeView, shadow: Shadow | undefined): NodeStatus {
   const message = lines(
-    'Gantry has cordoned the node, but the NodeUpdate that says how far its update got has been deleted or cannot be read.',
-    `The node keeps its slot. If it is Ready, it is given back at ${clock(deadlineOf(node, shadow))}.`,
+    'The NodeUpdate that says how far the update of this node got has been deleted or cannot be read.',
+    `The node keeps its slot.${node.claim?.marks ? ` If it is Ready, it is given back at ${clock(deadlineOf(node, shadow))}.` : ''}`,
     `Next: to give the node back now, run gantry release ${node.name}`,
   );
   return { phase: 'Blocked', reason: 'HoldUnreadable', message };

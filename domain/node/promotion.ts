@@ -2,14 +2,7 @@
 import { findPool, type Policy } from '../config/policies.js';
 import { lines } from '../lib/text.js';
 import { clock } from '../lib/time.js';
-import {
-  haltOf,
-  poolFailedIn,
-  releaseKey,
-  splitReleaseKey,
-  type FleetState,
-  type Proof,
-} from '../model/fleet-state.js';
+import { haltOf, releaseKey, splitReleaseKey, type FleetState, type Proof } from '../model/fleet-state.js';
 import type { Obstacle } from '../model/reasons.js';
 import type { Inputs } from './inputs.js';
 
@@ -50,8 +43,7 @@ const proofOf = ({ proofs }: FleetState, pool: string, version: string): Proof |
 export const hasFailedIn = ({ releases }: FleetState, pool: string, version: string): boolean =>
   Object.entries(releases).some(
     ([key, release]) =>
-      splitReleaseKey(key).version === version &&
-      Object.keys(release.failures).some((name) => poolFailedIn(release, name) === pool),
+      splitReleaseKey(key).version === version && release.failures.some((failure) => failure.pool === pool),
   );
 
 function describeWait({ state, now }: Inputs, { pool, rollout }: Policy, version: string): string {

@@ -34,7 +34,7 @@ export const describeStop = ({ by, stopped }: { by: string; stopped?: RebootRequ
 /** An update would boot the node into whatever has stopped the request, too. A rollback may be the cure. */
 export function stoppedRequest(situation: Situation): Obstacle | undefined {
   const { state, node, update } = situation;
-  const request = update && !update.rollback ? (requestOf(situation) ?? requestFor(state, node)) : undefined;
+  const request = update && (requestOf(situation) ?? requestFor(state, node));
   return request?.stopped && { reason: 'RebootStopped', message: describeStop(request) };
 }
 

@@ -2,16 +2,13 @@
 import { lastUpdateOf, lastTally } from '../attempt/past.js';
 import { lines } from '../lib/text.js';
 import { clock } from '../lib/time.js';
-import { splitReleaseKey, type FleetState } from '../model/fleet-state.js';
+import { splitReleaseKey, failureOf, type FleetState } from '../model/fleet-state.js';
 import type { Obstacle } from '../model/reasons.js';
 import { releaseOn, runningVersion } from '../model/shadow.js';
 import type { Situation } from './situation.js';
 
-/** These causes are told by the node's setback, and by its agent's silence. */
-export const HARMLESS_FAILURES = ['BootFallback', 'AgentLost'];
-
 function givenUpAsLost({ releases }: FleetState, nodeName: string): Obstacle | undefined {
-  const key = Object.keys(releases).find((one) => releases[one]?.failures[nodeName] === 'NodeLost');
+  const key = Object.keys(releases).find((one) => failureOf(releases[one], nodeName)?.reason === 'NodeLost');
   if (!key) return undefined;
   const message = `The node has not returned from its reboot into ${splitReleaseKey(key).version}, and no longer counts towards rollout.maxConcurrent.\nNext: read its console output, then restart the machine, or replace it and kubectl delete node ${nodeName}`;
   return { reason: 'NodeLost', message };
@@ -24,22 +21,23 @@ export function failedNode({ state, node, shadow, update }: Situation): Obstacle
   const version = runningVersion(node, shadow) ?? '';
   const release = state.releases[releaseOn(shadow, version)];
   const doubts = release?.doubts?.filter((doubt) => doubt.node === node.name) ?? [];
-  const cause = release && Object.hasOwn(release.failures, node.name) ? release.failures[node.name] : undefined;
-  if (cause === undefined) {
+  const failure = failureOf(release, node.name);
+  if (!failure) {
     const doubt = doubts.find(({ needsPerson }) => needsPerson);
     const message = `${version} has been in doubt since ${clock(doubt?.since ?? 0)}, so no further node starts on it: ${doubt?.text}.\nNext: fix that cause, or continue the rollout anyway with gantry resume, or undo it with gantry rollback`;
     return doubt && { reason: 'ReleaseInDoubt', message };
   }
   const { retriedAt = '' } = shadow?.status ?? {};
   const acknowledged = !release?.halt && doubts.length === 0 && retriedAt > (lastUpdateOf(node, shadow)?.at ?? '');
-  if (acknowledged || HARMLESS_FAILURES.includes(cause) || cause === 'NodeLost') return undefined;
+  // The node's setback, its agent's silence or its being down tells of the other failures.
+  if (acknowledged || !['GateFailed', 'NodeUnfit'].includes(failure.reason)) return undefined;
   const next = release?.halt
     ? `${version} is halted.\nNext: gantry rollback to undo it, or gantry resume to carry on.`
     : `This counts against ${version}.\nNext: gantry rollback to undo it, or repair the node and clear this with gantry retry ${node.name}`;
-  return cause === 'GateFailed'
+  return failure.reason === 'GateFailed'
     ? { reason: 'GateFailed', message: lines(lastTally(node, shadow, 'update').setback?.message, next) }
     : {
         reason: 'NodeUnfit',
-        message: lines(`The node is less healthy than before its update to ${version}: ${cause}.`, next),
+        message: lines(`The node is less healthy than before its update to ${version}: ${failure.text}.`, next),
       };
 }

@@ -64,15 +64,15 @@ const releaseObstacle = (inputs: Inputs, variant: string, version: string): Obst
 
 /** The version that the operator has named for a node, by a rollback or by a pin. */
 export function namedVersion({ policy, state }: Inputs, variant: string, running: string): Choice | undefined {
-  const { rollback, rollbackSpares } = state.releases[releaseKey(variant, running)] ?? {};
-  if (rollback && !rollbackSpares?.includes(policy.pool))
+  const { rollback } = state.releases[releaseKey(variant, running)] ?? {};
+  if (rollback && !rollback.spares?.includes(policy.pool))
     return { target: rollback.to, lock: rollback.to, rollback: true };
   const pin = policy.updates.version;
   return pin === 'latest' ? undefined : { target: pin, lock: pin };
 }
 
 export const isUrgentRollback = ({ releases }: FleetState, variant: string, from: string): boolean =>
-  releases[releaseKey(variant, from)]?.rollbackNow === true;
+  releases[releaseKey(variant, from)]?.rollback?.urgent === true;
 
 /** Nothing on a host shows whether it has applied ignore-waves. */
 const RECHECK = 'run gantry retry on this node, which checks now and commits ignore-waves again';

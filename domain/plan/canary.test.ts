@@ -29,14 +29,16 @@ const crashed = (count, lastExitAt, ready = false) => ({
 /** It has crashed ever since its node came back. */
 const crashing = (now) => crashed(21, now - SECOND);
 const soaked = { updated: 1, soakFrom: longAgo };
-const proven = { canary: { ...soaked, provenAt: longAgo } };
-const passed = { canary: { ...soaked, passedAt: longAgo }, tried: 10 };
-const unstarted = { canary: { updated: 0 } };
+const x86 = (canary) => ({ canaries: { amd64: canary } });
+const proven = x86({ ...soaked, provenAt: longAgo });
+const passed = { ...x86({ ...soaked, passedAt: longAgo }), tried: 10 };
+const unstarted = x86({ updated: 0 });
+const failed = (node, reason) => ({ node, pool: 'default', reason });
 const down = (since) => updated('new', {}, { ready: false, readyChangedAt: since });
 const OLD_NODES = [{ name: 'old-1' }, { name: 'old-2' }, { name: 'old-3' }];
 
 function judge({ nodes = [updated('new')], old = OLD_NODES, pods = [], deleted, release, canary, state, now = NOW }) {
-  const releases = { ...state?.releases, [KEY]: { firstSeenAt: longAgo, canary: soaked, ...release } };
+  const releases = { ...state?.releases, [KEY]: { firstSeenAt: longAgo, ...x86(soaked), ...release } };
   const snapshot = aSnapshot({
     nodes: [...nodes, ...old],
     deleted,
@@ -69,10 +71,10 @@ test.each([
   ['each architecture sends its own', { nodes: [{ name: 'arm', ...ARM }], release: unstarted }, 2],
   [
     'one architecture does not vouch for another',
-    { old: ['a', 'b'].map((name) => ({ name, ...ARM })), release: { ...passed, canaryCohort: 'amd64' } },
+    { old: ['a', 'b'].map((name) => ({ name, ...ARM })), release: passed },
     1,
   ],
-  ['nothing goes during the soak', { release: { canary: { updated: 1, soakFrom: iso(NOW - MINUTE) } } }, 0],
+  ['nothing goes during the soak', { release: x86({ updated: 1, soakFrom: iso(NOW - MINUTE) }) }, 0],
   ['a canary that ran no workload lets one more go', {}, 1],
   ['DaemonSet pods prove nothing', { pods: [on('new', { nodeBound: true })] }, 1],
   ['the soak counts from the first workload', { pods: [on('new')] }, 0],
@@ -140,8 +142,8 @@ test.each([
 const MARKED = { annotations: { 'gantry.bottlerocket.aws/canary-marks': 'karpenter.sh/do-not-disrupt' } };
 
 test.each([
-  ['while it soaks', { canary: { updated: 1, soakFrom: iso(NOW) } }, true],
-  ['while it waits for a workload', { canary: soaked }, true],
+  ['while it soaks', x86({ updated: 1, soakFrom: iso(NOW) }), true],
+  ['while it waits for a workload', x86(soaked), true],
   ['once it has passed', passed, false],
   ['once the release is halted', HALTED, false],
 ])('whether a canary is protected from autoscalers %s', (_name, release, kept) => {
@@ -242,7 +244,7 @@ test.each([
     },
   ],
   ['it dies during its soak', { nodes: [down(NOW - 20 * MINUTE)], release: proven }],
-  ['a second canary vanishes', { nodes: [], release: { canary: { ...soaked, gone: 1 }, atRisk: { new: 'amd64' } } }],
+  ['a second canary vanishes', { nodes: [], release: { ...x86({ ...soaked, gone: 1 }), atRisk: { new: 'amd64' } } }],
   ['two nodes fail after the canary', two()],
   ['the canary falls back', finished('BootFallback')],
   ["the canary's agent stays silent", finished('AgentLost', { bootId: 'boot-2' })],
@@ -256,7 +258,7 @@ test.each([
   ],
   [
     'a lost node was deleted, and another fails',
-    { ...finished('BootFallback'), release: { ...passed, failures: { gone: 'NodeLost' } } },
+    { ...finished('BootFallback'), release: { ...passed, failures: [failed('gone', 'NodeLost')] } },
   ],
   ['a second node vanishes while rebooting', { ...vanished(), release: { vanishedInARow: ['w'] } }],
 ])('a release halts when %s', (_name, fixture) => {
@@ -266,7 +268,7 @@ test.each([
 test.each([
   [
     'a second spot node in a row is deleted while it reboots',
-    { ...vanished({ spot: true }), release: { vanishedInARow: ['w'], canary: { updated: 0, gone: 1 } } },
+    { ...vanished({ spot: true }), release: { vanishedInARow: ['w'], ...x86({ updated: 0, gone: 1 }) } },
   ],
   ['the workload was broken before', { nodes: recorded({ broken: true }), pods: beside() }],
   ['it breaks everywhere', { nodes: recorded(), pods: beside({}, crashing) }],
@@ -287,7 +289,10 @@ test.each([
   ],
   ['pods break weeks after the update', two({ at: iso(NOW - 21 * DAY) })],
   ['one node fails after the canary', { release: passed, pods: beside() }],
-  ['two do, of a hundred', { release: { ...passed, tried: 100, failures: { a: 'BootFallback', b: 'AgentLost' } } }],
+  [
+    'two do, of a hundred',
+    { release: { ...passed, tried: 100, failures: [failed('a', 'BootFallback'), failed('b', 'AgentLost')] } },
+  ],
   ['the canary keeps its old taint', { nodes: fit({ taints: ['gpu'] }) }],
   [
     'old nodes go down with it',
@@ -302,11 +307,9 @@ test.each([
     {
       nodes: [],
       release: {
-        ...unstarted,
         tried: 10,
-        canaryCohort: 'arm64',
-        otherCanaries: { amd64: passed.canary },
-        failures: { gone: 'NodeLost' },
+        canaries: { ...passed.canaries, arm64: { updated: 0 } },
+        failures: [failed('gone', 'NodeLost')],
       },
     },
   ],
@@ -341,7 +344,7 @@ test('evicted pods with no place are a doubt, which blames nobody, comes to need
   const reasons = ({ nodes }) => [...new Set(nodes.map(({ status }) => status.reason))];
   expect(reasons(judge(fixture))).toEqual([undefined, 'AwaitingEvidence']);
   const lasting = judgeTwice(fixture);
-  expect([reasons(lasting), lasting.release.failures]).toEqual([['ReleaseInDoubt', 'AwaitingEvidence'], {}]);
+  expect([reasons(lasting), lasting.release.failures]).toEqual([['ReleaseInDoubt', 'AwaitingEvidence'], []]);
   expect(judge({ ...fixture, pods: [on('old-1')], release: lasting.release }).admitted).toBe(3);
   expect(liftHalts(lasting.state, lasting.snapshot)).toEqual([{ what: 'doubt', version: '1.10.0' }]);
   expect(judge({ ...fixture, release: lasting.release }).admitted).toBe(3);
@@ -379,7 +382,7 @@ test.each([
   const nodes = [updated('new', { workloads, at: iso(NOW - MINUTE), ...times })];
   const first = judge({ nodes, pods, release: passed });
   const later = judge({ nodes, pods, release: first.release, now: NOW + HOUR });
-  expect([first.admitted, later.admitted, later.release.failures]).toEqual([admitted, admitted, {}]);
+  expect([first.admitted, later.admitted, later.release.failures]).toEqual([admitted, admitted, []]);
 });
 
 test.each([

@@ -1,45 +1,54 @@
 /** Records what is seen of a release, so that it outlives the node. These functions edit a draft of the state. */
 import { iso } from '../lib/time.js';
 import { oneLine } from '../lib/text.js';
-import { DEFAULT_POOL } from '../config/policies.js';
-import { canaryOf, hasPassedCanary, poolOfCohort, type Doubt, type Release } from '../model/fleet-state.js';
+import {
+  canaryOf,
+  hasPassedCanary,
+  poolOfCohort,
+  failureOf,
+  type Doubt,
+  type Release,
+  type Failure,
+} from '../model/fleet-state.js';
 import type { Snapshot } from '../model/snapshot.js';
 import type { Finding, Inquiry } from './findings.js';
 
-/** The cause for a node that was deleted with no sign that it was leaving. One such node is bad luck, even as the canary. */
-export const VANISHED = 'it vanished';
+/** One node that is deleted with no sign that it was leaving is bad luck, even as the canary. */
+export const VANISHED = 'Vanished';
 
-export const describeCause = (cause: string): string =>
-  cause === VANISHED ? 'it was deleted without warning after its update began' : cause;
+export function describeFailure({ node, reason, text, deleted }: Failure): string {
+  const cause = reason === VANISHED ? 'it was deleted without warning after its update began' : (text ?? reason);
+  return `${node}${deleted ? ' [deleted]' : ''} (${cause})`;
+}
 
 /** These keep the fleet state small. */
 const MAX_DOUBTS = 200;
 const MAX_FAILURES_KEPT = 200;
 
-export function noteFailure(release: Release, nodeName: string, cause: string, pool = DEFAULT_POOL): void {
-  if (!Object.hasOwn(release.failures, nodeName) && Object.keys(release.failures).length >= MAX_FAILURES_KEPT) return;
-  release.failures[nodeName] = cause;
-  if (pool !== DEFAULT_POOL) (release.failedIn ??= {})[nodeName] = pool;
+export function clearFailure(release: Release, nodeName: string): void {
+  const cleared = failureOf(release, nodeName);
+  release.failures = release.failures.filter((failure) => failure !== cleared);
 }
 
-export function noteVanished(release: Release, nodeName: string, cohort: string, isCounted = false): void {
-  if (!isCounted && !Object.hasOwn(release.failures, nodeName)) noteFailure(release, nodeName, VANISHED, poolOfCohort(cohort));
+/** A node counts once, with its latest failure. */
+export function noteFailure(release: Release, failure: Failure): void {
+  clearFailure(release, failure.node);
+  if (release.failures.length < MAX_FAILURES_KEPT) release.failures.push(failure);
+}
+
+export function noteVanished(release: Release, node: string, cohort: string, isCounted = false): void {
+  if (!isCounted && !failureOf(release, node))
+    noteFailure(release, { node, pool: poolOfCohort(cohort), reason: VANISHED });
   if (hasPassedCanary(release, cohort)) return;
   const canary = canaryOf(release, cohort);
   canary.gone = (canary.gone ?? 0) + 1;
 }
 
-/** A successor may get the same name, and must not inherit a failure or clear it. */
 export function noteDeletions(release: Release, { nodes }: Snapshot): void {
   for (const [name, cohort] of Object.entries(release.atRisk ?? {}))
     if (!nodes.get(name)) noteVanished(release, name, cohort);
   release.atRisk = undefined;
-  const names = Object.keys(release.failures);
-  for (const name of names.filter((one) => !one.includes(' ') && !nodes.get(one))) {
-    const earlier = names.filter((one) => one.startsWith(`${name} `)).length;
-    release.failures[`${name} [deleted${earlier > 0 ? ` ${earlier + 1}` : ''}]`] = String(release.failures[name]);
-    Reflect.deleteProperty(release.failures, name);
-  }
+  for (const failure of release.failures) if (!nodes.get(failure.node)) failure.deleted = true;
 }
 
 /** Keeps a clock for each finding that needs one, and turns those that have lasted into failures. Returns their subjects. */
@@ -57,7 +66,8 @@ export function noteFindings({ snapshot: { now }, release }: Inquiry, findings: 
     doubts.set(key, { ...doubt, needsPerson: undefined });
     if (!failsIfSince(Date.parse(doubt.since))) continue;
     blamed.add(subject);
-    if (!Object.hasOwn(release.failures, node)) noteFailure(release, node, oneLine(text, 400), poolOfCohort(on.cohort));
+    if (!failureOf(release, node))
+      noteFailure(release, { node, pool: poolOfCohort(on.cohort), reason: 'NodeUnfit', text: oneLine(text, 400) });
   }
   const oldestFirst = [...doubts.values()].sort(
     (a, b) => a.since.localeCompare(b.since) || keyOf(a.node, a.subject).localeCompare(keyOf(b.node, b.subject)),

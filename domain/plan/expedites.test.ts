@@ -114,9 +114,11 @@ test.each([
     nodes: [...four.slice(0, 2), canary],
     pods: [aPod('web-1', { nodeName: 'canary' })],
     values: { rollout: { maxConcurrent: 5, canary: { nodes: 1, soak: '1d' } } },
-    state: { releases: { [KEY]: { firstSeenAt: at, canary: { updated: 1, soakFrom: at, provenAt: at } } } },
+    state: {
+      releases: { [KEY]: { firstSeenAt: at, canaries: { amd64: { updated: 1, soakFrom: at, provenAt: at } } } },
+    },
   });
-  expect([admitted.join(' '), state.releases[KEY].canary.passedAt]).toEqual([expected, undefined]);
+  expect([admitted.join(' '), state.releases[KEY].canaries.amd64.passedAt]).toEqual([expected, undefined]);
 });
 
 test('an expedite skips no canary', () => {

@@ -111,7 +111,10 @@ export function stepSituation(
   gate = OPEN_GATES,
 ): Situation {
   const isOut = (other: CountedMember): boolean =>
-    other.node.uid !== node.uid && isHeld(other.node) && other.grant !== undefined && usesSlot(other);
+    other.node.uid !== node.uid &&
+    isHeld(other.node) &&
+    Boolean(other.grant ?? other.node.claim?.marks) &&
+    usesSlot(other);
   const fleet = fleetView(
     snapshot,
     gate,

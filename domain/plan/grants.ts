@@ -9,16 +9,17 @@ import {
   releaseKey,
   shortUid,
   splitReleaseKey,
+  failureOf,
   type FleetState,
   type Grant,
   type Release,
 } from '../model/fleet-state.js';
 import { record } from '../model/history.js';
-import { blamesRelease, type Reason } from '../model/reasons.js';
+import { meaningOf, type Reason } from '../model/reasons.js';
 import { DAY, iso, SECOND } from '../lib/time.js';
 import { newerReleases, compareVersions } from '../node/versions.js';
 import { entryFor } from '../attempt/entries.js';
-import { noteFailure, noteVanished } from './evidence.js';
+import { noteFailure, noteVanished, clearFailure } from './evidence.js';
 import type { Member } from './members.js';
 import type { Candidate } from './queue.js';
 import { noteFailedReboot } from './reboot-requests.js';
@@ -65,10 +66,10 @@ function countReboot(draft: FleetState, grant: Grant, reason: Reason | undefined
   release.tried += 1;
   shareOf(release, grant).tried += 1;
   if (reason !== 'NodeLost') release.vanishedInARow = [];
-  if (blamesRelease(reason)) noteFailure(release, name, String(reason), grant.pool);
+  if (reason && meaningOf(reason).blame) noteFailure(release, { node: name, pool: grant.pool, reason });
   if (reason) return;
   // A success makes up for the node's earlier attempts, and not for what has been seen on it since.
-  if (blamesRelease(release.failures[name])) Reflect.deleteProperty(release.failures, name);
+  if (meaningOf(failureOf(release, name)?.reason).blame) clearFailure(release, name);
   if (draft.rollout) {
     draft.rollout.updated += 1;
     draft.rollout.slotMs += now - Date.parse(grant.grantedAt);
@@ -88,7 +89,7 @@ function count(draft: FleetState, snapshot: Snapshot, grant: Grant, attempt: Att
   const release = releaseOf(draft, grant, now);
   // `gantry resume` has excused a node that was lost before it.
   const isExcused = grant.grantedAt <= (release.excused?.at ?? '');
-  if (type === 'Lost') noteFailure(release, node.name, 'NodeLost', pool);
+  if (type === 'Lost') noteFailure(release, { node: node.name, pool, reason: 'NodeLost' });
   else if (reason !== 'NodeLost' || givenUp) countReboot(draft, grant, givenUp && isExcused ? 'Aborted' : reason, now);
   else if (ended?.nodeDeleted && !isExcused) {
     release.vanishedInARow = [...release.vanishedInARow, node.name].slice(-2);
@@ -130,10 +131,10 @@ export function noteReleases(draft: FleetState, { policyFor, now }: Snapshot, me
     for (const version of [...newerReleases(host), host.chosen, pinned]) {
       if (version && version !== host.version) offered.add(releaseKey(host.variant, version));
     }
-    const failures = draft.releases[releaseKey(host.variant, host.version)]?.failures;
+    const running = draft.releases[releaseKey(host.variant, host.version)];
     // An agent that comes back late has shown the release to be innocent.
-    if (failures?.[node.name] === 'AgentLost' && currentFacts(node, shadow))
-      Reflect.deleteProperty(failures, node.name);
+    if (running && failureOf(running, node.name)?.reason === 'AgentLost' && currentFacts(node, shadow))
+      clearFailure(running, node.name);
   }
   for (const key of offered) draft.releases[key] ??= newRelease(iso(now));
   const inUse = new Set([

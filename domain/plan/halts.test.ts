@@ -105,11 +105,11 @@ test.each([
   else expect(result).toThrow(expected);
 });
 
-const harmed = (cause) => ({ ...HALTED, failures: { 'on-1.10.0': cause } });
+const harmed = (reason) => ({ ...HALTED, failures: [{ node: 'on-1.10.0', pool: 'default', reason }] });
 const victim = [on('1.10.0', '1.10.0', '1.9.0'), on('1.9.0', '1.10.0')];
 
 test.each([
-  ['undoes a release that harmed a workload', 'rollback', { '1.10.0': harmed('shop/web is crashlooping') }, '1.9.0'],
+  ['undoes a release that harmed a workload', 'rollback', { '1.10.0': harmed('NodeUnfit') }, '1.9.0'],
   ['undoes one that failed the gate', 'rollback', { '1.10.0': harmed('GateFailed') }, '1.9.0'],
   ['leaves one that harmed nothing', 'rollback', { '1.10.0': harmed('BootFallback') }, undefined],
   ['waits by default', undefined, { '1.10.0': harmed('GateFailed') }, undefined],
@@ -146,8 +146,11 @@ test.each([
   ],
 ])('%s stops an ordinary rollback; whether an urgent one passes: %#', (_name, fixture, passes) => {
   const { gate = { state: 'open' }, others = [], pause, ...rest } = fixture;
-  const admitted = (rollbackNow) => {
-    const state = { ...stateWith({ '1.10.0': { ...ROLLED_BACK, rollbackNow } }), pause };
+  const admitted = (urgent) => {
+    const state = {
+      ...stateWith({ '1.10.0': { ...ROLLED_BACK, rollback: { ...ROLLED_BACK.rollback, urgent } } }),
+      pause,
+    };
     return plan(aSnapshot({ nodes: [staged, ...others], state, ...rest }), () => gate).admitted.length > 0;
   };
   expect([admitted(false), admitted(true)]).toEqual([false, passes]);

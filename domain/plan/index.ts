@@ -5,13 +5,7 @@ import { iso } from '../lib/time.js';
 import type { Target } from '../model/attempt.js';
 import type { NodeView } from '../model/cluster.js';
 import { shortUid, type FleetState } from '../model/fleet-state.js';
-import {
-  REASONS,
-  restingStatus,
-  UP_TO_DATE,
-  type NodeStatus,
-  type Obstacle,
-} from '../model/reasons.js';
+import { meaningOf, restingStatus, UP_TO_DATE, type NodeStatus, type Obstacle } from '../model/reasons.js';
 import { currentFacts, type BorrowedSettings, type Shadow } from '../model/shadow.js';
 import { brupopPods, markedCanaries, OPEN_GATES, type Snapshot } from '../model/snapshot.js';
 import { brieflyShutPdb, poolSlotsFor } from '../node/fleet-rules.js';
@@ -115,7 +109,7 @@ function nodePlan(
 function openWorkflowsForTrouble(nodes: NodePlan[]): void {
   const resting = nodes.filter(({ needsWorkflow, shadow }) => !needsWorkflow && shadow?.status.host);
   for (const [reason, alike] of Map.groupBy(resting, ({ status }) => status.reason))
-    for (const planned of alike.slice(0, reason ? REASONS[reason].workflows : 0)) planned.needsWorkflow = true;
+    for (const planned of alike.slice(0, meaningOf(reason).workflows ?? 0)) planned.needsWorkflow = true;
 }
 
 /** The clock starts when only a PDB holds the node back, and stops when its drain is seen to be clear. */
@@ -190,11 +184,7 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
 
   const admission = admit(queue, fleet, now);
   for (const admitted of admission.admitted) grantSlot(state, admitted);
-  const behindPdb = new Set<NodeView>();
-  for (const [waiting, obstacle] of admission.waiting) {
-    obstacles.set(waiting.node, obstacle);
-    if (obstacle.message === brieflyShutPdb(waiting)?.message) behindPdb.add(waiting.node);
-  }
+  for (const [waiting, obstacle] of admission.waiting) obstacles.set(waiting.node, obstacle);
   const staging = new Set([...admission.staging].map(({ node }) => node));
   const advised = new Map(queue.map((one) => [one.node, advice(one)]));
 
@@ -218,7 +208,8 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
       goal,
       behind: behindOf(member),
       status,
-      budgetWaitSince: !isHeld(node) && goal ? pdbWaitSince(member, fleet, behindPdb.has(node), now) : undefined,
+      budgetWaitSince:
+        !isHeld(node) && goal ? pdbWaitSince(member, fleet, obstacles.get(node)?.behindPdb === true, now) : undefined,
       blockedSince: awaitsTry ? (shadow?.status.blockedSince ?? (advised.get(node) && iso(now))) : undefined,
       obstacles: () => (waits ? everyObstacle(situationOf(snapshot, fleet, member)) : []),
       obstaclesTo: (version) => (holdsSlot(member) ? [] : obstaclesTo(situationOf(snapshot, fleet, member), version)),

@@ -4,12 +4,20 @@ import { poolNamed, type Policy } from '../config/policies.js';
 import { memoized, once } from '../lib/memo.js';
 import { shortList } from '../lib/text.js';
 import { iso } from '../lib/time.js';
-import { hasPassedCanary, poolOfCohort, releaseKey, splitReleaseKey, type Release } from '../model/fleet-state.js';
+import {
+  hasPassedCanary,
+  poolOfCohort,
+  releaseKey,
+  splitReleaseKey,
+  failureOf,
+  type Release,
+  type Failure,
+} from '../model/fleet-state.js';
 import { archOf } from '../model/shadow.js';
 import type { Snapshot } from '../model/snapshot.js';
 import type { Fleet, ReleaseLimit } from '../node/situation.js';
 import { advanceCanary, describeFindings, runsBadRelease, type CanaryStage } from './canary.js';
-import { describeCause, noteDeletions, noteFindings, VANISHED } from './evidence.js';
+import { noteDeletions, noteFindings, VANISHED, describeFailure } from './evidence.js';
 import { poolOfFailure, reachesLimit } from './failures.js';
 import { outageOf, withoutBlameForRequests, type Finding, type Inquiry, type Updated } from './findings.js';
 import { cohortOf, type AssessedMember } from './members.js';
@@ -68,32 +76,32 @@ function haltEvidence(inquiry: Inquiry): string | undefined {
   const { snapshot, release, inCanary } = inquiry;
   if (release.vanishedInARow.length >= 2)
     return `${release.vanishedInARow.join(' and ')} were deleted while rebooting into it, one after the other.`;
-  const canaries = Object.entries({ [release.canaryCohort ?? '']: release.canary, ...release.otherCanaries });
+  const canaries = Object.entries(release.canaries);
   if (canaries.some(([cohort, { gone = 0, passedAt }]) => gone >= 2 && !passedAt && hasCanary(snapshot, cohort)))
     return 'two of its canary nodes were deleted before they had passed.';
-  const failures = Object.entries(release.failures);
-  const list = shortList(failures.map(([node, cause]) => `${node} (${describeCause(cause)})`));
-  const ofCanary = ([name, cause]: [string, string]): boolean => {
-    const node = snapshot.nodes.get(name);
-    const { pool } = poolOfFailure(inquiry, name);
+  const { failures } = release;
+  const list = shortList(failures.map(describeFailure));
+  const ofCanary = (failure: Failure): boolean => {
+    const node = failure.deleted ? undefined : snapshot.nodes.get(failure.node);
+    const { pool } = poolOfFailure(inquiry, failure);
     const cohorts = node
-      ? [cohortOf(snapshot, { node, shadow: snapshot.shadows.get(name) })]
+      ? [cohortOf(snapshot, { node, shadow: snapshot.shadows.get(node.name) })]
       : canaries.map(([cohort]) => cohort).filter((cohort) => poolOfCohort(cohort) === pool);
-    return cause !== VANISHED && cohorts.length > 0 && cohorts.every(inCanary);
+    return failure.reason !== VANISHED && cohorts.length > 0 && cohorts.every(inCanary);
   };
   if (failures.some(ofCanary)) return `the canary failed on ${list}.`;
-  const pools = new Set(failures.map(([name]) => poolOfFailure(inquiry, name)));
+  const pools = new Set(failures.map((failure) => poolOfFailure(inquiry, failure)));
   return [...pools].some((pool) => reachesLimit(inquiry, pool)) ? `it failed on ${list}.` : undefined;
 }
 
 /** The findings that keep further nodes from starting: those that block, and suspects that would halt the release if they failed. */
 function doubtsAmong(inquiry: Inquiry, findings: Finding[]): Finding[] {
-  const { failures } = inquiry.release;
+  const { release } = inquiry;
   // Once a node has failed, even ordinary trouble on the next is waited out.
   const isSuspect = ({ weight }: Finding): boolean =>
-    weight === 'suspect' || (weight === 'passing' && Object.keys(failures).length > 0);
-  const suspects = findings.filter((one) => isSuspect(one) && !Object.hasOwn(failures, one.on.node.name));
-  const couldFail = [...new Set(suspects.map(({ on }) => on.node.name))];
+    weight === 'suspect' || (weight === 'passing' && release.failures.length > 0);
+  const suspects = findings.filter((one) => isSuspect(one) && !failureOf(release, one.on.node.name));
+  const couldFail = [...new Set(suspects.map(({ on }) => on.node))];
   const couldHalt = memoized((pool: Policy) => reachesLimit(inquiry, pool, couldFail));
   const decisive = suspects.filter(
     ({ on }) => couldHalt(inquiry.snapshot.policyFor(on.node)) || inquiry.inCanary(on.cohort),
@@ -114,7 +122,7 @@ function holdBack({ snapshot, release, version }: Inquiry, doubts: Finding[]): R
 function halt(release: Release, evidence: string, blamed: string[], now: number): void {
   const subjects = [
     ...blamed,
-    ...(release.doubts ?? []).flatMap(({ node, subject }) => (node in release.failures ? subject : [])),
+    ...(release.doubts ?? []).flatMap(({ node, subject }) => (failureOf(release, node) ? subject : [])),
   ];
   release.halt = { at: iso(now), evidence, workloads: [...new Set(subjects)].slice(0, 200) };
   release.doubts = release.reboots = release.atRisk = undefined;
@@ -153,13 +161,12 @@ export function judgeReleases(snapshot: Snapshot, members: AssessedMember[]): Ju
     }
 
     for (const { on } of findings.filter((one) => unfit.has(one)))
-      if (!Object.hasOwn(release.failures, on.node.name)) canaries.add(on.node.name);
+      if (!failureOf(release, on.node.name)) canaries.add(on.node.name);
     const doubts = due.has(key) || awaited.has(version) ? doubtsAmong(inquiry, findings) : [];
     if (doubts.length > 0) {
       limits.set(key, holdBack(inquiry, doubts));
       inDoubt.add(version);
     }
-    // Those with an updated node come first, since a canary that Gantry 0.1.0 recorded is theirs.
     for (const cohort of new Set([...updated.map((one) => one.cohort), ...(due.get(key) ?? [])])) {
       const stage = inCanary(cohort) ? advanceCanary(inquiry, cohort, findings) : undefined;
       if (stage) stages.set(`${key} ${cohort}`, stage);

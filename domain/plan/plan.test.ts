@@ -468,3 +468,13 @@ test.each([
   const attempt = anAttempt({ stage: 'Rebooting', orderedAt: iso(NOW), ...fields });
   expect(isExcused({ node: { ...leaving, ready: false }, attempt }, NOW)).toBe(!counts);
 });
+
+test.each([
+  ['the repository is unreachable', { host: { check: { ok: false, error: 'timed out' } } }, 'UpdateCheckFailed', 1],
+  ['every agent is silent', { status: { reportedAt: iso(NOW - HOUR) } }, 'AgentSilent', 100],
+  ['every node is cordoned', { cordonedBy: 'other' }, 'Cordoned', 100],
+])('when %s, the number of workflows does not follow the fleet', (_cause, fields, reason, workflows) => {
+  const { nodes } = plan(aSnapshot({ nodes: Array.from({ length: 300 }, (_, n) => ({ name: `n${n}`, ...fields })) }));
+  expect(new Set(nodes.map(({ status }) => status.reason))).toEqual(new Set([reason]));
+  expect(nodes.filter(({ needsWorkflow }) => needsWorkflow)).toHaveLength(workflows);
+});

@@ -17,6 +17,7 @@ const node = (name, { zone, ...fields } = {}) => ({
 });
 const on = (version, host) => ({ host: { version, chosen: undefined, staged: undefined, ...host } });
 const release = (fields) => ({ firstSeenAt: iso(NOW - DAY), ...fields });
+const failed = (name, reason, fields) => ({ node: name, pool: name[0], reason, ...fields });
 const halt = { at: iso(NOW - HOUR), evidence: 'it failed.', workloads: [] };
 const grant = (name) => ({ [`uid-${name}`]: aGrant(name, { pool: name[0] }) });
 
@@ -122,8 +123,8 @@ describe('limits', () => {
     ['a pool with its own is counted alone', { rollout: { maxFailures: 5 } }, false],
     ['and halts at its own', { rollout: { maxFailures: 1 } }, true],
   ])('%s', (_name, a, halts) => {
-    const failures = { 'a1 [deleted]': 'BootFallback', b1: 'BootFallback' };
-    const releases = { [KEY]: release({ failures, failedIn: { a1: 'a' } }) };
+    const failures = [failed('a1', 'BootFallback', { deleted: true }), failed('b1', 'BootFallback')];
+    const releases = { [KEY]: release({ failures }) };
     const values = { rollout: { maxFailures: 2 }, pools: [pool('a', a), pool('b')] };
     expect(plan(aSnapshot({ nodes: [node('b1')], values, state: { releases } })).halts.length > 0).toBe(halts);
   });
@@ -133,7 +134,7 @@ describe('limits', () => {
       ...on('1.10.0'),
       status: { lastUpdate: { version: '1.10.0', from: '1.9.0', at: iso(NOW - DAY), workloads: [] } },
     };
-    const releases = { [KEY]: release({ halt, failures: { a1: 'its pods crash' } }) };
+    const releases = { [KEY]: release({ halt, failures: [failed('a1', 'NodeUnfit')] }) };
     const values = { pools: [pool('a', { rollout: { onHalt: 'rollback' } }), pool('b')] };
     const { nodes } = plan(
       aSnapshot({ nodes: [node('a1', updated), node('b1', updated)], values, state: { releases } }),
@@ -157,7 +158,7 @@ describe('promotion', () => {
     host: { staged: undefined },
   };
   const vanished = {
-    releases: { [KEY]: release({ failures: { 't1 [deleted]': 'it vanished' }, failedIn: { t1: 't' } }) },
+    releases: { [KEY]: release({ failures: [failed('t1', 'Vanished', { deleted: true })] }) },
   };
   const hooks = { names: ['sync'], failed: 'It failed.' };
   const hookFailed = node('t1', {
@@ -205,8 +206,8 @@ describe('promotion', () => {
     ],
     [
       'the only node that has it has failed on it',
-      { nodes: [done], state: { releases: { [KEY]: release({ failures: { t1: 'its pods crash' } }) } } },
-      /No node/,
+      { nodes: [done], state: { releases: { [KEY]: release({ failures: [failed('t1', 'NodeUnfit')] }) } } },
+      /has failed on a node of the pool t/,
     ],
     ['the earlier pool is empty', { nodes: [] }],
     [

@@ -4,7 +4,7 @@ import type { Policy } from '../config/policies.js';
 import { iso } from '../lib/time.js';
 import { isTrusted, type Proof } from '../model/fleet-state.js';
 
-import { isActive, needsPerson, type Reason } from '../model/reasons.js';
+import { isActive, needsPerson, meaningOf } from '../model/reasons.js';
 import { releaseOn } from '../model/shadow.js';
 import type { Snapshot } from '../model/snapshot.js';
 import { hasFailedIn, stoppedIn } from '../node/promotion.js';
@@ -15,20 +15,6 @@ import type { Standing } from './runs.js';
 /** For each pool, besides the versions that its nodes run. */
 const PROOFS_KEPT = 5;
 
-/** These wait for something that the rollout does not bring about. */
-const OWN_WAITS: (Reason | undefined)[] = [
-  'Skipped',
-  'NodeTooYoung',
-  'NodeNotReady',
-  'NodeLeaving',
-  'DoNotDisturb',
-  'LastInLoadBalancer',
-  'VersionLocked',
-  'ReleaseDenied',
-];
-/** These need a person, and are not the node's own trouble. */
-const FLEET_TROUBLES: (Reason | undefined)[] = ['Halted', 'BrupopRunning', 'ConfigRefused', 'Stalled'];
-
 export function noteEmptyPools({ state, fleetPolicy, policyFor }: Snapshot, members: Member[]): void {
   const { pools, hasPools } = fleetPolicy();
   const inUse = new Set(members.map(({ node }) => policyFor(node).pool));
@@ -37,13 +23,14 @@ export function noteEmptyPools({ state, fleetPolicy, policyFor }: Snapshot, memb
 }
 
 function hasSteppedAside({ member, status: { phase, reason } }: Standing, version: string): boolean {
-  if (usesSlot(member) || FLEET_TROUBLES.includes(reason)) return false;
+  const isAside = meaningOf(reason).place === 'aside';
+  if (usesSlot(member) || (needsPerson(reason) && !isAside)) return false;
   // Between two tries it waits in line like any other node.
   if (tallyOf(member.node, member.shadow, { to: version }).setbacks > 0) return true;
   // Without an attempt or a setback, the hook that has failed is a deleted node's.
   if (reason === 'HookFailed') return holdsSlot(member);
   // One that is up to date on an older version is pinned, or of a variant that has no such release.
-  return !isActive(phase) && (!reason || needsPerson(reason) || OWN_WAITS.includes(reason));
+  return !isActive(phase) && (!reason || isAside);
 }
 
 function isStillDue(standing: Standing, version: string): boolean {

@@ -207,12 +207,12 @@ test.each([
       nodes: [{ name: 'a', host: { ...CURRENT, version: '1.10.0' }, ...a }, { name: 'b' }],
       state: {
         rebootRequests: [],
-        releases: { [NEW]: { firstSeenAt: at, doubts, canary: { updated: 1, soakFrom: at } } },
+        releases: { [NEW]: { firstSeenAt: at, doubts, canaries: { amd64: { updated: 1, soakFrom: at } } } },
       },
       values: { rollout: { maxConcurrent: 2, canary: { nodes: 1 } } },
     }),
   );
-  expect([nodes[1].status.reason ?? 'goes', Object.keys(state.releases[NEW].failures).length]).toEqual([
+  expect([nodes[1].status.reason ?? 'goes', state.releases[NEW].failures.length]).toEqual([
     expected,
     Number(expected === 'Halted'),
   ]);

@@ -1,19 +1,11 @@
 /** Follows the reboot requests: which nodes are done, and whether one has failed. These functions edit a draft of the state. */
 import { iso } from '../lib/time.js';
 import { shortUid, type FleetState, type Grant } from '../model/fleet-state.js';
-import type { Reason } from '../model/reasons.js';
+import { meaningOf, type Reason } from '../model/reasons.js';
 import { awaitsRebootOf, isOpen } from '../node/reboot-request.js';
 import { holdsSlot, type Member } from './members.js';
 
 const MAX_FAILED_KEPT = 200;
-
-const CAUSES: Partial<Record<Reason, string>> = {
-  NodeLost: 'did not come back from its reboot',
-  AgentLost: 'came back without its agent',
-  BootFallback: 'came back on another version',
-  NodeUnfit: 'came back without a resource, with a new taint, or rejecting pods',
-  GateFailed: 'came back, but rollout.gate stayed closed',
-};
 
 /** A node that is lost in an update stops its requests too, since what they are for may be the cause. */
 export function noteFailedReboot(
@@ -22,7 +14,7 @@ export function noteFailedReboot(
   reason: Reason | undefined,
   now: number,
 ): void {
-  const cause = reason && (goal.request ?? reason === 'NodeLost') && CAUSES[reason];
+  const cause = (goal.request ?? reason === 'NodeLost') && meaningOf(reason).stopsReboots;
   for (const request of cause ? (draft.rebootRequests ?? []) : []) {
     if (!(shortUid(node.uid) in request.nodes) || request.failed?.includes(node.name)) continue;
     request.failed = [...(request.failed ?? []), node.name].slice(-MAX_FAILED_KEPT);

@@ -3,8 +3,8 @@ import { lastUpdateOf } from '../attempt/past.js';
 import { shortList } from '../lib/text.js';
 import { iso } from '../lib/time.js';
 import { isTrusted, newRelease, releaseKey, splitReleaseKey, type FleetState } from '../model/fleet-state.js';
+import { meaningOf } from '../model/reasons.js';
 import type { Snapshot } from '../model/snapshot.js';
-import { HARMLESS_FAILURES } from '../node/trouble.js';
 import { inputsFor } from '../node/inputs.js';
 import { compareVersions, denial } from '../node/versions.js';
 import { haltsInForce, type Halt } from './halts.js';
@@ -116,10 +116,10 @@ export function recordRollbacks(
 ): void {
   for (const { variant, from, to, spares } of rollbacks) {
     const release = (draft.releases[releaseKey(variant, from)] ??= newRelease(iso(now)));
-    Object.assign(release, { rollback: { to, by, at: iso(now) }, doubts: undefined, reboots: undefined });
     // The person who adds the spared pools to a rollback says whether that is urgent.
-    if (urgent || release.rollbackSpares) release.rollbackNow = urgent || undefined;
-    release.rollbackSpares = spares;
+    const staysUrgent = release.rollback?.urgent && !release.rollback.spares;
+    release.rollback = { to, by, at: iso(now), urgent: urgent || staysUrgent || undefined, spares };
+    release.doubts = release.reboots = undefined;
   }
 }
 
@@ -138,7 +138,7 @@ export function automaticRollbacks(snapshot: Snapshot, members: Member[]): Rollb
     ([key, { rollback }]) => rollback && releaseKey(splitReleaseKey(key).variant, rollback.to),
   );
   return releases.flatMap(([key, { halt, rollback, failures }]) => {
-    const harmed = Object.values(failures).some((cause) => !HARMLESS_FAILURES.includes(cause));
+    const harmed = failures.some(({ reason }) => meaningOf(reason).blame !== 'failure');
     if (!halt || rollback || !harmed || targets.includes(key)) return [];
     try {
       const planned = rollbackOf(snapshot, members, key);

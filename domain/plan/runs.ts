@@ -2,7 +2,7 @@
 import { tallyOf } from '../attempt/past.js';
 import { DAY, iso } from '../lib/time.js';
 import { shortUid, type FleetState } from '../model/fleet-state.js';
-import { isActive, type NodeStatus, type Reason } from '../model/reasons.js';
+import { isActive, meaningOf, type NodeStatus } from '../model/reasons.js';
 import type { Tally } from '../model/shadow.js';
 import type { Fleet } from '../node/situation.js';
 import { goalOf, targetOf, type AssessedMember } from './members.js';
@@ -12,26 +12,14 @@ export interface Standing {
   status: NodeStatus;
 }
 
-/** Waits that end with the rollout's own progress, as opposed to a node that has stepped aside. */
-const IN_LINE: (Reason | undefined)[] = [
-  'Queued',
-  'Checking',
-  'OtherZoneBusy',
-  'HostsGantry',
-  'AwaitingCanary',
-  'AwaitingEvidence',
-  'FleetUnhealthy',
-  'GateClosed',
-  'GateUnreachable',
-];
-
 /** How long a run waits while every node has some other obstacle. Any longer, and its next reboot would surprise. */
 const PATIENCE_MS = DAY;
 
 const lastSetback = (member: AssessedMember): Tally['setback'] =>
   tallyOf(member.node, member.shadow, goalOf(member) ?? { to: '' }).setback;
 
-const isUnderWay = ({ status }: Standing): boolean => isActive(status.phase) || IN_LINE.includes(status.reason);
+const isUnderWay = ({ status }: Standing): boolean =>
+  isActive(status.phase) || meaningOf(status.reason).place === 'inLine';
 
 /** It has yet to have its try, or only pods that will let go by themselves have spoilt that. */
 function isOwedTry({ member, status: { reason } }: Standing, fleet: Fleet, runFrom: string): boolean {
@@ -59,9 +47,8 @@ export function closeRun({ trigger }: FleetState, nodes: Standing[], fleet: Flee
 }
 
 export function closeRollout(state: FleetState, nodes: Standing[]): void {
-  const resumes = ({ status }: Standing): boolean =>
-    ['Paused', 'OutsideWindow', 'AwaitingPool', 'NodeLost'].includes(status.reason ?? '');
+  const goesOn = ({ status }: Standing): unknown => isActive(status.phase) || meaningOf(status.reason).keepsRolloutOpen;
   const onlyReboots = ({ member }: Standing): boolean =>
     Boolean(goalOf(member)?.request) && !targetOf(member) && !member.choice.awaited;
-  if (!nodes.some((one) => (isUnderWay(one) || resumes(one)) && !onlyReboots(one))) state.rollout = undefined;
+  if (!nodes.some((one) => goesOn(one) && !onlyReboots(one))) state.rollout = undefined;
 }

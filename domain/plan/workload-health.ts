@@ -84,7 +84,7 @@ function compare(inquiry: Inquiry, { group, recorded, failedLate, peers }: Case)
   const { now, policyFor } = inquiry.snapshot;
   const outageFrom = now - OUTAGE_TIMEOUTS * policyFor(finding.on.node).verify.timeout;
   const records = recorded.flatMap(({ key, revision, broken, unproven, arch, at }): Control | [] => {
-    // Gantry 0.1.0 recorded no revision. Its record can excuse any, and vouch for none.
+    // A record without a revision shows that any revision was broken before, and that none was healthy.
     const same = key === finding.subject && (revision ?? sample.revision) === sample.revision;
     // Once the last pods have left the trusted nodes, only records still tell of an outage, which spares no revision.
     if (unproven || !same) return broken && live.length === 0 && at > outageFrom ? 'stricken' : [];

@@ -64,14 +64,14 @@ function standingNotices({ pause, poolPauses = [], releases }: FleetState): Map<
     const text = `Updates of the pool ${pool} are paused by ${by}: ${why}\nNext: gantry resume --pool ${pool}`;
     notices.set(`pause ${POOL}${pool} ${at}`, { event: 'FleetPaused', pool, text });
   }
-  for (const [key, { halt, rollback, rollbackNow }] of Object.entries(releases)) {
+  for (const [key, { halt, rollback }] of Object.entries(releases)) {
     const { variant, version } = splitReleaseKey(key);
     if (halt) {
       const text = `Rollout of ${version} (${variant}) halted: ${halt.evidence}\nNext: gantry status`;
       notices.set(`halt ${key} ${halt.at}`, { event: 'RolloutHalted', version, text });
     }
     if (rollback) {
-      const text = `Rolling ${version} (${variant}) back to ${rollback.to}${rollbackNow ? ' now' : ''}, as ${rollback.by} asks.\nNext: gantry status --watch, or stop it with gantry pause`;
+      const text = `Rolling ${version} (${variant}) back to ${rollback.to}${rollback.urgent ? ' now' : ''}, as ${rollback.by} asks.\nNext: gantry status --watch, or stop it with gantry pause`;
       notices.set(`rollback ${key} ${rollback.at}`, { event: 'RollbackStarted', version, text });
     }
   }

@@ -11,7 +11,15 @@ import { inputsFor } from '../node/inputs.js';
 import { describeOpenings } from '../node/schedule.js';
 import { heldNodes, sharesShadowsWithBrupop, type Snapshot } from '../model/snapshot.js';
 import type { FleetState, Expedite, RebootRequest } from '../model/fleet-state.js';
-import { isActive, needsPerson, restingStatus, type NodeStatus, type Phase, type Reason } from '../model/reasons.js';
+import {
+  isActive,
+  needsPerson,
+  restingStatus,
+  meaningOf,
+  type NodeStatus,
+  type Phase,
+  type Reason,
+} from '../model/reasons.js';
 import { plainLines, plural, shortList } from '../lib/text.js';
 import { iso } from '../lib/time.js';
 import { brupopObstacle } from '../node/fleet-rules.js';
@@ -80,15 +88,11 @@ const UNPLANNED: NodeStatus = {
   message: 'The worker has not planned this node yet.',
 };
 
-/** These say more than that the node or its agent is silent. */
-const isFailure = (reason: Reason | undefined): boolean =>
-  ['Armed', 'NodeLost', 'NodeUnfit', 'ReleaseInDoubt'].includes(reason ?? '');
-
 /** What holds whether or not a worker is there to publish it. */
 function evidentStatus(snapshot: Snapshot, { node, shadow, request }: Member): NodeStatus | undefined {
   if (isHeld(node) || missedDeadline(snapshot, node, shadow)) return progress(snapshot, node, shadow);
   const { phase, reason } = shadow?.status ?? {};
-  if (node.leaving || (isFailure(reason) && !(reason === 'Armed' && !node.ready))) return undefined;
+  if (node.leaving || (meaningOf(reason).outranksSilence && !(reason === 'Armed' && !node.ready))) return undefined;
   const inputs = inputsFor(snapshot, node);
   const brupop = sharesShadowsWithBrupop(snapshot, snapshot.namespace) ? brupopObstacle(snapshot) : undefined;
   const silence = brupop ?? agentObstacle(inputs, node, shadow);
@@ -122,8 +126,7 @@ function nodeRow(snapshot: Snapshot, member: Member, behind: Behind | undefined)
   };
 }
 
-export const lacksAgent = ({ reason }: NodeRow): boolean =>
-  ['AgentMissing', 'AgentSilent', 'AgentLost'].includes(reason ?? '');
+export const lacksAgent = ({ reason }: NodeRow): boolean => meaningOf(reason).lacksAgent === true;
 
 const urgency = ({ needsAttention, phase, reason }: NodeRow): number =>
   needsAttention ? Number(reason === 'Halted') : isActive(phase) ? 2 : phase === 'Waiting' ? 3 : 4;

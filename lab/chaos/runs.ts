@@ -125,12 +125,14 @@ async function rollOutUnderFaults(lab: Lab, seed: number): Promise<string[]> {
   while (!(await Promise.race([converged, sleep(500, false)]))) {
     const statuses = [...lab.machines.values()].map((machine) => ({ ...lab.status(machine), name: machine.name }));
     for (const { name, reason, tally } of statuses) {
-      if (reason === 'Aborted' && tally?.setback && !tally.setback.retryAt) await lab.cli('retry', name, '--timeout=10s');
+      if (reason === 'Aborted' && tally?.setback && !tally.setback.retryAt)
+        await lab.cli('retry', name, '--timeout=10s');
       if (reason === 'Halted') await lab.cli('resume', '--timeout=10s');
     }
     const { poolPauses, rebootRequests } = state();
     if (rebootRequests?.some(({ stopped }) => stopped)) await lab.cli('reboot', '--resume');
-    for (const { spec, status } of owingHooks()) if (status?.afterUncordon?.failed) await lab.cli('retry', spec.node.name, '--timeout=10s');
+    for (const { spec, status } of owingHooks())
+      if (status?.afterUncordon?.failed) await lab.cli('retry', spec.node.name, '--timeout=10s');
     if (poolPauses) await lab.cli('resume', '--pool=default', '--timeout=10s');
   }
   const unfinished = state().rebootRequests ? ['promise 5: a reboot request did not finish'] : [];

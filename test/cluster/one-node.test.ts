@@ -60,7 +60,7 @@ test('neither a pod that has always crashed nor an outage of Temporal is blamed 
     return halt ?? (crashes() >= 4 && canary.passedAt && lab.ownPods('worker').every(isReady));
   });
   expect(scene.releaseState('1.11.0')).toEqual(expect.not.objectContaining({ halt: expect.anything() }));
-  expect(scene.releaseState('1.11.0').failures).toEqual({});
+  expect(scene.blamed('1.11.0')).toEqual({});
 });
 
 test('the cluster has no route out, and its kubelet and kube-proxy have changed no setting of the machine', async () => {

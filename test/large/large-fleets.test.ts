@@ -62,7 +62,7 @@ test('a release that does not boot reaches one of 20 nodes, the chosen canary; a
   scene.release('1.11.0');
   await scene.until(
     'the new canary',
-    () => on(machines, '1.11.0').length > 0 && scene.state().releases['aws-k8s-1.34/1.11.0'].canary.soakFrom,
+    () => on(machines, '1.11.0').length > 0 && scene.state().releases['aws-k8s-1.34/1.11.0'].canaries.amd64?.soakFrom,
   );
   expect(lab.observer.peakOut).toBe(1);
 });
@@ -75,8 +75,8 @@ test('a good release beside an always-broken workload is not halted', async () =
   expect(Object.values(scene.state().releases)).toEqual([
     expect.objectContaining({
       tried: 20,
-      failures: {},
-      canary: expect.objectContaining({ passedAt: expect.any(String) }),
+      failures: [],
+      canaries: { amd64: expect.objectContaining({ passedAt: expect.any(String) }) },
     }),
   ]);
 });

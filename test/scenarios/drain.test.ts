@@ -27,7 +27,11 @@ test('with no trial, a node whose PDB allows nothing stays in service, lets the 
       'Next: kubectl -n shop describe pdb ledger',
     ].join('\n'),
   );
-  expect([Date.parse(since) <= Date.now(), scene.tally(blocked).setbacks, scene.cordonsOf(blocked)]).toEqual([true, 0, []]);
+  expect([Date.parse(since) <= Date.now(), scene.tally(blocked).setbacks, scene.cordonsOf(blocked)]).toEqual([
+    true,
+    0,
+    [],
+  ]);
   expect((await scene.reports(doubled, 'DrainBlocked')).message).toContain(
     'more than one PodDisruptionBudget (shop/twice, shop/twice-again)',
   );
@@ -247,10 +251,7 @@ test('a refused cordon frees the slot, and a pod that lands just before the rebo
   await scene.releaseToAll([refused, invaded]);
   expect((await scene.reports(refused, 'DrainBlocked', 'Blocked')).message).toMatch(/refused the cordon: .*hands off/);
   await scene.updated(invaded, undefined, 30_000);
-  expect([scene.cordonsOf(invaded).length, scene.tally(invaded)]).toMatchObject([
-    2,
-    { reboots: 1, setbacks: 0 },
-  ]);
+  expect([scene.cordonsOf(invaded).length, scene.tally(invaded)]).toMatchObject([2, { reboots: 1, setbacks: 0 }]);
 });
 
 test('a cordon that an admission policy refuses is a setback, and the same workflow takes the retry', async () => {
