@@ -19,10 +19,9 @@ async function answer(service: Service, { path, body, authorization, signal }: H
   if (!node || node.uid !== uid) throw new Refusal(403, `the token is for a node ${name} that no longer exists`);
   const url = new URL(path, `https://${APISERVER_HOST}`);
   if (url.pathname === ORDERS_PATH) {
-    const hungUp = AbortSignal.any([signal, service.signal]);
     return {
       status: 200,
-      body: JSON.stringify(await awaitOrders(service, node, url.searchParams.get('seen'), hungUp)),
+      body: JSON.stringify(await awaitOrders(service, node, url.searchParams.get('seen'), signal)),
     };
   }
   const parsed = parseReport(JSON.parse(body));
@@ -31,14 +30,15 @@ async function answer(service: Service, { path, body, authorization, signal }: H
   return { status: 204 };
 }
 
+function asRefusal(error: unknown): HttpReply {
+  const { status = 503, retryAfterSeconds = 0 } = error instanceof Refusal ? error : {};
+  return { status, body: errorMessage(error), headers: { 'retry-after': `${retryAfterSeconds}` } };
+}
+
 export async function runApiserver(service: Service): Promise<void> {
   service.kube.cache.watch(['nodes', 'shadows', 'brupop'], service.signal);
-  listeners.set(APISERVER_HOST, (request) =>
-    answer(service, request).catch((error: unknown) => {
-      const { status = 503, retryAfterSeconds = 0 } = error instanceof Refusal ? error : {};
-      return { status, body: errorMessage(error), headers: { 'retry-after': `${retryAfterSeconds}` } };
-    }),
-  );
-  await once(service.signal, 'abort');
+  const stopped = once(service.signal, 'abort').then(() => ({ status: 503, body: 'the apiserver has stopped' }));
+  listeners.set(APISERVER_HOST, (request) => Promise.race([answer(service, request).catch(asRefusal), stopped]));
+  await stopped;
   listeners.delete(APISERVER_HOST);
 }
