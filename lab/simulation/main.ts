@@ -8,7 +8,7 @@ const KINDS = { good: goodRollout, bad: badRollout };
 
 const program = new Command('make simulate')
   .addArgument(new Argument('[kinds...]').choices(Object.keys(KINDS)).default(Object.keys(KINDS)))
-  .option('--seeds <range>', 'one seed, or first-last', '1-1000')
+  .option('--seeds <range>', 'one seed, or first-last', '1-100')
   .parse();
 const [first = 1, last = first] = program.opts<{ seeds: string }>().seeds.split('-').map(Number);
 
