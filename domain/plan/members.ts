@@ -1,4 +1,4 @@
-import { hasFailedHook } from '../attempt/next.js';
+import { hasFailedHook, isHeld } from '../attempt/next.js';
 import type { Target } from '../model/attempt.js';
 import { assess, type Assessment } from '../node/eligibility.js';
 import type { NodeView } from '../model/cluster.js';
@@ -78,7 +78,7 @@ export function assessMembers(snapshot: Snapshot, members: Member[]): AssessedMe
 }
 
 /** An attempt or a claim counts even without its grant, which the loss of the fleet state can cause. */
-export const holdsSlot = ({ node, grant }: CountedMember): boolean => Boolean(grant ?? node.attempt ?? node.claim);
+export const holdsSlot = ({ node, grant }: CountedMember): boolean => Boolean(grant ?? node.attempt) || isHeld(node);
 
 /** Of those, a node that waits for a person after a failed hook counts against no limit. */
 export const usesSlot = (member: CountedMember): boolean => holdsSlot(member) && !hasFailedHook(member.node.attempt);
