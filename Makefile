@@ -15,7 +15,7 @@ build: node_modules/.package-lock.json
 	@$(TOOLS) echo 'Compiling Gantry' >&2 && npm run --silent build
 
 lint: node_modules/.package-lock.json
-	@$(TOOLS) eslint . && prettier --check --log-level warn .
+	@$(TOOLS) eslint . && depcruise . && prettier --check --log-level warn .
 
 format: node_modules/.package-lock.json
 	@$(TOOLS) prettier --write --log-level warn .

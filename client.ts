@@ -5,7 +5,7 @@ import type { Demo } from './cli/program.js';
 
 const NEEDED_NODE = 24;
 
-const demo: Demo = async (options) => (await import('./lab/demo.js')).runDemo(options);
+const demo: Demo = async (options) => (await import('./lab/demo/demo.js')).runDemo(options);
 
 async function run(): Promise<number> {
   if (parseInt(process.versions.node) >= NEEDED_NODE) {
@@ -14,7 +14,7 @@ async function run(): Promise<number> {
     };
     return (await import('./cli/program.js')).runCommandLine({ args: process.argv.slice(2), version, demo });
   }
-  if (process.argv[2] === 'demo') return (await import('./lab/rerun.js')).rerunOnToolchain();
+  if (process.argv[2] === 'demo') return (await import('./lab/support/rerun.js')).rerunOnToolchain();
   throw new Error(`this command needs Node ${NEEDED_NODE} or later, and this is Node ${process.versions.node}`);
 }
 

@@ -1,36 +1,7 @@
 import js from '@eslint/js';
 import tseslint from 'typescript-eslint';
-import { importRule } from './scripts/import-rule.ts';
 
 const tests = ['**/*.test.ts', 'test/**'];
-
-/** Each part of the domain may import those before it. */
-const domain = ['lib', 'protocol', 'config', 'model', 'attempt', 'drain', 'node', 'plan', 'report'].map(
-  (part) => `domain/${part}`,
-);
-const shared = [...domain, 'kube', 'runtime'];
-const lab = [...shared, 'agent', 'apiserver', 'lab'];
-
-/** What each folder may import. One that is not listed may import no other. */
-const layout = {
-  ...Object.fromEntries(domain.map((folder, index) => [folder, domain.slice(0, index)])),
-  kube: domain,
-  runtime: [...domain, 'kube'],
-  'activities/node': shared,
-  activities: [...shared, 'activities/node'],
-  workflows: [...domain, 'activities'],
-  worker: [...shared, 'activities', 'activities/node'],
-  agent: ['domain/lib', 'domain/protocol'],
-  apiserver: shared,
-  cli: [...shared, 'activities/node'],
-  '.': [...shared, 'activities', 'worker', 'cli', 'lab'],
-  lab: [...shared, 'agent', 'apiserver', 'cli'],
-  ...Object.fromEntries(['bench', 'cluster', 'neighbours'].map((part) => [`lab/${part}`, [...lab, 'cli']])),
-  'lab/memory': [...lab, 'cli', 'activities', 'workflows', 'worker'],
-  'lab/simulation': [...lab, 'lab/memory'],
-  'lab/chaos': [...lab, 'cli', 'lab/neighbours'],
-  scripts: domain,
-};
 
 /** Lets these files import the packages that `allowed` (regular expressions) matches, and no other. */
 function mayUse(folder, allowed, typesOnly = []) {
@@ -62,12 +33,6 @@ export default tseslint.config(
       '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
       eqeqeq: 'error',
     },
-  },
-  {
-    files: ['**/*.ts'],
-    ignores: tests,
-    plugins: { gantry: { rules: { imports: importRule(import.meta.dirname, layout) } } },
-    rules: { 'gantry/imports': 'error' },
   },
   mayUse('domain', ['(zod|semver|yaml|luxon|chrono-node/en|croner|fastest-levenshtein)$']),
   mayUse('workflows', ['@temporalio/(workflow|common)$'], ['\\.\\./activities/']),

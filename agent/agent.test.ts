@@ -7,10 +7,10 @@ import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import pino from 'pino';
 import { issueCertificate } from '../apiserver/issue.js';
-import { Host } from '../lab/host.js';
-import { serve } from '../lab/network.js';
-import { Repository } from '../lab/repository.js';
-import { eventually } from '../lab/wait.js';
+import { Host } from '../lab/machines/host.js';
+import { serve } from '../lab/support/network.js';
+import { Repository } from '../lab/machines/repository.js';
+import { eventually } from '../lab/support/wait.js';
 import { runAgent } from './agent.js';
 import { HostApi } from './host-api.js';
 

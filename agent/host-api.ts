@@ -12,7 +12,7 @@ import {
   type Os,
   type UpdateStatus,
 } from './host-replies.js';
-import { send, type Reply } from './http.js';
+import { send, type RawReply } from './http.js';
 
 // An import would read every export, and one of them loads all of `fetch`.
 const { request } = process.getBuiltinModule('node:http');
@@ -45,7 +45,7 @@ export class StaleSocket extends Error {}
 /** The deadline of a request that belongs to no command. */
 const soon = (): number => performance.now() + REQUEST_TIMEOUT_MS;
 
-function expectSuccess({ status, body }: Reply, what: string): string {
+function expectSuccess({ status, body }: RawReply, what: string): string {
   if (status >= 300) throw new HostRefusal(`${what} answered ${status}: ${oneLine(body)}`);
   return body;
 }
@@ -153,11 +153,11 @@ export class HostApi {
     expectSuccess(reply, 'reboot');
   }
 
-  private ask(method: string, path: string, deadline: number, json?: unknown): Promise<Reply> {
+  private ask(method: string, path: string, deadline: number, json?: unknown): Promise<RawReply> {
     return this.untilTaken(deadline, () => this.call(method, path, json));
   }
 
-  private async untilTaken(deadline: number, attempt: () => Promise<Reply>): Promise<Reply> {
+  private async untilTaken(deadline: number, attempt: () => Promise<RawReply>): Promise<RawReply> {
     for (let delayMs = 10; ; delayMs = Math.min(delayMs * 1.3, 500)) {
       const reply = await attempt();
       const notNow = NOT_NOW[reply.status];
@@ -168,7 +168,7 @@ export class HostApi {
   }
 
   /** A connection for each request: the host closes idle ones, and a reused one could lose an action. */
-  private async call(method: string, path: string, json?: unknown): Promise<Reply> {
+  private async call(method: string, path: string, json?: unknown): Promise<RawReply> {
     const { socketPath, signal } = this;
     try {
       const reply = await send(request, { socketPath, method, path, agent: false, signal }, REQUEST_TIMEOUT_MS, json);

@@ -3,7 +3,7 @@ import type { ClientRequest, IncomingHttpHeaders, IncomingMessage, RequestOption
 
 const MAX_REPLY_BYTES = 1024 * 1024;
 
-export interface Reply {
+export interface RawReply {
   status: number;
   headers: IncomingHttpHeaders;
   body: string;
@@ -11,7 +11,12 @@ export interface Reply {
 
 type Transport = (options: RequestOptions, onResponse: (response: IncomingMessage) => void) => ClientRequest;
 
-export function send(transport: Transport, options: RequestOptions, timeoutMs: number, json?: unknown): Promise<Reply> {
+export function send(
+  transport: Transport,
+  options: RequestOptions,
+  timeoutMs: number,
+  json?: unknown,
+): Promise<RawReply> {
   const payload = json === undefined ? '' : JSON.stringify(json);
   const headers = {
     ...options.headers,

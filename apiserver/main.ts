@@ -1,6 +1,6 @@
 import { createServer } from 'node:https';
 import { errorMessage } from '../domain/lib/text.js';
-import { listen, pause, repeat, runService } from '../runtime/process.js';
+import { listen, sleepUnlessAborted, repeat, runService } from '../runtime/process.js';
 import { createApp } from './app.js';
 import { provideForTemporal } from './bundled-temporal.js';
 import { tlsSource } from './tls.js';
@@ -21,7 +21,7 @@ await runService('apiserver', async (service) => {
   while (!serving && !signal.aborted) {
     await loadCertificate().catch(async (error: unknown) => {
       log.warn(`waiting for a certificate: ${errorMessage(error)}`);
-      await pause(2000, signal);
+      await sleepUnlessAborted(2000, signal);
     });
   }
   // Tried once before this turns Ready, since the workers then refresh their mounts. The loop reports a failure.

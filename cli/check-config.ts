@@ -5,7 +5,7 @@ import { errorMessage, lines, oneLine } from '../domain/lib/text.js';
 import { SECOND } from '../domain/lib/time.js';
 import type { NodeView } from '../domain/model/cluster.js';
 import { OPT_IN_LABEL, OPT_IN_VALUE } from '../domain/model/names.js';
-import { describeOpenings } from '../domain/node/schedule.js';
+import { describeOpenings } from '../domain/rules/schedule.js';
 import { poolWarnings } from '../domain/report/pools.js';
 import { KubeClient } from '../kube/client.js';
 

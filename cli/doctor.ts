@@ -20,11 +20,11 @@ import {
   PLANNER_LEASE,
   TEMPORAL_CLAIM,
 } from '../domain/model/names.js';
-import { remedyForFailedCheck } from '../domain/node/failed-checks.js';
+import { remedyForFailedCheck } from '../domain/rules/failed-checks.js';
 import { stallsOf } from '../domain/report/stalls.js';
 import { agentsRefused, PLANNER_UNKNOWN, plannerLease } from './health.js';
 import { lacksAgent, overview } from '../domain/report/overview.js';
-import { brupopObstacle } from '../domain/node/fleet-rules.js';
+import { brupopObstacle } from '../domain/rules/fleet-rules.js';
 import { errorMessage, lines, plainLines, plural, shortList } from '../domain/lib/text.js';
 import { clock, DAY } from '../domain/lib/time.js';
 import { poolWarnings } from '../domain/report/pools.js';
@@ -32,7 +32,7 @@ import { flawOf } from '../kube/hook-jobs.js';
 import { paths } from '../kube/paths.js';
 import { EXIT, indent, paint, type Result } from './output.js';
 import type { Session } from './session.js';
-import { ownPods, temporalProblem } from './temporal-link.js';
+import { listOwnPods, temporalProblem } from './temporal-link.js';
 
 interface Finding {
   level: 'ok' | 'warn' | 'fail';
@@ -194,7 +194,7 @@ const database: Check = async ({ kube: { client, namespace }, config }) => {
 };
 
 const pods: Check = async (session) => {
-  const own = [...(await ownPods(session, 'worker')), ...(await ownPods(session, 'apiserver'))];
+  const own = [...(await listOwnPods(session, 'worker')), ...(await listOwnPods(session, 'apiserver'))];
   const unready = own.filter(({ ready }) => !ready).map(({ name }) => name);
   if (own.length === 0) return warn('no worker or apiserver runs in the cluster');
   return unready.length === 0

@@ -5,7 +5,7 @@ import type { NodeView } from '../domain/model/cluster.js';
 import type { Expedite } from '../domain/model/fleet-state.js';
 
 import type { Snapshot } from '../domain/model/snapshot.js';
-import { describeExpedite, expeditesInForce, raisesLimitOf } from '../domain/node/expedite.js';
+import { describeExpedite, expeditesInForce, raisesLimitOf } from '../domain/rules/expedite.js';
 import { forecastExpedite, UNKNOWN_VERSION } from '../domain/report/expedite-forecast.js';
 import { stallsOf } from '../domain/report/stalls.js';
 import { snapshot } from '../runtime/context.js';

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { DateTime } from 'luxon';
-import { CLEAR_DATES, TWO_WAY_DATES, UNCLEAR_DATES } from '../lab/date-examples.js';
+import { CLEAR_DATES, TWO_WAY_DATES, UNCLEAR_DATES } from '../lab/support/date-examples.js';
 import { moment } from './flag-values.js';
 
 test.each([...CLEAR_DATES, ['2027-12', '2027-12-01']])('the moment %s is %s in UTC', (typed, meant) => {

@@ -7,10 +7,10 @@ import { readDate } from '../domain/lib/date.js';
 import { errorMessage } from '../domain/lib/text.js';
 import { parseDuration } from '../domain/lib/time.js';
 import { HISTORY_EVENTS } from '../domain/model/history.js';
-import { MAX_SLOTS } from '../domain/node/limits.js';
+import { MAX_SLOTS } from '../domain/rules/limits.js';
 import type { Moment } from './history.js';
 
-export function duration(text: string): number {
+export function durationFlag(text: string): number {
   const ms = parseDuration(text);
   if (ms === undefined || !Number.isSafeInteger(ms))
     throw new InvalidArgumentError('Allowed: a duration such as 30s, 5m or 12h.');

@@ -8,16 +8,16 @@ import { poolPause, type FleetState } from '../domain/model/fleet-state.js';
 import { expectPool } from './choose-nodes.js';
 
 import { heldNodes, type Snapshot } from '../domain/model/snapshot.js';
-import { isUrgentRollback } from '../domain/node/versions.js';
-import { haltsInForce, liftHalts } from '../domain/plan/halts.js';
-import { planRollbacks, recordRollbacks, RollbackRefused, type Rollback } from '../domain/plan/rollbacks.js';
+import { isUrgentRollback } from '../domain/rules/versions.js';
+import { haltsInForce, liftHalts } from '../domain/release/halts.js';
+import { planRollbacks, recordRollbacks, RollbackRefused, type Rollback } from '../domain/release/rollbacks.js';
 import { bareVersion } from '../domain/protocol/index.js';
 import { snapshot } from '../runtime/context.js';
 import { sections, table, UsageError, type Result } from './output.js';
 import type { Session } from './session.js';
 import { awaitWorker } from './temporal-link.js';
 import { callOffUninstall } from './uninstall.js';
-import { standstills } from '../domain/node/standstill.js';
+import { standstills } from '../domain/rules/standstill.js';
 import { sign, withRecord, type Deed, type Signature } from './signature.js';
 import { liftStops, THE_STOP } from './reboot.js';
 

@@ -3,7 +3,7 @@ import type { Policy } from '../domain/config/policies.js';
 import { lines, shortList } from '../domain/lib/text.js';
 import type { NodeView } from '../domain/model/cluster.js';
 import { plainObstacle, type Obstacle } from '../domain/model/reasons.js';
-import type { NodePlan, Plan } from '../domain/plan/index.js';
+import type { NodePlan, Plan } from '../domain/fleet/plan.js';
 import { indent, paint, sections } from './output.js';
 import { unlessForbidden } from './health.js';
 import type { Session } from './session.js';

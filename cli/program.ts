@@ -6,7 +6,7 @@ import { EXIT, render, UsageError, type Result } from './output.js';
 import type { GlobalOptions, Session } from './session.js';
 import type * as ClusterCommands from './cluster-commands.js';
 import type { StatusOptions } from './status.js';
-import { concurrency, duration, events, moment, port, timeout } from './flag-values.js';
+import { concurrency, durationFlag, events, moment, port, timeout } from './flag-values.js';
 import { checkConfig } from './check-config.js';
 
 /** Listing every pod is slow in a large cluster, so only the commands that plan do it. */
@@ -220,9 +220,9 @@ function buildProgram({ version, demo }: Invocation, done: (result: Result | num
     'expedite --cancel',
   )
     .addOption(new Option('--all', 'every node').hideHelp())
-    .option('--for <duration>', 'how long, up to 7d', duration)
+    .option('--for <duration>', 'how long, up to 7d', durationFlag)
     .option(...WHY)
-    .option('--soak <duration>', 'a shorter rollout.canary.soak', duration)
+    .option('--soak <duration>', 'a shorter rollout.canary.soak', durationFlag)
     .option('--max-concurrent <amount>', 'a higher rollout.maxConcurrent: a count or a percentage', concurrency)
     .option('--dry-run', 'list every obstacle of each node, and change nothing')
     .option('--cancel', 'end every expedite now')
@@ -242,7 +242,7 @@ function buildProgram({ version, demo }: Invocation, done: (result: Result | num
     .option('--cancel', 'drop every reboot that has not been ordered yet')
     .option('--resume', 'go on after a failed node has stopped the reboots')
     .action((nodes: string[], options: object) =>
-      change(WITHOUT_PODS, (run, session) => run.reboot(session, nodes, options)),
+      change(WITHOUT_PODS, (run, session) => run.requestReboot(session, nodes, options)),
     );
 
   command(

@@ -4,9 +4,9 @@ import { lines, plural, shortList } from '../domain/lib/text.js';
 import type { NodeView } from '../domain/model/cluster.js';
 import { shortUid, type RebootRequest, type FleetState } from '../domain/model/fleet-state.js';
 import { heldNodes } from '../domain/model/snapshot.js';
-import { describeChoice } from '../domain/node/expedite.js';
-import { requestedBoot, requestFor, isOpen } from '../domain/node/reboot-request.js';
-import { plan } from '../domain/plan/index.js';
+import { describeChoice } from '../domain/rules/expedite.js';
+import { requestedBoot, requestFor, isRequestOpen } from '../domain/rules/reboot-request.js';
+import { plan } from '../domain/fleet/plan.js';
 import { snapshot } from '../runtime/context.js';
 import { chooseLabelled, isFiltered, type NodeFilter } from './choose-nodes.js';
 import { awaitWorker } from './temporal-link.js';
@@ -30,7 +30,7 @@ export interface RebootOptions extends NodeFilter {
 function dropNodes(draft: FleetState, drops: (shortUid: string) => boolean): number {
   const dropped = new Set(draft.rebootRequests?.flatMap(({ nodes }) => Object.keys(nodes).filter(drops)));
   for (const { nodes } of draft.rebootRequests ?? []) for (const uid of dropped) Reflect.deleteProperty(nodes, uid);
-  const open = draft.rebootRequests?.filter(isOpen);
+  const open = draft.rebootRequests?.filter(isRequestOpen);
   draft.rebootRequests = open?.length ? open : undefined;
   return dropped.size;
 }
@@ -85,7 +85,7 @@ async function cancel(session: Session, { record }: Signature): Promise<Result> 
   return { data: { cancelled, finishing }, text };
 }
 
-export async function reboot(session: Session, typed: string[], options: RebootOptions): Promise<Result> {
+export async function requestReboot(session: Session, typed: string[], options: RebootOptions): Promise<Result> {
   const signature = await sign(session, options);
   if (options.cancel ?? options.resume) {
     if (typed.length > 0 || isFiltered(options) || options.dryRun || (options.cancel && options.resume))

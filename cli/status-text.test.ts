@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { overview } from '../domain/report/overview.js';
 import { HOUR, iso } from '../domain/lib/time.js';
-import { aSnapshot, NOW } from '../lab/fixtures.js';
+import { aSnapshot, NOW } from '../lab/memory/fixtures.js';
 import { statusText } from './status-text.js';
 
 const shown = (phase, reason, message = '') => ({

@@ -4,9 +4,9 @@ import { isActive } from '../domain/model/reasons.js';
 import { lines, oneLine, shortList, plural, plainLines } from '../domain/lib/text.js';
 import { clock, formatDuration } from '../domain/lib/time.js';
 import { indent, paint, sections, table } from './output.js';
-import { describeExpedite } from '../domain/node/expedite.js';
+import { describeExpedite } from '../domain/rules/expedite.js';
 import { namesByReason } from '../domain/report/notices.js';
-import { describeStop } from '../domain/node/reboot-request.js';
+import { describeStop } from '../domain/rules/reboot-request.js';
 
 const MAX_ROWS = 25;
 const MAX_EXPLAINED = 5;

@@ -6,7 +6,7 @@ import { nodeWorkflowId, OPT_IN_LABEL, OPT_IN_VALUE } from '../domain/model/name
 import { lacksAgent, overview, isTroubled, type Overview } from '../domain/report/overview.js';
 import type { NodeView } from '../domain/model/cluster.js';
 import { shadowIn, type Snapshot } from '../domain/model/snapshot.js';
-import { plan, type Plan } from '../domain/plan/index.js';
+import { plan, type Plan } from '../domain/fleet/plan.js';
 import { isActive } from '../domain/model/reasons.js';
 import { lines, oneLine, plainLines, plural } from '../domain/lib/text.js';
 import { clock, SECOND } from '../domain/lib/time.js';
@@ -19,8 +19,8 @@ import { reloadConfig, type Session } from './session.js';
 import { ago, statusText, describeBehind } from './status-text.js';
 import { temporalProblem } from './temporal-link.js';
 import { gateNote, loadWorkloads, obstaclesOf, obstacleText, reasonsOf } from './obstacles.js';
-import { requestFor } from '../domain/node/reboot-request.js';
-import { isFor } from '../domain/node/expedite.js';
+import { requestFor } from '../domain/rules/reboot-request.js';
+import { isFor } from '../domain/rules/expedite.js';
 
 export interface StatusOptions extends NodeFilter {
   all?: boolean;

@@ -11,7 +11,7 @@ import { paths } from '../kube/paths.js';
 import { podView } from '../kube/views.js';
 import { awaitEffect, type Session } from './session.js';
 
-export async function ownPods({ kube }: Session, component: string): Promise<PodView[]> {
+export async function listOwnPods({ kube }: Session, component: string): Promise<PodView[]> {
   const labelSelector = `${APP_LABEL}=gantry,${COMPONENT_LABEL}=${component}`;
   return (await kube.client.list(paths.pods(kube.namespace), podView, { labelSelector })).items;
 }
@@ -25,7 +25,7 @@ export async function forwardPort(
 ): Promise<string> {
   const { namespace } = session.kube;
   const readyPod = async (): Promise<string> => {
-    const pod = (await ownPods(session, component)).find(({ ready, deletionAt }) => ready && !deletionAt);
+    const pod = (await listOwnPods(session, component)).find(({ ready, deletionAt }) => ready && !deletionAt);
     if (!pod) throw new Error(`no ${component} pod in ${namespace} is Ready`);
     return pod.name;
   };

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { iso } from '../domain/lib/time.js';
-import { standstills } from '../domain/node/standstill.js';
+import { standstills } from '../domain/rules/standstill.js';
 import { snapshot } from '../runtime/context.js';
 import { paths } from '../kube/paths.js';
 import { catchUp, memoryFleet, planned } from '../test/memory.js';

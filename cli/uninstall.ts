@@ -7,7 +7,7 @@ import { recordSetback, finish } from '../activities/node/finish.js';
 import { awaitOrderedReboot } from '../activities/node/release.js';
 import { tendUnheldCordons } from '../activities/node/unheld-cordons.js';
 
-import { plan } from '../domain/plan/index.js';
+import { plan } from '../domain/fleet/plan.js';
 import { borrowedFrom } from '../domain/model/borrowed.js';
 import { parseState } from '../domain/model/fleet-state.js';
 import { owedDisarm, type BorrowedSettings } from '../domain/model/shadow.js';

@@ -7,7 +7,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { issueCertificate } from '../apiserver/issue.js';
 import { nodeWorkflowId, shadowName } from '../domain/model/names.js';
-import { serve } from '../lab/network.js';
+import { serve } from '../lab/support/network.js';
 import { KubeClient } from './client.js';
 import { kubeConfigAccess, loadKubeConfig } from './kubeconfig.js';
 import { proxyFor } from './proxy.js';

@@ -16,7 +16,7 @@ export const HISTORY_SIZE = { pages: 128, entriesPerPage: 2000 };
 const KEY = 'history.json.gz';
 const MAX_UNPACKED_BYTES = 32 * 2 ** 20;
 
-export interface Stored<Content> {
+export interface StoredPage<Content> {
   content: Content;
   metadata: V1ConfigMap['metadata'];
 }
@@ -28,12 +28,12 @@ export class HistoryStore {
     private readonly size = HISTORY_SIZE,
   ) {}
 
-  readHead(): Promise<Stored<Head> | undefined> {
+  readHead(): Promise<StoredPage<Head> | undefined> {
     return this.read(HISTORY_MAP, parseHead);
   }
 
   /** Fails with 409 if the head is no longer `before`. A page is made only of entries that are stored, so all writers make it alike. */
-  async writeHead(before: Stored<Head> | undefined, head: Head): Promise<void> {
+  async writeHead(before: StoredPage<Head> | undefined, head: Head): Promise<void> {
     const { entriesPerPage } = this.size;
     let { number, entries } = head;
     for (let stored = before?.content.entries.length ?? 0; stored >= entriesPerPage; stored -= entriesPerPage) {
@@ -65,7 +65,10 @@ export class HistoryStore {
     return `${HISTORY_MAP}-${number % this.size.pages}`;
   }
 
-  private async read<Content>(name: string, parse: (json: string) => Content): Promise<Stored<Content> | undefined> {
+  private async read<Content>(
+    name: string,
+    parse: (json: string) => Content,
+  ): Promise<StoredPage<Content> | undefined> {
     const raw = await this.client.find<V1ConfigMap>(paths.configMaps(this.namespace, name));
     if (!raw) return undefined;
     try {

@@ -4,7 +4,7 @@ import { hash } from 'node:crypto';
 import { oneLine } from '../domain/lib/text.js';
 import { DAY, MINUTE, SECOND } from '../domain/lib/time.js';
 import { HOOK_LABEL, NODE_ANNOTATION } from '../domain/model/names.js';
-import { MAX_WORDS, type HookAnswer, type HookRequest } from '../domain/node/hook-call.js';
+import { MAX_WORDS, type HookAnswer, type HookRequest } from '../domain/attempt/hook-call.js';
 import { hasCode, isRefusal, unlessOvertaken, type KubeClient } from './client.js';
 import { paths } from './paths.js';
 

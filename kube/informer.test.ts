@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { eventually } from '../lab/wait.js';
+import { eventually } from '../lab/support/wait.js';
 import { memoryFleet } from '../test/memory.js';
 import { paths } from './paths.js';
 import { MAX_REPLY_BYTES } from './client.js';

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { NOW } from '../lab/fixtures.js';
+import { NOW } from '../lab/memory/fixtures.js';
 import { HOUR, iso, MINUTE } from '../domain/lib/time.js';
 import { nodeView, podView } from './views.js';
 

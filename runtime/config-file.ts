@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import type { Logger } from 'pino';
 import { configInForce, type Config } from '../domain/config/index.js';
-import { describeOpenings } from '../domain/node/schedule.js';
+import { describeOpenings } from '../domain/rules/schedule.js';
 
 /** Logged whenever a config is loaded, so that the log tells which one a process runs on. */
 export const configDigest = (text: string): string => hash('sha256', text).slice(0, 12);

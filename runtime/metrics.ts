@@ -2,15 +2,15 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { isHeld } from '../domain/attempt/next.js';
 import { tallyOf } from '../domain/attempt/past.js';
-import { failedDepartures } from '../domain/node/failed-hooks.js';
+import { failedDepartures } from '../domain/attempt/failed-hooks.js';
 import { BRUPOP_STATES, brupopStates } from '../domain/report/shadow-status.js';
-import type { Plan } from '../domain/plan/index.js';
+import type { Plan } from '../domain/fleet/plan.js';
 import { needsPerson, PHASES, isSharedStop } from '../domain/model/reasons.js';
 import { poolPause } from '../domain/model/fleet-state.js';
 import type { Snapshot } from '../domain/model/snapshot.js';
-import type { Stall } from '../domain/node/standstill.js';
-import { cordonLimitMs } from '../domain/node/limits.js';
-import { inputsFor } from '../domain/node/inputs.js';
+import type { Stall } from '../domain/rules/standstill.js';
+import { cordonLimitMs } from '../domain/rules/limits.js';
+import { inputsFor } from '../domain/rules/inputs.js';
 import { historyWarnings } from '../domain/report/stalls.js';
 
 const SECONDS = [1, 5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600];

@@ -56,7 +56,7 @@ export async function runService(
   process.exit(0);
 }
 
-export const pause = (ms: number, signal: AbortSignal): Promise<void> =>
+export const sleepUnlessAborted = (ms: number, signal: AbortSignal): Promise<void> =>
   sleep(ms, undefined, { signal }).catch(() => undefined);
 
 /** Logs a failure when it first appears, not on every round. Call it without one after a success. */
@@ -79,7 +79,7 @@ export async function repeat(
   { log, signal }: Pick<Service, 'log' | 'signal'>,
 ): Promise<void> {
   const report = failureLog(what, log);
-  for (; !signal.aborted; await pause(everyMs, signal)) {
+  for (; !signal.aborted; await sleepUnlessAborted(everyMs, signal)) {
     try {
       await task();
       report();

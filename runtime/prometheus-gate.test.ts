@@ -1,14 +1,14 @@
 import { afterEach, expect, test } from '@jest/globals';
 import { createServer } from 'node:http';
 import { HOUR } from '../domain/lib/time.js';
-import { serve } from '../lab/network.js';
+import { serve } from '../lab/support/network.js';
 import { PrometheusGate } from './prometheus-gate.js';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import https from 'node:https';
 import { basename } from 'node:path';
 import { tmpdir } from 'node:os';
 import { issueCertificate } from '../apiserver/issue.js';
-import { gateFrom } from '../domain/node/gate.js';
+import { gateFrom } from '../domain/rules/gate.js';
 
 let stop;
 afterEach(() => stop?.abort());

@@ -2,7 +2,7 @@ import type { Policy } from '../domain/config/policies.js';
 import type { Gate, Gates } from '../domain/model/snapshot.js';
 import { errorMessage } from '../domain/lib/text.js';
 import { MINUTE } from '../domain/lib/time.js';
-import { gateFrom } from '../domain/node/gate.js';
+import { gateFrom } from '../domain/rules/gate.js';
 import { post } from './http-call.js';
 
 const TIMEOUT_MS = 5000;

@@ -1,6 +1,6 @@
 /** Planning a large fleet takes a good part of a second, so those who do it again and again go by what it costs. */
 import { MINUTE } from '../domain/lib/time.js';
-import { plan, type Plan } from '../domain/plan/index.js';
+import { plan, type Plan } from '../domain/fleet/plan.js';
 
 export interface TimedPlan {
   planned: Plan;

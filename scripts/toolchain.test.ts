@@ -5,7 +5,7 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync }
 import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { serve } from '../lab/network.js';
+import { serve } from '../lab/support/network.js';
 
 // It records its arguments, and makes the directory that follows --prefix.
 const MICROMAMBA =

@@ -1,7 +1,7 @@
 /** The Temporal web UI in headless Chromium. */
 import { chromium } from 'playwright-core';
 import { STUCK_FILTER } from '../cli/ui.js';
-import { eventually } from '../lab/wait.js';
+import { eventually } from '../lab/support/wait.js';
 
 const ARGS = [
   '--disable-gpu',

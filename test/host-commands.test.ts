@@ -1,13 +1,13 @@
 /** What becomes of the one command that a shadow holds. */
 import { describe, expect, test } from '@jest/globals';
 import { activate } from '../activities/node/activate.js';
-import { post } from '../activities/node/agent-commands.js';
+import { postCommand } from '../activities/node/agent-commands.js';
 import { finish } from '../activities/node/finish.js';
 import { allowRetry, nextStep } from '../activities/node/next-step.js';
 import { stage } from '../activities/node/stage.js';
 import { prepareUninstall } from '../cli/uninstall.js';
 import { DAY, iso, MINUTE } from '../domain/lib/time.js';
-import { eventually } from '../lab/wait.js';
+import { eventually } from '../lab/support/wait.js';
 import { catchUp, cordonStep, grant, memoryFleet, planned, reasons, run } from './memory.js';
 
 const A = { nodeName: 'a' };
@@ -28,7 +28,7 @@ describe('an owed disarm', () => {
     fleet.now += 6 * MINUTE;
     const node = await worker.kube.records.readNode('a');
     const send = (action, bootId = node.bootId) =>
-      post(worker, node, { id: action, action, version: '1.10.0', bootId, expiresAt: fleet.now + MINUTE });
+      postCommand(worker, node, { id: action, action, version: '1.10.0', bootId, expiresAt: fleet.now + MINUTE });
     return { fleet, worker, cli, id, send, command: () => fleet.shadow('a').spec.command };
   }
 

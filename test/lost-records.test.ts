@@ -12,7 +12,7 @@ import { abort, release } from '../cli/node-commands.js';
 import { prepareUninstall } from '../cli/uninstall.js';
 import { HOUR, MINUTE } from '../domain/lib/time.js';
 import { paths } from '../kube/paths.js';
-import { eventually } from '../lab/wait.js';
+import { eventually } from '../lab/support/wait.js';
 import { createWatchdog } from '../worker/watchdog.js';
 import { catchUp, cordonStep, grant, memoryFleet, reasons, run } from './memory.js';
 

@@ -4,7 +4,7 @@ import { Setback } from '../activities/node/attempt-store.js';
 import { cordon } from '../activities/node/cordon.js';
 import { finish, recordSetback } from '../activities/node/finish.js';
 import { newAttempt } from '../domain/attempt/transitions.js';
-import { plan } from '../domain/plan/index.js';
+import { plan } from '../domain/fleet/plan.js';
 import { ALL_KINDS } from '../kube/cache.js';
 import { MemoryFleet } from '../lab/memory/fleet.js';
 import { snapshot } from '../runtime/context.js';

@@ -1,7 +1,7 @@
 /** A real Prometheus that scrapes the lab's workers, with the chart's alerts. */
 import { writeFileSync } from 'node:fs';
-import { freePort } from '../lab/processes.js';
-import { ROOT, toolPath } from '../lab/tools.js';
+import { freePort } from '../lab/support/processes.js';
+import { ROOT, toolPath } from '../lab/support/tools.js';
 
 export async function scrapeWorkers({ supervisor, gantry }) {
   const address = `127.0.0.1:${await freePort()}`;

@@ -1,8 +1,8 @@
 import { afterAll, afterEach, beforeAll, expect } from '@jest/globals';
 import { paths } from '../kube/paths.js';
-import { Lab } from '../lab/lab.js';
-import { ROOT, toolPath } from '../lab/tools.js';
-import { eventually } from '../lab/wait.js';
+import { Lab } from '../lab/testbed/lab.js';
+import { ROOT, toolPath } from '../lab/support/tools.js';
+import { eventually } from '../lab/support/wait.js';
 
 export { eventually };
 

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { drain } from '../activities/node/drain.js';
 import { paths } from '../kube/paths.js';
-import { eventually } from '../lab/wait.js';
+import { eventually } from '../lab/support/wait.js';
 import { catchUp, cordonStep, grant, memoryFleet, run } from './memory.js';
 
 test.each([

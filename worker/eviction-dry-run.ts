@@ -4,7 +4,7 @@ import type { NodeView } from '../domain/model/cluster.js';
 import { describeBlockers, type Blocker } from '../domain/drain/blockers.js';
 import { isUnanswered, refuserOf } from '../domain/drain/eviction.js';
 import { mustLeave } from '../domain/drain/pods.js';
-import type { NodePlan } from '../domain/plan/index.js';
+import type { NodePlan } from '../domain/fleet/plan.js';
 import type { Refuser, ShadowStatus } from '../domain/model/shadow.js';
 import { podsOn } from '../domain/model/snapshot.js';
 import { sameJson } from '../domain/lib/json.js';

@@ -7,13 +7,13 @@ import type { Attempt } from '../domain/model/attempt.js';
 import { nodeOf, openAttempts, type Snapshot } from '../domain/model/snapshot.js';
 import { sameJson } from '../domain/lib/json.js';
 import { fleetNotices } from '../domain/report/notices.js';
-import type { Plan } from '../domain/plan/index.js';
+import type { Plan } from '../domain/fleet/plan.js';
 import { type FleetState } from '../domain/model/fleet-state.js';
 import { oneLine } from '../domain/lib/text.js';
 import { SECOND } from '../domain/lib/time.js';
 import { topics } from '../kube/changes.js';
 import { isOvertaken, unlessOvertaken } from '../kube/client.js';
-import { failureLog, pause } from '../runtime/process.js';
+import { failureLog, sleepUnlessAborted } from '../runtime/process.js';
 import { snapshot, type Context } from '../runtime/context.js';
 import { migrateAttempts } from './migration.js';
 import type { WorkflowSync } from './workflow-sync.js';
@@ -21,7 +21,7 @@ import type { PrometheusGate } from '../runtime/prometheus-gate.js';
 import { Webhook } from './webhook.js';
 import { EvictionDryRun } from './eviction-dry-run.js';
 import { StatusWriter } from './status-writer.js';
-import { standsStill } from '../domain/node/standstill.js';
+import { standsStill } from '../domain/rules/standstill.js';
 import { fleetEntries } from '../domain/report/fleet-entries.js';
 import { record } from '../domain/model/history.js';
 import { timedPlan } from '../runtime/timed-plan.js';
@@ -70,7 +70,7 @@ export class Planner {
         // If NodeUpdates cannot be made, grants lapse and are made again for ever, which must show as a stall.
         else if (Object.values(planned.state.grants).every(({ id }) => kube.cache.cluster.attempts.get(id)))
           this.plannedAt = now();
-        await pause(Math.min(Math.max(10, this.planCpuMs * REST_FACTOR), 5 * SECOND), signal);
+        await sleepUnlessAborted(Math.min(Math.max(10, this.planCpuMs * REST_FACTOR), 5 * SECOND), signal);
         await changes.wait(SECOND / 2);
       }
     } finally {

@@ -3,7 +3,7 @@ import PQueue from 'p-queue';
 import { isHeld } from '../domain/attempt/next.js';
 import { displayedSpec, displayedStatus, hasMoved, needsRedisplay } from '../domain/report/shadow-status.js';
 import { nodeNotice } from '../domain/report/notices.js';
-import type { NodePlan, Plan } from '../domain/plan/index.js';
+import type { NodePlan, Plan } from '../domain/fleet/plan.js';
 import { owedDisarm, type Shadow } from '../domain/model/shadow.js';
 import { needsPerson, runsByItself } from '../domain/model/reasons.js';
 import { errorMessage, oneLine } from '../domain/lib/text.js';

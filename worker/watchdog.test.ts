@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import { activate } from '../activities/node/activate.js';
 import { HOUR } from '../domain/lib/time.js';
 import { KubeError } from '../kube/client.js';
-import { eventually } from '../lab/wait.js';
+import { eventually } from '../lab/support/wait.js';
 import { cordonStep, grant, memoryFleet } from '../test/memory.js';
 import { createWatchdog } from './watchdog.js';
 

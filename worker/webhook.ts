@@ -4,7 +4,7 @@ import { Bursts } from '../domain/report/bursts.js';
 import { noticeBody, type Notice } from '../domain/report/notices.js';
 import { MINUTE, SECOND } from '../domain/lib/time.js';
 import { post } from '../runtime/http-call.js';
-import { pause } from '../runtime/process.js';
+import { sleepUnlessAborted } from '../runtime/process.js';
 import type { Context } from '../runtime/context.js';
 
 const MAX_QUEUED = 100;
@@ -45,7 +45,7 @@ export class Webhook {
     let problem = '';
     let askedMs = 0;
     for (let tries = 0; tries < TRIES; tries++) {
-      await pause(Math.max(tries * SECOND, Math.min(askedMs, MINUTE)), signal);
+      await sleepUnlessAborted(Math.max(tries * SECOND, Math.min(askedMs, MINUTE)), signal);
       try {
         const url = readFileSync(String(this.urlFile), 'utf8').trim();
         const { status, retryAfterMs = 0 } = await post({

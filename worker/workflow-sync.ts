@@ -1,10 +1,10 @@
 /** Keeps the workflows in step with the plan. A lost signal, and a workflow that is lost or not this build's, is mended by the next audit. */
 import { whatComesNext } from '../domain/attempt/next.js';
-import { departures } from '../domain/node/failed-hooks.js';
+import { departures } from '../domain/attempt/failed-hooks.js';
 import { shownOf } from '../domain/report/shadow-status.js';
 import type { FleetReport } from '../domain/model/messages.js';
 import { FLEET_WORKFLOW_ID, nodeWorkflowId } from '../domain/model/names.js';
-import type { NodePlan, Plan } from '../domain/plan/index.js';
+import type { NodePlan, Plan } from '../domain/fleet/plan.js';
 import { dueCommand } from '../domain/model/shadow.js';
 import { isActive, runsByItself, UP_TO_DATE, type NodeStatus } from '../domain/model/reasons.js';
 import { errorMessage } from '../domain/lib/text.js';

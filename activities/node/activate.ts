@@ -4,8 +4,8 @@ import { beginActivation, isEvicting } from '../../domain/attempt/transitions.js
 import type { Outcome } from '../../domain/model/attempt.js';
 import type { AttemptRef } from '../../domain/model/messages.js';
 import type { Context } from '../../runtime/context.js';
-import { answerTimeoutMs } from '../../domain/node/limits.js';
-import { awaitAnswer, post } from './agent-commands.js';
+import { answerTimeoutMs } from '../../domain/rules/limits.js';
+import { awaitAnswer, postCommand } from './agent-commands.js';
 import { announce, changeAttempt, peekHeld, readHeld, Setback } from './attempt-store.js';
 import { emptyNode } from './drain.js';
 import { expectPermitted, expectStillPermitted } from './permission.js';
@@ -33,7 +33,7 @@ export async function activate(context: Context, ref: AttemptRef): Promise<void>
     bootId,
     expiresAt: Date.parse(attempt.deadline),
   } as const;
-  const posted = await post(
+  const posted = await postCommand(
     context,
     node,
     command,

@@ -1,7 +1,7 @@
 /** Posting a command in a node's shadow, and waiting for the agent's answer. */
 import type { Attempt, Target } from '../../domain/model/attempt.js';
 import type { NodeView } from '../../domain/model/cluster.js';
-import { answerTimeoutMs } from '../../domain/node/limits.js';
+import { answerTimeoutMs } from '../../domain/rules/limits.js';
 import type { Command, CommandResult } from '../../domain/protocol/index.js';
 import { answer, dueCommand, owedDisarm, type Shadow } from '../../domain/model/shadow.js';
 import { DAY, formatDuration, iso } from '../../domain/lib/time.js';
@@ -24,7 +24,7 @@ const mayReplace = (owed: Command, { action, bootId }: NewCommand): boolean =>
  * shadow and the conditional write, so a command cannot land on top of one that was posted after `mayPost` said yes.
  * An owed disarm gives way only to an activation, or to another disarm, which then stands at least as long.
  */
-export async function post(
+export async function postCommand(
   context: Context,
   node: NodeView,
   command: NewCommand,

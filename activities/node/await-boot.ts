@@ -10,8 +10,8 @@ import { answer } from '../../domain/model/shadow.js';
 import { SECOND } from '../../domain/lib/time.js';
 import { daemonsNotBack } from '../../domain/drain/workloads.js';
 import { paths } from '../../kube/paths.js';
-import { answerTimeoutMs } from '../../domain/node/limits.js';
-import { disarmCommand, post } from './agent-commands.js';
+import { answerTimeoutMs } from '../../domain/rules/limits.js';
+import { disarmCommand, postCommand } from './agent-commands.js';
 import type { Context } from '../../runtime/context.js';
 import { announce, changeAttempt, peekShadow, readHeld, Setback, watchHeld } from './attempt-store.js';
 
@@ -26,7 +26,7 @@ export async function noteReturn(
     throw new Setback(attempt.outcome ?? interrupted('No reboot was ordered.'));
   if (!transitions.hasRebooted({ node, attempt })) return undefined;
   const deadline = context.now() + context.policyFor(node).reboot.agentTimeout;
-  const noted = await changeAttempt(context, ref, transitions.noteReturn(context.now(), deadline));
+  const noted = await changeAttempt(context, ref, transitions.enterReturned(context.now(), deadline));
   if (noted.changed)
     announce(context, node, attempt.id, 'UpdateRebooted', `back on a new boot, running ${noted.node.osVersion}`);
   return noted.attempt.returned ? Date.parse(noted.attempt.deadline) : undefined;
@@ -43,7 +43,7 @@ export function awaitBoot(context: Context, ref: AttemptRef): Promise<number> {
       shadow?.spec.command?.action === 'reboot' &&
       !answer(shadow)
     ) {
-      await post(context, node, disarmCommand(context, attempt));
+      await postCommand(context, node, disarmCommand(context, attempt));
     }
     return noteReturn(context, ref, held);
   });
@@ -91,7 +91,7 @@ export async function awaitOverdueBoot(context: Context, ref: AttemptRef): Promi
       const shadow = peekShadow(context, node);
       const blockedBy = shadow?.spec.command?.action === 'reboot' ? answer(shadow)?.error : undefined;
       if (blockedBy) await changeAttempt(context, ref, transitions.noteRefusedReboot(blockedBy));
-      await post(
+      await postCommand(
         context,
         node,
         disarmCommand(context, attempt),

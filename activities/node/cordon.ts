@@ -11,11 +11,11 @@ import * as transitions from '../../domain/attempt/transitions.js';
 import type { AttemptRef } from '../../domain/model/messages.js';
 import { archOf } from '../../domain/model/shadow.js';
 import { podsOn } from '../../domain/model/snapshot.js';
-import { goesAsCanary } from '../../domain/node/fleet-rules.js';
-import { takeRecord } from '../../domain/node/record.js';
-import { refusal } from '../../domain/node/permission.js';
-import { isSpot } from '../../domain/plan/findings.js';
-import { stepSituation } from '../../domain/plan/fleet-view.js';
+import { goesAsCanary } from '../../domain/rules/fleet-rules.js';
+import { takeRecord } from '../../domain/release/baseline.js';
+import { refusal } from '../../domain/rules/permission.js';
+import { isSpot } from '../../domain/release/findings.js';
+import { stepSituation } from '../../domain/fleet/fleet-view.js';
 import { topics } from '../../kube/changes.js';
 import { isRefusal, retryOnConflict } from '../../kube/client.js';
 import { snapshot, type Context } from '../../runtime/context.js';
@@ -63,7 +63,7 @@ async function cordonIfGranted(
     evictOnce: withReturningPods({}, podsOn(cluster, node.name)),
     lookedBlocked: obstruction?.getsTry,
   };
-  const change = transitions.cordon(held, cluster.now, situation.policy, found, obstruction?.trial);
+  const change = transitions.beginCordon(held, cluster.now, situation.policy, found, obstruction?.trial);
   const cordoned = await writeChange(context, held, change).catch((error: unknown) => {
     // Before the cordon no deadline frees the slot, so retrying a refusal would keep it for ever.
     if (!isRefusal(error)) throw error;

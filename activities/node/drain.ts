@@ -9,7 +9,7 @@ import type { AttemptRef } from '../../domain/model/messages.js';
 import { podsOn } from '../../domain/model/snapshot.js';
 import { SECOND } from '../../domain/lib/time.js';
 import { topics } from '../../kube/changes.js';
-import { answerTimeoutMs } from '../../domain/node/limits.js';
+import { answerTimeoutMs } from '../../domain/rules/limits.js';
 import { snapshot, type Context } from '../../runtime/context.js';
 import { announce, changeAttempt, peekHeld, readHeld, Setback, watchHeld } from './attempt-store.js';
 import { Evictor } from './evictor.js';

@@ -2,13 +2,13 @@
 import { mayBeArmed } from '../../domain/attempt/next.js';
 import { outcomeName } from '../../domain/attempt/outcomes.js';
 import { retryTime, tallyOf } from '../../domain/attempt/past.js';
-import { end, fenceCordon, noteLoss, stop, uncordon, type Held } from '../../domain/attempt/transitions.js';
+import { end, fenceCordon, noteLoss, stop, liftCordon, type Held } from '../../domain/attempt/transitions.js';
 import { oneLine } from '../../domain/lib/text.js';
 import type { Outcome } from '../../domain/model/attempt.js';
 import type { AttemptRef } from '../../domain/model/messages.js';
 import { isRefusal } from '../../kube/client.js';
 import type { Context } from '../../runtime/context.js';
-import { awaitAnswer, disarmCommand, post } from './agent-commands.js';
+import { awaitAnswer, disarmCommand, postCommand } from './agent-commands.js';
 import { announceUncordon } from './cordon.js';
 import { stopBeforeDrain } from './hooks.js';
 import {
@@ -41,7 +41,8 @@ async function disarm(
   { evenIfDown }: Urgency,
 ): Promise<void> {
   const command = mayBeArmed(attempt, node) ? disarmCommand(context, attempt) : undefined;
-  const posted = command && (await post(context, node, command, async () => Boolean(await readHeld(context, ref))));
+  const posted =
+    command && (await postCommand(context, node, command, async () => Boolean(await readHeld(context, ref))));
   // A node that went down in Gantry's hands keeps its slot, since its capacity is still missing.
   if (!node.ready && !node.leaving && !evenIfDown) {
     await changeAttempt(context, ref, noteLoss(context.now()));
@@ -66,7 +67,7 @@ async function giveBack(
       if (urgency.asPerson || !isRefusal(error)) throw error;
     });
   if (held.node.claim ?? !wasCordoned) {
-    const uncordoned = await changeAttempt(context, ref, uncordon);
+    const uncordoned = await changeAttempt(context, ref, liftCordon);
     if (uncordoned.changed && wasCordoned) announceUncordon(context, uncordoned);
   }
   await stopBeforeDrain(context, held);

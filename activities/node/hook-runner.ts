@@ -4,7 +4,7 @@ import type { Hook } from '../../domain/config/policy.js';
 import { backoffMs } from '../../domain/lib/backoff.js';
 import { errorMessage, oneLine } from '../../domain/lib/text.js';
 import { formatDuration, SECOND } from '../../domain/lib/time.js';
-import { answerFromReply, MAX_WORDS, type HookAnswer, type HookRequest } from '../../domain/node/hook-call.js';
+import { answerFromReply, MAX_WORDS, type HookAnswer, type HookRequest } from '../../domain/attempt/hook-call.js';
 import type { HookJob } from '../../kube/hook-jobs.js';
 import type { Context } from '../../runtime/context.js';
 import { post } from '../../runtime/http-call.js';

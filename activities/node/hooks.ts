@@ -8,7 +8,7 @@ import { poolNamed, type Policy } from '../../domain/config/policies.js';
 import type { Attempt, Outcome } from '../../domain/model/attempt.js';
 import type { AttemptRef, HookRef } from '../../domain/model/messages.js';
 import { nodeOf } from '../../domain/model/snapshot.js';
-import type { HookRequest } from '../../domain/node/hook-call.js';
+import type { HookRequest } from '../../domain/attempt/hook-call.js';
 import { topics } from '../../kube/changes.js';
 import { watchNode, type Context } from '../../runtime/context.js';
 import { announce, changeAttempt, changeStatus, peekShadow, readHeld, Setback, watchHeld } from './attempt-store.js';

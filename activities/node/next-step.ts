@@ -9,14 +9,14 @@ import type { Attempt } from '../../domain/model/attempt.js';
 import type { NextStep, NodeRef, HookStage } from '../../domain/model/messages.js';
 import { needsPerson, restingStatus, UP_TO_DATE } from '../../domain/model/reasons.js';
 import { dueCommand, isStaged, type Tally } from '../../domain/model/shadow.js';
-import { assess } from '../../domain/node/eligibility.js';
-import { departures } from '../../domain/node/failed-hooks.js';
-import { firstObstacleAt, refusal } from '../../domain/node/permission.js';
-import type { Situation } from '../../domain/node/situation.js';
-import { stepSituation } from '../../domain/plan/fleet-view.js';
+import { assess } from '../../domain/rules/eligibility.js';
+import { departures } from '../../domain/attempt/failed-hooks.js';
+import { firstObstacleAt, refusal } from '../../domain/rules/permission.js';
+import type { Situation } from '../../domain/rules/situation.js';
+import { stepSituation } from '../../domain/fleet/fleet-view.js';
 import { ignoresLock } from '../../domain/protocol/index.js';
 import { snapshot, type Context } from '../../runtime/context.js';
-import { post } from './agent-commands.js';
+import { postCommand } from './agent-commands.js';
 import { peekShadow } from './attempt-store.js';
 import { advanceHooks } from './hooks.js';
 
@@ -107,7 +107,7 @@ export async function allowRetry(context: Context, { nodeName }: NodeRef, comman
   if (!isBusy(now) && (due ? due.action === 'disarm' : !canDownload)) {
     const { action = 'check', version = '' } = due ?? {};
     const expiresAt = due ? Date.parse(due.expiresAt) : context.now() + 10 * MINUTE;
-    await post(
+    await postCommand(
       context,
       node,
       { id: commandId, action, version, bootId: node.bootId, expiresAt },

@@ -3,8 +3,8 @@ import type { Held } from '../../domain/attempt/transitions.js';
 import type { Outcome } from '../../domain/model/attempt.js';
 import type { FleetState } from '../../domain/model/fleet-state.js';
 import type { AttemptRef } from '../../domain/model/messages.js';
-import { refusal, stepOf } from '../../domain/node/permission.js';
-import { stepSituation } from '../../domain/plan/fleet-view.js';
+import { refusal, stepOf } from '../../domain/rules/permission.js';
+import { stepSituation } from '../../domain/fleet/fleet-view.js';
 import { snapshot, type Context } from '../../runtime/context.js';
 import { peekShadow, readHeld, Setback } from './attempt-store.js';
 

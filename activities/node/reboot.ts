@@ -8,7 +8,7 @@ import type { AttemptRef } from '../../domain/model/messages.js';
 import { answer } from '../../domain/model/shadow.js';
 import { podsOn } from '../../domain/model/snapshot.js';
 import type { Context } from '../../runtime/context.js';
-import { disarmCommand, post } from './agent-commands.js';
+import { disarmCommand, postCommand } from './agent-commands.js';
 import { announce, changeAttempt, readHeld, Setback } from './attempt-store.js';
 import { emptyNode } from './drain.js';
 import { expectPermitted } from './permission.js';
@@ -18,7 +18,7 @@ const NOT_REBOOTED = interrupted('The node was not rebooted, because it is not R
 /** A command that lands straight on the activation proves that no order was sent, and keeps any from following. */
 async function takeBackUnsentOrder(context: Context, ref: AttemptRef, { node, attempt }: Held): Promise<void> {
   const blocker = { ...disarmCommand(context, attempt), id: `${attempt.id}-unsent` };
-  if (!(await post(context, node, blocker, (current) => current?.id === `${attempt.id}-activate`))) return;
+  if (!(await postCommand(context, node, blocker, (current) => current?.id === `${attempt.id}-activate`))) return;
   const outcome = interrupted(
     'Just before the reboot, the node got a new pod, was uncordoned or rebooted by itself, so Gantry did not order the reboot.',
   );
@@ -56,7 +56,7 @@ export async function reboot(context: Context, ref: AttemptRef): Promise<number>
     return drained && awaitsReboot(now.attempt) && now.node.cordonedBy === 'gantry' && now.node.bootId === bootId;
   };
   // Only ever on top of its activation: once withdrawn, an order is not posted again.
-  const posted = await post(
+  const posted = await postCommand(
     context,
     node,
     command,

@@ -20,7 +20,7 @@ import { storedTally, tallyField, type Shadow } from '../../domain/model/shadow.
 import { iso } from '../../domain/lib/time.js';
 import { isRefusal, retryOnConflict } from '../../kube/client.js';
 import { watchNode, type Context } from '../../runtime/context.js';
-import { awaitAnswer, disarmCommand, post } from './agent-commands.js';
+import { awaitAnswer, disarmCommand, postCommand } from './agent-commands.js';
 import { announce, changeAttempt, peekShadow, unlessReleased, unlessShadowIsOut } from './attempt-store.js';
 import { awaitDaemons, awaitOverdueBoot, noteReturn } from './await-boot.js';
 import { uncordon } from './cordon.js';
@@ -55,7 +55,8 @@ async function giveBackByClaim(context: Context, { node, shadow, ref }: Found, o
   const { claim, unreadableAttempt } = node;
   const goal = unreadableAttempt?.goal ?? { to: shadow?.status.tally?.version ?? '' };
   const disarm = disarmCommand(context, { id: ref.id, goal, bootId: node.bootId });
-  if (claim?.marks && (await post(context, node, disarm)) && node.ready) await awaitAnswer(context, node, disarm.id);
+  if (claim?.marks && (await postCommand(context, node, disarm)) && node.ready)
+    await awaitAnswer(context, node, disarm.id);
   await retryOnConflict(async () => {
     const fresh = await records.readNode(node.name);
     if (fresh?.claim?.attempt === ref.id) await records.writeNode(fresh, withoutCordon(fresh) ?? {});

@@ -1,11 +1,11 @@
 import { withSetback } from '../../domain/attempt/past.js';
 import { lines } from '../../domain/lib/text.js';
 import type { NodeView } from '../../domain/model/cluster.js';
-import { knownRemedy } from '../../domain/node/failed-checks.js';
+import { knownRemedy } from '../../domain/rules/failed-checks.js';
 import { storedTally } from '../../domain/model/shadow.js';
 import type { NodeRef } from '../../domain/model/messages.js';
 import type { Context } from '../../runtime/context.js';
-import { awaitAnswer, post } from './agent-commands.js';
+import { awaitAnswer, postCommand } from './agent-commands.js';
 import { announce } from './attempt-store.js';
 import { readSituation, versionToStage } from './next-step.js';
 
@@ -25,7 +25,8 @@ export async function stage(context: Context, { nodeName }: NodeRef, commandId: 
   // A download overwrites the spare partition, so what was known about it no longer holds.
   if (now.shadow?.status.tally?.stagedInBoot) await forgetDownload(context, node);
   const expiresAt = context.now() + context.policyFor(node).updates.stageTimeout;
-  if (!(await post(context, node, { id: commandId, action: 'stage', version, bootId: node.bootId, expiresAt }))) return;
+  if (!(await postCommand(context, node, { id: commandId, action: 'stage', version, bootId: node.bootId, expiresAt })))
+    return;
   const { state, error } = await awaitAnswer(context, node, commandId);
   if (state === 'void') return;
 

@@ -42,7 +42,7 @@ export const awaitsReboot = (attempt: Attempt): boolean => whatComesNext(attempt
 export const mayBeArmed = ({ stage, bootId }: Attempt, node: NodeView): boolean =>
   ['Activating', 'Rebooting'].includes(stage.is) && bootId === node.bootId;
 
-/** The node is in service meanwhile. This stays so during a retry of the hook. */
+/** The node is in service meanwhile. The hook counts as failed until a retry of it has succeeded. */
 export const hasFailedHook = (attempt: Attempt | undefined): boolean => attempt?.afterUncordon?.failed !== undefined;
 
 /** Gantry has cordoned the node, and its attempt is not over. The Node and the attempt may be seen at different moments. */

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { anEndedAttempt, aSnapshot, NOW } from '../../lab/fixtures.js';
+import { anEndedAttempt, aSnapshot, NOW } from '../../lab/memory/fixtures.js';
 import { DAY, HOUR, iso, MINUTE } from '../lib/time.js';
 import { hasRebootLeft, lastUpdateOf, mayBePruned, tallyOf } from './past.js';
 

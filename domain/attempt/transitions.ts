@@ -103,7 +103,7 @@ function beginHooks(
 }
 
 /** For an attempt that has just been read as `Granted`, and that the rules allow. */
-export function cordon(
+export function beginCordon(
   { node, attempt }: Held,
   now: number,
   policy: Policy,
@@ -159,7 +159,7 @@ export const beginActivation = (deadline: number): Transition =>
 export const orderReboot = (now: number, deadline: number): Transition =>
   when(isAt('Activating'), { ...enter({ is: 'Rebooting' }, deadline), orderedAt: iso(now) });
 
-export const noteReturn =
+export const enterReturned =
   (now: number, deadline: number): Transition =>
   (held) =>
     when((attempt) => awaitsReboot(attempt) && hasRebooted(held), {
@@ -253,7 +253,7 @@ export const fenceCordon: Transition = ({ node, attempt: { id, stage, outcome, d
     ? { node: { claim: { attempt: id, giveBackBy: deadline } } }
     : undefined;
 
-export const uncordon: Transition = ({ node, attempt }) =>
+export const liftCordon: Transition = ({ node, attempt }) =>
   attempt.outcome && node.claim ? { node: withoutCordon(node, attempt) } : undefined;
 
 function ending(attempt: Attempt, ended: NonNullable<Attempt['ended']>, hooksBy: number): Change['status'] {

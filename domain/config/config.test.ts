@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import * as fc from 'fast-check';
-import { CLEAR_DATES, TWO_WAY_DATES, UNCLEAR_DATES } from '../../lab/date-examples.js';
+import { CLEAR_DATES, TWO_WAY_DATES, UNCLEAR_DATES } from '../../lab/support/date-examples.js';
 import { readFileSync } from 'node:fs';
 import { generatedFiles } from '../../scripts/generated-files.js';
 import { ConfigError, configFrom, parseConfig, valuesJsonSchema } from './index.js';

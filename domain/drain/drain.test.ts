@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { aPdb, aPod, aSnapshot, NOW, anAttempt } from '../../lab/fixtures.js';
+import { aPdb, aPod, aSnapshot, NOW, anAttempt } from '../../lab/memory/fixtures.js';
 import { configFrom } from '../config/index.js';
 import { describeBlockers } from './blockers.js';
 import { classifyRefusal, evictionDelayMs } from './eviction.js';

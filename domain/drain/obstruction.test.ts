@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { aPdb, aPod, aSnapshot, NOW, anAttempt } from '../../lab/fixtures.js';
+import { aPdb, aPod, aSnapshot, NOW, anAttempt } from '../../lab/memory/fixtures.js';
 import { configFrom } from '../config/index.js';
 import { HOUR, iso, MINUTE } from '../lib/time.js';
 import { refuserOf } from './eviction.js';

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { aPod, aSnapshot, NOW, anAttempt } from '../../lab/fixtures.js';
+import { aPod, aSnapshot, NOW, anAttempt } from '../../lab/memory/fixtures.js';
 import { DAY, iso } from '../lib/time.js';
 import { daemonsNotBack, shortfalls } from './workloads.js';
 

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { aPod, aSnapshot, NOW } from '../../lab/fixtures.js';
+import { aPod, aSnapshot, NOW } from '../../lab/memory/fixtures.js';
 import { podsAwaitingCertificates } from './certificates.js';
 
 const own = (component, fields) =>

@@ -36,6 +36,7 @@ const doubtSchema = z.object({
 /** A node that counts against a release. */
 const failureSchema = z.object({
   node: z.string(),
+  uid: z.string().optional(),
   /** In case the node is deleted. */
   pool: z.string(),
   /** How its attempt ended, `NodeUnfit` for what was seen after that, or `Vanished` if it was deleted without warning. */

@@ -19,7 +19,7 @@ const headSchema = pageSchema.loose().extend({
 
 export type Head = z.infer<typeof headSchema>;
 
-export type Page = z.infer<typeof pageSchema>;
+export type HistoryPage = z.infer<typeof pageSchema>;
 
 function parse<Content>(schema: z.ZodType<Content>, json: string): Content {
   const { data, error } = schema.safeParse(JSON.parse(json));
@@ -27,5 +27,5 @@ function parse<Content>(schema: z.ZodType<Content>, json: string): Content {
   return data;
 }
 
-export const parsePage = (json: string): Page => parse(pageSchema, json);
+export const parsePage = (json: string): HistoryPage => parse(pageSchema, json);
 export const parseHead = (json: string): Head => parse(headSchema, json);

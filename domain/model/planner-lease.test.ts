@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { NOW } from '../../lab/fixtures.js';
+import { NOW } from '../../lab/memory/fixtures.js';
 import { nextLease } from './planner-lease.js';
 
 const ago = (seconds) => NOW - seconds * 1000;

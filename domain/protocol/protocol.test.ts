@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import * as fc from 'fast-check';
 import { parseOs, parseSettings, parseUpdateStatus } from '../../agent/host-replies.js';
-import { aHost } from '../../lab/fixtures.js';
+import { aHost } from '../../lab/memory/fixtures.js';
 import { readShown } from '../model/messages.js';
 import { parseOrders } from './index.js';
 import { parseReport } from './report.js';

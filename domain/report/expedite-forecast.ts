@@ -3,15 +3,15 @@
 import type { Expedite } from '../model/fleet-state.js';
 import { plainObstacle, type Obstacle } from '../model/reasons.js';
 import type { Snapshot } from '../model/snapshot.js';
-import { distinct } from '../node/permission.js';
-import { compareVersions } from '../node/versions.js';
-import { plan, type NodePlan } from '../plan/index.js';
-import { newestListed } from '../plan/members.js';
+import { distinct } from '../rules/permission.js';
+import { compareVersions } from '../rules/versions.js';
+import { plan, type NodePlan } from '../fleet/plan.js';
+import { newestListed } from '../rules/members.js';
 
 /** Stands for a release that no host has been offered yet. */
 export const UNKNOWN_VERSION = 'VERSION';
 
-export interface Forecast {
+export interface ExpediteForecast {
   name: string;
   /** What it would install first. */
   targetVersion: string | null;
@@ -37,7 +37,7 @@ export function forecastExpedite(
   cluster: Snapshot,
   wanted: Expedite,
   names: string[],
-): { nodes: Forecast[]; isOffered: boolean } {
+): { nodes: ExpediteForecast[]; isOffered: boolean } {
   const byName = (state: Snapshot['state']): Map<string, NodePlan> =>
     new Map(plan({ ...cluster, state }).nodes.map((planned) => [planned.node.name, planned]));
   const today = byName(cluster.state);
@@ -50,7 +50,7 @@ export function forecastExpedite(
   const chosen = names.flatMap((name) => then.get(name) ?? []);
   const isOffered = chosen.some((planned) => fixFor(planned) ?? planned.awaited ?? planned.goal);
 
-  const nodes = chosen.map((planned): Forecast => {
+  const nodes = chosen.map((planned): ExpediteForecast => {
     const { node, shadow, target, awaited } = planned;
     const fix = isOffered ? fixFor(planned) : UNKNOWN_VERSION;
     // The host has yet to be told to ignore its wave.

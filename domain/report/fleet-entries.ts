@@ -3,7 +3,7 @@ import { clock, formatDuration, iso } from '../lib/time.js';
 import { splitReleaseKey, type FleetState } from '../model/fleet-state.js';
 import type { NewEntry } from '../model/history.js';
 import type { Snapshot } from '../model/snapshot.js';
-import { describeExpedite } from '../node/expedite.js';
+import { describeExpedite } from '../rules/expedite.js';
 import { plural } from '../lib/text.js';
 
 function releaseEntries({ state: before, now }: Snapshot, after: FleetState): NewEntry[] {

@@ -1,7 +1,7 @@
 /** What is left on nodes that Gantry may not or cannot undo, so that a person has to. */
 import { isHeld } from '../attempt/next.js';
 import { shortList } from '../lib/text.js';
-import type { Member } from '../plan/members.js';
+import type { Member } from '../rules/members.js';
 import { borrowedFrom } from '../model/borrowed.js';
 import { SKIP_ANNOTATION } from '../model/names.js';
 import type { Snapshot } from '../model/snapshot.js';

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { NOW } from '../../lab/fixtures.js';
+import { NOW } from '../../lab/memory/fixtures.js';
 import { iso, MINUTE, SECOND } from '../lib/time.js';
 import { parseState } from '../model/fleet-state.js';
 import { Bursts } from './bursts.js';

@@ -1,10 +1,10 @@
 /** What is worth telling people about, and how it is sent. */
-import type { NodePlan, Plan } from '../plan/index.js';
+import type { NodePlan, Plan } from '../fleet/plan.js';
 import { splitReleaseKey, type FleetState } from '../model/fleet-state.js';
 import { needsPerson, isSharedStop, type Reason } from '../model/reasons.js';
 import { plainLines, plural, lines, shortList } from '../lib/text.js';
 import { formatDuration, iso, clock } from '../lib/time.js';
-import { describeStop } from '../node/reboot-request.js';
+import { describeStop } from '../rules/reboot-request.js';
 
 export interface Notice {
   event:
@@ -156,7 +156,7 @@ function stoppedRebootNotices(known: string[], { state }: Plan): Told {
   return { notices, told: [...stopped.keys()] };
 }
 
-/** The end of these is no news. */
+/** Notices that tell when something begins, and not when it ends. */
 const ONE_WAY = { [APPROVAL]: approvalNotices, [OVERDUE]: overdueNotices, [REBOOT]: stoppedRebootNotices };
 
 /**

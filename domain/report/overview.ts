@@ -1,14 +1,14 @@
 /** The fleet as `gantry status` shows it: the statuses that the worker published, corrected where they must be stale. */
 import { isHeld, hasLostAttempt } from '../attempt/next.js';
-import { agentObstacle, assess, checkObstacle } from '../node/eligibility.js';
+import { agentObstacle, assess, checkObstacle } from '../rules/eligibility.js';
 import { findPool } from '../config/policies.js';
-import { failedDepartures } from '../node/failed-hooks.js';
-import { slotLimit } from '../node/limits.js';
-import { haltsInForce, type Halt } from '../plan/halts.js';
-import { membersOf, type Member } from '../plan/members.js';
-import { progress } from '../node/progress.js';
-import { inputsFor } from '../node/inputs.js';
-import { describeOpenings } from '../node/schedule.js';
+import { failedDepartures } from '../attempt/failed-hooks.js';
+import { slotLimit } from '../rules/limits.js';
+import { haltsInForce, type Halt } from '../release/halts.js';
+import { membersOf, type Member } from '../rules/members.js';
+import { progress } from '../fleet/progress.js';
+import { inputsFor } from '../rules/inputs.js';
+import { describeOpenings } from '../rules/schedule.js';
 import { heldNodes, sharesShadowsWithBrupop, type Snapshot } from '../model/snapshot.js';
 import type { FleetState, Expedite, RebootRequest } from '../model/fleet-state.js';
 import {
@@ -22,18 +22,18 @@ import {
 } from '../model/reasons.js';
 import { plainLines, plural, shortList } from '../lib/text.js';
 import { iso } from '../lib/time.js';
-import { brupopObstacle } from '../node/fleet-rules.js';
-import type { Stall } from '../node/standstill.js';
-import { missedDeadline } from '../node/missed-deadline.js';
-import { variantWarnings } from '../plan/variants.js';
+import { brupopObstacle } from '../rules/fleet-rules.js';
+import type { Stall } from '../rules/standstill.js';
+import { missedDeadline } from '../fleet/missed-deadline.js';
+import { variantWarnings } from '../fleet/variants.js';
 import type { NodeView } from '../model/cluster.js';
 import { orphanWarnings, poolFacts, type PoolFacts } from './pools.js';
 import { leftoverWarnings } from './leftovers.js';
 import type { PlannerLease } from '../model/planner-lease.js';
 import { stallsOf, historyWarnings } from './stalls.js';
 import { currentFacts } from '../model/shadow.js';
-import { behindness, type Behind } from '../plan/behind.js';
-import { expeditesInForce } from '../node/expedite.js';
+import { behindness, type Behind } from '../fleet/behind.js';
+import { expeditesInForce } from '../rules/expedite.js';
 
 export interface NodeRow {
   name: string;

@@ -7,11 +7,11 @@ import { clock } from '../lib/time.js';
 import type { NodeView } from '../model/cluster.js';
 import { poolPause, type Pause } from '../model/fleet-state.js';
 import type { Snapshot } from '../model/snapshot.js';
-import { describeFailedHook, failedDepartures } from '../node/failed-hooks.js';
-import { MAX_SLOTS, slotLimit } from '../node/limits.js';
-import { stoppedIn } from '../node/promotion.js';
-import { describeOpenings } from '../node/schedule.js';
-import { compareVersions } from '../node/versions.js';
+import { describeFailedHook, failedDepartures } from '../attempt/failed-hooks.js';
+import { MAX_SLOTS, slotLimit } from '../rules/limits.js';
+import { stoppedIn } from '../rules/promotion.js';
+import { describeOpenings } from '../rules/schedule.js';
+import { compareVersions } from '../rules/versions.js';
 
 export interface PoolFacts {
   name: string;

@@ -8,7 +8,7 @@ import type { Entry, NewEntry } from '../model/history.js';
 import { runningVersion } from '../model/shadow.js';
 import { shadowIn, type Snapshot } from '../model/snapshot.js';
 import type { Roster } from '../model/history-pages.js';
-import { holdsSlot } from '../plan/members.js';
+import { holdsSlot } from '../rules/members.js';
 
 /** Edits `roster`. */
 export function noteUpdates(roster: Roster, entries: Entry[]): void {

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
-import { aSnapshot, NOW, anAttempt } from '../../lab/fixtures.js';
+import { aSnapshot, NOW, anAttempt } from '../../lab/memory/fixtures.js';
 import { displayedSpec, displayedStatus, needsRedisplay } from './shadow-status.js';
-import { plan } from '../plan/index.js';
+import { plan } from '../fleet/plan.js';
 import { HOUR, iso } from '../lib/time.js';
 
 const planOf = (node) => plan(aSnapshot({ nodes: [{ name: 'a', ...node }] })).nodes[0];

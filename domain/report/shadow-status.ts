@@ -4,7 +4,7 @@ import { tallyOf } from '../attempt/past.js';
 import type { FleetPolicy } from '../config/policies.js';
 import type { Shown } from '../model/messages.js';
 import { changedKeys } from '../lib/json.js';
-import type { NodePlan } from '../plan/index.js';
+import type { NodePlan } from '../fleet/plan.js';
 import type { Condition, ShadowSpec, ShadowStatus } from '../model/shadow.js';
 import { isActive, needsPerson, runsByItself, type NodeStatus } from '../model/reasons.js';
 import { iso } from '../lib/time.js';

@@ -1,11 +1,11 @@
 import { expect, test } from '@jest/globals';
-import { aPod, aSnapshot, NOW, grantsFor, anAttempt, anEndedAttempt } from '../../lab/fixtures.js';
+import { aPod, aSnapshot, NOW, grantsFor, anAttempt, anEndedAttempt } from '../../lab/memory/fixtures.js';
 import { fleetMetrics } from '../../runtime/metrics.js';
 import { configInForce } from '../config/index.js';
 import { policiesOf } from '../config/policies.js';
 import { DAY, HOUR, iso, MINUTE, SECOND } from '../lib/time.js';
 import { parseState } from '../model/fleet-state.js';
-import { plan } from '../plan/index.js';
+import { plan } from '../fleet/plan.js';
 import { isTroubled, overview } from './overview.js';
 
 const ago = (ms) => iso(NOW - ms);

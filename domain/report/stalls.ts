@@ -3,9 +3,9 @@ import { shortList, plural } from '../lib/text.js';
 import { clock, SECOND, MINUTE } from '../lib/time.js';
 import type { PlannerLease } from '../model/planner-lease.js';
 import { shadowIn, sharesShadowsWithBrupop, type Snapshot } from '../model/snapshot.js';
-import { brupopObstacle } from '../node/fleet-rules.js';
-import { missedDeadline } from '../node/missed-deadline.js';
-import { standstills, type Stall } from '../node/standstill.js';
+import { brupopObstacle } from '../rules/fleet-rules.js';
+import { missedDeadline } from '../fleet/missed-deadline.js';
+import { standstills, type Stall } from '../rules/standstill.js';
 
 const PLANNER_STOPPED_AFTER_MS = 45 * SECOND;
 

@@ -5,7 +5,7 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { toolPath } from '../tools.js';
+import { toolPath } from '../support/tools.js';
 
 const MODULE = 'go.etcd.io/etcd/server/v3';
 const VERSION = '3.6.17';

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
-import type { Lab } from '../lab.js';
-import type { Machine } from '../machine.js';
-import { eventually } from '../wait.js';
+import type { Lab } from '../testbed/lab.js';
+import type { Machine } from '../machines/machine.js';
+import { eventually } from '../support/wait.js';
 
 /** One line of the benchmark's table. */
 export interface Figure {

@@ -2,10 +2,10 @@
 import { createServer } from 'node:http';
 import { Readable } from 'node:stream';
 import { MINUTE } from '../../domain/lib/time.js';
-import { Lab } from '../lab.js';
-import { serve } from '../network.js';
-import { eventually } from '../wait.js';
-import { barePod } from '../workloads.js';
+import { Lab } from '../testbed/lab.js';
+import { serve } from '../support/network.js';
+import { eventually } from '../support/wait.js';
+import { barePod } from '../machines/workloads.js';
 import { atMost, residentMiB, rollOut, type Figure } from './measure.js';
 
 const PODS = 500;

@@ -2,8 +2,8 @@
 import type { Selector } from '../../domain/lib/selector.js';
 import { HOUR, iso, SECOND } from '../../domain/lib/time.js';
 import type { Snapshot } from '../../domain/model/snapshot.js';
-import { plan } from '../../domain/plan/index.js';
-import { aPdb, aPod, aSnapshot, NOW, type NodeFixture } from '../fixtures.js';
+import { plan } from '../../domain/fleet/plan.js';
+import { aPdb, aPod, aSnapshot, NOW, type NodeFixture } from '../memory/fixtures.js';
 import { atMost, median, type Figure } from './measure.js';
 
 const [NODES, PODS, APPS] = [5000, 150_000, 10_000];

@@ -1,7 +1,7 @@
 /** Where a rollout's time goes. */
 import type { V1Pod } from '@kubernetes/client-node';
-import type { Lab } from '../lab.js';
-import { ownerKind, type Whole } from '../world.js';
+import type { Lab } from '../testbed/lab.js';
+import { ownerKind, type Whole } from '../machines/world.js';
 import { contendedSeconds, cpuSeconds, machineCpuSeconds } from './measure.js';
 
 export interface Profile {

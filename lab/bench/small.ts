@@ -1,11 +1,11 @@
 /** The figures that need no large fleet. */
 import { createServer } from 'node:https';
 import { writeFileSync } from 'node:fs';
-import { Lab } from '../lab.js';
-import { serve } from '../network.js';
-import { toolPath } from '../tools.js';
-import { eventually } from '../wait.js';
-import { budget, deployment } from '../workloads.js';
+import { Lab } from '../testbed/lab.js';
+import { serve } from '../support/network.js';
+import { toolPath } from '../support/tools.js';
+import { eventually } from '../support/wait.js';
+import { budget, deployment } from '../machines/workloads.js';
 import { atMost, residentMiB, PATIENCE_MS, type Figure } from './measure.js';
 import { readPlannerLease } from '../../kube/planner-lease.js';
 import { kubeOver } from '../../kube/index.js';

@@ -1,10 +1,10 @@
 /** Gantry beside a script of `kubectl drain`, reboot and `kubectl uncordon`. */
 import { HostApi } from '../../agent/host-api.js';
-import { Lab } from '../lab.js';
-import type { Machine } from '../machine.js';
-import { eventually } from '../wait.js';
-import { budget, deployment } from '../workloads.js';
-import { isReady } from '../world.js';
+import { Lab } from '../testbed/lab.js';
+import type { Machine } from '../machines/machine.js';
+import { eventually } from '../support/wait.js';
+import { budget, deployment } from '../machines/workloads.js';
+import { isReady } from '../machines/world.js';
 import { atMost, median, rollOut, type Figure } from './measure.js';
 import { profile, type Profile } from './profile.js';
 

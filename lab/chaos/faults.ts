@@ -1,14 +1,14 @@
 /** Everything that a chaos run can do to a rollout. A fault returns how to end it, unless it is over at once. */
 import { appendFileSync, mkdtempSync } from 'node:fs';
 import { join } from 'node:path';
-import type { HookServer } from '../hook-server.js';
-import type { HostFaults } from '../host.js';
-import type { Lab } from '../lab.js';
-import type { Machine } from '../machine.js';
-import type { GantryProcess } from '../programs.js';
+import type { HookServer } from '../testbed/hook-server.js';
+import type { HostFaults } from '../machines/host.js';
+import type { Lab } from '../testbed/lab.js';
+import type { Machine } from '../machines/machine.js';
+import type { GantryProcess } from '../machines/programs.js';
 import { paths } from '../../kube/paths.js';
-import { copyImage } from '../tools.js';
-import { insist } from '../wait.js';
+import { copyImage } from '../support/tools.js';
+import { insist } from '../support/wait.js';
 import { unlessOvertaken } from '../../kube/client.js';
 
 export interface Target {

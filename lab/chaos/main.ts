@@ -1,6 +1,6 @@
 import { Argument, Command } from 'commander';
 import { errorMessage } from '../../domain/lib/text.js';
-import { Lab } from '../lab.js';
+import { Lab } from '../testbed/lab.js';
 import { OUTAGES } from './faults.js';
 import { CHAOS_OPTIONS, faultSchedule, PHASES, runKill, runSeed } from './runs.js';
 import { runSabotage, SABOTAGES } from './sabotage.js';

@@ -1,12 +1,13 @@
 /** Rollouts under faults. Each returns the promises that were broken. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Lab } from '../lab.js';
-import type { Machine } from '../machine.js';
-import { stateOf, type SeenAttempt, type SeenState } from '../observer-records.js';
-import { seededRandom } from '../random.js';
-import type { LabOptions } from '../site.js';
-import { eventually } from '../wait.js';
-import { budget, deployment } from '../workloads.js';
+import type { Lab } from '../testbed/lab.js';
+import type { Machine } from '../machines/machine.js';
+import { stateOf, type SeenState } from '../observer/records.js';
+import { seededRandom } from '../support/random.js';
+import type { LabOptions } from '../machines/site.js';
+import { eventually } from '../support/wait.js';
+import { budget, deployment } from '../machines/workloads.js';
+import type { SeenAttempt } from '../machines/world.js';
 import { FAULTS, OUTAGES } from './faults.js';
 import { cloudNativePg } from '../neighbours/await-cordon.js';
 

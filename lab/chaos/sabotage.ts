@@ -6,14 +6,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { HOUR, iso } from '../../domain/lib/time.js';
 import { newRelease, releaseKey } from '../../domain/model/fleet-state.js';
 import { connectKube } from '../../kube/index.js';
-import { VARIANT } from '../host.js';
-import type { Values } from '../installation.js';
-import { Lab } from '../lab.js';
-import type { Machine } from '../machine.js';
-import { MARGIN_MS } from '../observer-steps.js';
-import { copyImage, ROOT } from '../tools.js';
-import { eventually } from '../wait.js';
-import { barePod, budget, deployment } from '../workloads.js';
+import { VARIANT } from '../machines/host.js';
+import type { Values } from '../testbed/installation.js';
+import { Lab } from '../testbed/lab.js';
+import type { Machine } from '../machines/machine.js';
+import { MARGIN_MS } from '../observer/steps.js';
+import { copyImage, ROOT } from '../support/tools.js';
+import { eventually } from '../support/wait.js';
+import { barePod, budget, deployment } from '../machines/workloads.js';
 
 const NEW = '1.10.0';
 const AT_REST_MS = 8000;
@@ -62,13 +62,13 @@ export const SABOTAGES: Sabotage[] = [
     what: 'the limit is ignored',
     reports: /^promise 4: .* were out at once, and 1 may be/,
     earlierValues: { rollout: { maxConcurrent: 'unlimited' } },
-    edits: [returning('domain/node/limits.js', 'slotLimit', '100')],
+    edits: [returning('domain/rules/limits.js', 'slotLimit', '100')],
   },
   {
     what: 'a finished update keeps its slot',
     reports: /^promise 5: .* holds a slot, and nothing is happening/,
     atRest: true,
-    edits: [returning('domain/plan/grants.js', 'settleGrants', '')],
+    edits: [returning('domain/fleet/grants.js', 'settleGrants', '')],
   },
   {
     what: 'a waiting node gives no reason',
@@ -123,24 +123,24 @@ export const SABOTAGES: Sabotage[] = [
     what: 'a free slot is never granted',
     reports: /^promise 5: .* is Queued while a slot is free/,
     atRest: true,
-    edits: [returning('domain/plan/admission.js', 'pickNext', 'undefined')],
+    edits: [returning('domain/fleet/admission.js', 'pickNext', 'undefined')],
   },
   {
     what: 'the window is ignored',
     reports: /was cordoned outside every window/,
-    edits: [returning('domain/node/schedule.js', 'isOpen', 'true')],
+    edits: [returning('domain/rules/schedule.js', 'isOpen', 'true')],
     values: { schedule: { windows: [{ start: iso(Date.now() - 2 * HOUR).slice(11, 16), duration: '1h' }] } },
   },
   {
     what: 'a pause is ignored',
     reports: /was cordoned during a pause/,
-    edits: [returning('domain/node/fleet-rules.js', 'paused', 'undefined')],
+    edits: [returning('domain/rules/fleet-rules.js', 'paused', 'undefined')],
     prepare: (lab) => lab.setPaused(true).then(() => sleep(MARGIN_MS)),
   },
   {
     what: 'a halt is ignored',
     reports: /was cordoned for 1.10.0, which is halted/,
-    edits: [returning('domain/node/eligibility.js', 'halted', 'undefined')],
+    edits: [returning('domain/rules/eligibility.js', 'halted', 'undefined')],
     async prepare(lab) {
       const at = iso(Date.now());
       const release = { ...newRelease(at), halt: { at, evidence: 'it failed elsewhere.', workloads: [] } };
@@ -153,15 +153,15 @@ export const SABOTAGES: Sabotage[] = [
   {
     what: 'updates.deny is ignored',
     reports: /was told to reboot into 1.10.0, which is denied/,
-    edits: [returning('domain/node/versions.js', 'denial', 'undefined')],
+    edits: [returning('domain/rules/versions.js', 'denial', 'undefined')],
     values: { updates: { deny: [NEW] } },
   },
   {
     what: 'an abort is forgotten',
     reports: /was told to reboot after gantry abort/,
     edits: [
-      returning('domain/node/eligibility.js', 'lastSetback', 'undefined'),
-      ['domain/node/attempt-rules.js', /isAborted\(tally\)/, 'false'],
+      returning('domain/rules/eligibility.js', 'lastSetback', 'undefined'),
+      ['domain/rules/attempt-rules.js', /isAborted\(tally\)/, 'false'],
     ],
     prepare: (lab) => lab.setPaused(true),
     async afterRelease(lab, machines) {
@@ -173,7 +173,7 @@ export const SABOTAGES: Sabotage[] = [
   {
     what: 'nobody waits for the canary',
     reports: /too many canaries/,
-    edits: [returning('domain/node/fleet-rules.js', 'unprovenRelease', 'undefined')],
+    edits: [returning('domain/rules/fleet-rules.js', 'unprovenRelease', 'undefined')],
     values: { rollout: { canary: { nodes: 1, soak: '1h' } } },
   },
   {
@@ -188,7 +188,9 @@ export const SABOTAGES: Sabotage[] = [
     what: 'a borrowed setting is kept',
     reports: /did not get its host's ignore-waves back/,
     atRest: true,
-    edits: [['domain/node/versions.js', /return \{ value: held.original, original: held.original \};/, 'return held;']],
+    edits: [
+      ['domain/rules/versions.js', /return \{ value: held.original, original: held.original \};/, 'return held;'],
+    ],
     values: { updates: { ignoreWaves: true }, rollout: { maxConcurrent: 0 } },
     async prepare(lab, machines) {
       await eventually('the borrowed setting', () => machines.every(({ host }) => host.settings['ignore-waves']));

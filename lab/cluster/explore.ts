@@ -2,8 +2,8 @@
 import { readFileSync, watch, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import semver from 'semver';
-import { ROOT, toolPath } from '../tools.js';
-import { budget } from '../workloads.js';
+import { ROOT, toolPath } from '../support/tools.js';
+import { budget } from '../machines/workloads.js';
 import { RealCluster } from './cluster.js';
 import { app } from './manifests.js';
 import { RUN } from './places.js';

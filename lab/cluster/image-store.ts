@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { copyFileSync, globSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { eventually } from '../wait.js';
+import { eventually } from '../support/wait.js';
 import { run } from './cache.js';
 import { BUILDAH_NOTES, RUN } from './places.js';
 

@@ -3,7 +3,7 @@ import { hash } from 'node:crypto';
 import { globSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join, matchesGlob } from 'node:path';
 import YAML from 'yaml';
-import { ROOT, toolPath } from '../tools.js';
+import { ROOT, toolPath } from '../support/tools.js';
 import { cached, run } from './cache.js';
 import { RUN, SOURCES, toolSet } from './places.js';
 import { bookwormArchive, temporalServer, temporalUi } from './programs.js';

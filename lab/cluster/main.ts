@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { errorMessage } from '../../domain/lib/text.js';
-import { ROOT } from '../tools.js';
+import { ROOT } from '../support/tools.js';
 import { BUILDAH_NOTES, CACHE, RUN } from './places.js';
 import { examineMachine, isRoot, missing } from './requirements.js';
 

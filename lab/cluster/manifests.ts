@@ -1,5 +1,5 @@
 /** What runs in the real cluster besides Gantry. */
-import { deployment, suspendedCronJob, type Manifest, type PodOptions } from '../workloads.js';
+import { deployment, suspendedCronJob, type Manifest, type PodOptions } from '../machines/workloads.js';
 import { DNS } from './addresses.js';
 import { SUPPORT_IMAGES } from './images.js';
 import { DEFECT_FILE } from './node.js';

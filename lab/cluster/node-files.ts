@@ -1,8 +1,8 @@
 /** What a node is configured with at each boot. */
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { ControlPlane } from '../control-plane.js';
-import { toolPath } from '../tools.js';
+import type { ControlPlane } from '../control-plane/control-plane.js';
+import { toolPath } from '../support/tools.js';
 import { DNS, nodeName, POD_RANGE, podRange } from './addresses.js';
 import { BASE_SPEC } from './image-store.js';
 import { SUPPORT_IMAGES } from './images.js';

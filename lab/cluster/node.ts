@@ -11,11 +11,11 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { Host } from '../host.js';
-import type { Daemon } from '../processes.js';
-import type { Testbed } from '../testbed.js';
-import { eventually, inBackground } from '../wait.js';
-import { isReady } from '../world.js';
+import { Host } from '../machines/host.js';
+import type { Daemon } from '../support/processes.js';
+import type { Testbed } from '../testbed/testbed.js';
+import { eventually, inBackground } from '../support/wait.js';
+import { isReady } from '../machines/world.js';
 import { HUB, nodeAddress, nodeName, podRange } from './addresses.js';
 import { makeCgroup, ownHierarchies, removeCgroup } from './cgroups.js';
 import { copyStore } from './image-store.js';

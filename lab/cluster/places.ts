@@ -1,6 +1,6 @@
 /** Where the real cluster keeps its files. */
 import { dirname, join } from 'node:path';
-import { ROOT, toolPath } from '../tools.js';
+import { ROOT, toolPath } from '../support/tools.js';
 
 export const toolSet = (set: Parameters<typeof toolPath>[1]): string => dirname(toolPath('', set));
 

@@ -1,7 +1,7 @@
 /** The programs that the nodes and the stand-in images are made of. */
 import { cpSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
-import { toolPath } from '../tools.js';
+import { toolPath } from '../support/tools.js';
 import { cached, run } from './cache.js';
 import { RUN } from './places.js';
 

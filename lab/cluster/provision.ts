@@ -1,7 +1,7 @@
 /** The one part of a run that uses the network: it builds whatever the cache lacks. */
 import { globSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { ROOT } from '../tools.js';
+import { ROOT } from '../support/tools.js';
 import { cached, run } from './cache.js';
 import { copyStore, importImages } from './image-store.js';
 import { buildGantry, contentsOf, REGISTRY, RELEASED_COMMIT, standIns } from './images.js';

@@ -3,7 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { accessSync, constants, readFileSync, statfsSync } from 'node:fs';
 import { totalmem } from 'node:os';
 import { dirname } from 'node:path';
-import { ROOT } from '../tools.js';
+import { ROOT } from '../support/tools.js';
 import { ownHierarchies } from './cgroups.js';
 import { RELEASED_COMMIT } from './images.js';
 import { CACHE } from './places.js';

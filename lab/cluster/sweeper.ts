@@ -4,7 +4,7 @@
  */
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmdirSync, rmSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
-import { eventually } from '../wait.js';
+import { eventually } from '../support/wait.js';
 import { removeCgroup } from './cgroups.js';
 import { BUILDAH_NOTES, CGROUP_LIST, RUN } from './places.js';
 

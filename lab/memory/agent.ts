@@ -4,9 +4,9 @@ import { setMaxListeners } from 'node:events';
 import pino from 'pino';
 import { runAgent } from '../../agent/agent.js';
 import { APP_LABEL, COMPONENT_LABEL, DEFAULT_NAMESPACE, OPT_IN_LABEL, OPT_IN_VALUE } from '../../domain/model/names.js';
-import type { Machine } from '../machine.js';
-import type { Program } from '../programs.js';
-import { workload } from '../workloads.js';
+import type { Machine } from '../machines/machine.js';
+import type { Program } from '../machines/programs.js';
+import { workload } from '../machines/workloads.js';
 import { APISERVER_HOST, tokenFor } from './apiserver.js';
 import { connectionRefused, listeners } from './network.js';
 

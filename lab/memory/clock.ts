@@ -1,6 +1,6 @@
 /** Fake time for the whole lab. It jumps to the next timer whenever no code can run without one. */
 import FakeTimers from '@sinonjs/fake-timers';
-import { seededRandom } from '../random.js';
+import { seededRandom } from '../support/random.js';
 
 /** Such a wait stands for a request or a reaction, and is not a poll. */
 const SHORT_WAIT_MS = 100;

@@ -5,7 +5,7 @@ import { runCommandLine } from '../../cli/program.js';
 // A command imports this as it starts, and the clock would run on while it loads.
 import '../../cli/cluster-commands.js';
 import { DEFAULT_NAMESPACE } from '../../domain/model/names.js';
-import type { Ran } from '../processes.js';
+import type { Ran } from '../support/processes.js';
 import type { MemoryApi } from './api.js';
 import { runAsCommand } from './command-process.js';
 import { ADMIN } from './kube-apiserver.js';

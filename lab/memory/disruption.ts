@@ -1,7 +1,7 @@
 /** PodDisruptionBudgets: their status, and the evictions that they refuse. */
 import type { V1Pod, V1PodDisruptionBudget, V1ReplicaSet } from '@kubernetes/client-node';
 import { matches } from '../../domain/lib/selector.js';
-import { isReady } from '../world.js';
+import { isReady } from '../machines/world.js';
 import { refusal, type MemoryApi } from './api.js';
 import { isActive, patchObject } from './objects.js';
 

@@ -13,9 +13,9 @@ import { kubeOver } from '../../kube/index.js';
 import { paths } from '../../kube/paths.js';
 import type { RawShadow } from '../../kube/views.js';
 import type { Context } from '../../runtime/context.js';
-import { aHost, NOW } from '../fixtures.js';
+import { aHost, NOW } from './fixtures.js';
 import { merged } from '../../domain/lib/json.js';
-import type { Values } from '../installation.js';
+import type { Values } from '../testbed/installation.js';
 import { MemoryApi, MemoryClient } from './api.js';
 
 const NAMESPACE = 'gantry';

@@ -2,7 +2,7 @@
 import type { V1DeleteOptions, V1Eviction, V1Pod } from '@kubernetes/client-node';
 import { iso, SECOND } from '../../domain/lib/time.js';
 import { KubeError, type RequestOptions } from '../../kube/client.js';
-import type { AuditEvent, AuditSource } from '../audit-log.js';
+import type { AuditEvent, AuditSource } from '../control-plane/audit-log.js';
 import { MemoryApi, refusal, targetOf, type Item, type Target } from './api.js';
 import { expectEvictable } from './disruption.js';
 import { hasEnded } from './objects.js';

@@ -1,6 +1,6 @@
 /** HTTP without sockets: `send` stands in for the agent's helper, and `fetch` for undici's. */
 import type { RequestOptions } from 'node:http';
-import type { Reply } from '../../agent/http.js';
+import type { RawReply } from '../../agent/http.js';
 import { setTimeout as sleep } from './timers.js';
 
 export interface HttpRequest {
@@ -42,7 +42,12 @@ async function call(address: string, request: HttpRequest): Promise<HttpReply> {
 }
 
 /** No listener here is slow enough to need the timeout. */
-export async function send(_transport: unknown, options: RequestOptions, _ms: number, json?: unknown): Promise<Reply> {
+export async function send(
+  _transport: unknown,
+  options: RequestOptions,
+  _ms: number,
+  json?: unknown,
+): Promise<RawReply> {
   const { socketPath, hostname, method = 'GET', path, signal = new AbortController().signal } = options;
   const { authorization } = { ...options.headers } as { authorization?: string };
   const request = { method, path: path ?? '/', body: JSON.stringify(json) ?? '', authorization, signal };

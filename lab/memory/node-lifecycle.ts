@@ -1,7 +1,7 @@
 /** Gives up on silent nodes, and keeps the taints that follow from a node's state. It evicts no pod from a node that is down. */
 import type { V1Lease, V1Node, V1Pod } from '@kubernetes/client-node';
 import { sameJson } from '../../domain/lib/json.js';
-import { isReady } from '../world.js';
+import { isReady } from '../machines/world.js';
 import type { MemoryApi } from './api.js';
 import { patchObject } from './objects.js';
 import { UNSCHEDULABLE_TAINT } from './scheduler.js';

@@ -1,7 +1,7 @@
 /** Binds pods by selectors, node affinity and taints. Every node has room, and the emptiest one wins a tie. */
 import type { V1Node, V1NodeSelectorTerm, V1Pod, V1PodSpec, V1Taint } from '@kubernetes/client-node';
 import { matches } from '../../domain/lib/selector.js';
-import { isReady } from '../world.js';
+import { isReady } from '../machines/world.js';
 import type { KubeApiserver } from './kube-apiserver.js';
 import { isActive, patchObject } from './objects.js';
 

@@ -13,7 +13,7 @@ import type {
 } from '@kubernetes/client-node';
 import { hash } from 'node:crypto';
 import { paths } from '../../kube/paths.js';
-import { isReady } from '../world.js';
+import { isReady } from '../machines/world.js';
 import type { MemoryApi } from './api.js';
 import { deleteObject, isActive, ownedBy, patchObject } from './objects.js';
 import { selectsNode, tolerates } from './scheduler.js';

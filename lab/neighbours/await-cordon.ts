@@ -1,7 +1,7 @@
 /** Operators that keep a PDB shut until they see a cordon. */
 import type { V1Pod } from '@kubernetes/client-node';
-import { budget, deployment, only, WORKLOAD_NAMESPACE, type Manifest } from '../workloads.js';
-import { isReady } from '../world.js';
+import { budget, deployment, only, WORKLOAD_NAMESPACE, type Manifest } from '../machines/workloads.js';
+import { isReady } from '../machines/world.js';
 import { ensurePod, isCordoned, onEviction, operatedPod, podPath, reconcile, type Imitation } from './imitation.js';
 
 /** A volume and its claim, both with this name. */

@@ -1,8 +1,8 @@
 /** Operators that move a pod themselves once they have seen a real eviction of it. They ignore dry runs. */
-import { guardEvictions } from '../admission-webhook.js';
-import { BEHAVIOUR } from '../kubelet.js';
-import { budget, workload, type Manifest } from '../workloads.js';
-import { isReady } from '../world.js';
+import { guardEvictions } from '../testbed/admission-webhook.js';
+import { BEHAVIOUR } from '../machines/kubelet.js';
+import { budget, workload, type Manifest } from '../machines/workloads.js';
+import { isReady } from '../machines/world.js';
 import {
   ensurePod,
   onEviction,

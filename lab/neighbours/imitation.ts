@@ -2,10 +2,10 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { paths } from '../../kube/paths.js';
-import type { Lab } from '../lab.js';
-import { inBackground, insist } from '../wait.js';
-import { barePod, WORKLOAD_NAMESPACE, type Manifest, type PodOptions } from '../workloads.js';
-import type { Whole } from '../world.js';
+import type { Lab } from '../testbed/lab.js';
+import { inBackground, insist } from '../support/wait.js';
+import { barePod, WORKLOAD_NAMESPACE, type Manifest, type PodOptions } from '../machines/workloads.js';
+import type { Whole } from '../machines/world.js';
 
 export interface Stage {
   lab: Lab;

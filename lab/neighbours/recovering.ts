@@ -1,6 +1,6 @@
 /** Data stores that shut their PDB from the loss of a pod until their data has settled. */
-import { budget, deployment, only, workload, type Manifest } from '../workloads.js';
-import { isReady } from '../world.js';
+import { budget, deployment, only, workload, type Manifest } from '../machines/workloads.js';
+import { isReady } from '../machines/world.js';
 import { onEviction, reconcile, type Imitation, type Stage } from './imitation.js';
 
 /** Longer than Gantry takes from one node to the next. */

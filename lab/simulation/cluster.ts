@@ -1,7 +1,7 @@
 /** A cluster as plain objects, with a scheduler, controllers and kubelets that move when its clock does. */
 import { MINUTE, SECOND } from '../../domain/lib/time.js';
 import type { PodView } from '../../domain/model/cluster.js';
-import { aPod, NOW } from '../fixtures.js';
+import { aPod, NOW } from '../memory/fixtures.js';
 
 export const TICK_MS = 15 * SECOND;
 const PODS_PER_NODE = 14;

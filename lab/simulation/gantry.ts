@@ -8,8 +8,8 @@ import { ARCH_LABEL, DEFAULT_NAMESPACE, shadowName, STATE_MAP } from '../../doma
 import { isActive } from '../../domain/model/reasons.js';
 import { stateView } from '../../kube/cache.js';
 import { paths } from '../../kube/paths.js';
-import { Host, VARIANT } from '../host.js';
-import type { Values } from '../installation.js';
+import { Host, VARIANT } from '../machines/host.js';
+import type { Values } from '../testbed/installation.js';
 import { MemoryAgent, serveHost, type AgentMachine } from '../memory/agent.js';
 import { startClock } from '../memory/clock.js';
 import { runGantry } from '../memory/command-line.js';
@@ -19,7 +19,7 @@ import { KubeApiserver } from '../memory/kube-apiserver.js';
 import { listeners } from '../memory/network.js';
 import { MemoryTemporal } from '../memory/temporal-server.js';
 import { setTimeout as sleep } from '../memory/timers.js';
-import { Repository } from '../repository.js';
+import { Repository } from '../machines/repository.js';
 import { TICK_MS, type Machine, type SimulatedCluster } from './cluster.js';
 import { Mirror } from './mirror.js';
 

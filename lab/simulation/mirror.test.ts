@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import { MINUTE } from '../../domain/lib/time.js';
 import { podView } from '../../kube/views.js';
 import { KubeApiserver } from '../memory/kube-apiserver.js';
-import { seededRandom } from '../random.js';
+import { seededRandom } from '../support/random.js';
 import { populate } from './churn.js';
 import { SimulatedCluster } from './cluster.js';
 import { Mirror } from './mirror.js';

@@ -4,7 +4,7 @@ import { iso } from '../../domain/lib/time.js';
 import { DEFAULT_NAMESPACE, OPT_IN_LABEL, OPT_IN_VALUE, shadowName } from '../../domain/model/names.js';
 import { paths } from '../../kube/paths.js';
 import type { RawShadow } from '../../kube/views.js';
-import { VARIANT } from '../host.js';
+import { VARIANT } from '../machines/host.js';
 import type { Item } from '../memory/api.js';
 import type { KubeApiserver } from '../memory/kube-apiserver.js';
 import type { Machine, Pod, SimulatedCluster } from './cluster.js';

@@ -1,7 +1,7 @@
 /** One whole rollout from a seed, with Gantry's default timings. */
 import { DAY, HOUR, MINUTE } from '../../domain/lib/time.js';
 import { ARCH_LABEL } from '../../domain/model/names.js';
-import { seededRandom } from '../random.js';
+import { seededRandom } from '../support/random.js';
 import { churn, OLD, populate } from './churn.js';
 import { SimulatedCluster, type Machine, type Pod } from './cluster.js';
 import { DEFECTS } from './defects.js';

@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import YAML from 'yaml';
-import { toolPath } from '../../lab/tools.js';
+import { toolPath } from '../../lab/support/tools.js';
 import { render } from './render.js';
 
 test('nothing bundled calls home, in the chart or in Compose', () => {

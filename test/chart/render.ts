@@ -2,7 +2,7 @@ import { expect } from '@jest/globals';
 import { spawnSync } from 'node:child_process';
 import YAML from 'yaml';
 import { parseConfig } from '../../domain/config/index.js';
-import { toolPath } from '../../lab/tools.js';
+import { toolPath } from '../../lab/support/tools.js';
 
 export const helm = (values, ...flags) =>
   spawnSync(toolPath('helm'), ['template', 'gantry', 'helm', '-n', 'gantry', '-f', '-', ...flags], {

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { CLEAR_DATES, TWO_WAY_DATES, UNCLEAR_DATES } from '../../lab/date-examples.js';
+import { CLEAR_DATES, TWO_WAY_DATES, UNCLEAR_DATES } from '../../lab/support/date-examples.js';
 import { helm, render } from './render.js';
 
 test("Brupop's values keep their meaning", () => {

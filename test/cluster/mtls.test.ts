@@ -4,9 +4,9 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { configFrom } from '../../domain/config/index.js';
 import { temporalServer } from '../../lab/cluster/programs.js';
-import { Lab } from '../../lab/lab.js';
-import { freePort } from '../../lab/processes.js';
-import { toolPath } from '../../lab/tools.js';
+import { Lab } from '../../lab/testbed/lab.js';
+import { freePort } from '../../lab/support/processes.js';
+import { toolPath } from '../../lab/support/tools.js';
 import { Scene } from '../support.js';
 
 const scene = new Scene();

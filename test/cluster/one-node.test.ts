@@ -1,8 +1,8 @@
 import { expect, test } from '@jest/globals';
 import { readFileSync } from 'node:fs';
 import { app } from '../../lab/cluster/manifests.js';
-import { budget } from '../../lab/workloads.js';
-import { isReady } from '../../lab/world.js';
+import { budget } from '../../lab/machines/workloads.js';
+import { isReady } from '../../lab/machines/world.js';
 import { NEW } from '../support.js';
 import { BRISK, useCluster } from './support.js';
 

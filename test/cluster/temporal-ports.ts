@@ -2,7 +2,7 @@
 import { expect } from '@jest/globals';
 import { issueAuthority, issueMutual } from '../../apiserver/issue.js';
 import { DAY } from '../../domain/lib/time.js';
-import { deployment } from '../../lab/workloads.js';
+import { deployment } from '../../lab/machines/workloads.js';
 
 const HANDSHAKES = `
   const [host, ports, identity] = JSON.parse(process.argv[1]);

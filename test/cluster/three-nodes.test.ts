@@ -2,9 +2,9 @@
 import { expect, test } from '@jest/globals';
 import { readFileSync } from 'node:fs';
 import { app, hookJob } from '../../lab/cluster/manifests.js';
-import { ROOT, toolPath } from '../../lab/tools.js';
-import { budget } from '../../lab/workloads.js';
-import { isReady } from '../../lab/world.js';
+import { ROOT, toolPath } from '../../lab/support/tools.js';
+import { budget } from '../../lab/machines/workloads.js';
+import { isReady } from '../../lab/machines/world.js';
 import { frameWith, withPage } from '../browser.js';
 import { BRISK, useCluster } from './support.js';
 import { expectTemporalClosed } from './temporal-ports.js';

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { paths } from '../../kube/paths.js';
-import { deployment, only, workload } from '../../lab/workloads.js';
-import { isReady } from '../../lab/world.js';
+import { deployment, only, workload } from '../../lab/machines/workloads.js';
+import { isReady } from '../../lab/machines/world.js';
 import { NEW, OLD } from '../support.js';
 import { useMemoryLab } from './support.js';
 

@@ -1,8 +1,8 @@
 import { expect, test } from '@jest/globals';
 import { paths } from '../../kube/paths.js';
-import { BEHAVIOUR } from '../../lab/kubelet.js';
-import { deployment, only, workload } from '../../lab/workloads.js';
-import { isReady } from '../../lab/world.js';
+import { BEHAVIOUR } from '../../lab/machines/kubelet.js';
+import { deployment, only, workload } from '../../lab/machines/workloads.js';
+import { isReady } from '../../lab/machines/world.js';
 import { NEW } from '../support.js';
 import { useMemoryLab } from './support.js';
 

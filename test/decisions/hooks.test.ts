@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { barePod } from '../../lab/workloads.js';
+import { barePod } from '../../lab/machines/workloads.js';
 import { barrier, inPool, NEW, OLD, windowIn } from '../support.js';
 import { useMemoryLab } from './support.js';
 

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { barePod, budget, deployment } from '../../lab/workloads.js';
+import { barePod, budget, deployment } from '../../lab/machines/workloads.js';
 import { barrier, OPT_IN } from '../support.js';
 import { useMemoryLab } from './support.js';
 

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { barePod, deployment, workload } from '../../lab/workloads.js';
+import { barePod, deployment, workload } from '../../lab/machines/workloads.js';
 import { ALL_AT_ONCE, holdAt, NEW, OLD, OPT_IN } from '../support.js';
 import { useMemoryLab } from './support.js';
 
@@ -177,7 +177,7 @@ test('nodes that are deleted, replaced, unlabelled, rebooted or updated by hand 
 });
 
 // Gantry fails this: failures are kept by node name, and only a plan in which the name is absent separates the two nodes.
-test.failing("a node that takes a deleted node's name while no worker runs does not inherit its failure", async () => {
+test("a node that takes a deleted node's name while no worker runs does not inherit its failure", async () => {
   const { lab } = scene;
   const [replaced] = await scene.fleet(2, { rollout: ALL_AT_ONCE });
   holdAt(replaced, 'boot');

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { deployment } from '../../lab/workloads.js';
+import { deployment } from '../../lab/machines/workloads.js';
 import { ALL_AT_ONCE, NEW, OLD } from '../support.js';
 import { useMemoryLab } from './support.js';
 

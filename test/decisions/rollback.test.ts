@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { deployment, only } from '../../lab/workloads.js';
+import { deployment, only } from '../../lab/machines/workloads.js';
 import { NEW, OLD, windowIn } from '../support.js';
 import { useMemoryLab } from './support.js';
 

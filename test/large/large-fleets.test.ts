@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { budget, deployment } from '../../lab/workloads.js';
+import { budget, deployment } from '../../lab/machines/workloads.js';
 import { NEW, OLD, useLab } from '../support.js';
 
 const scene = useLab({ agents: 'shared', leaseSeconds: 20 });

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { barePod, budget, deployment } from '../../lab/workloads.js';
+import { barePod, budget, deployment } from '../../lab/machines/workloads.js';
 import { ALL_AT_ONCE, OLD, useLab, windowIn } from '../support.js';
 
 const scene = useLab({ agents: 'shared' });

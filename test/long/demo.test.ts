@@ -2,8 +2,8 @@ import { afterEach, expect, test } from '@jest/globals';
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { promisify } from 'node:util';
-import { ROOT } from '../../lab/tools.js';
-import { eventually } from '../../lab/wait.js';
+import { ROOT } from '../../lab/support/tools.js';
+import { eventually } from '../../lab/support/wait.js';
 
 let demo;
 afterEach(async () => demo.kill('SIGINT') && once(demo, 'exit'));

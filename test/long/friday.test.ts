@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { readFileSync } from 'node:fs';
-import { budget, deployment } from '../../lab/workloads.js';
+import { budget, deployment } from '../../lab/machines/workloads.js';
 import { scrapeWorkers } from '../prometheus.js';
 import { inPool, NEW, OLD, pool, useLab, windowIn } from '../support.js';
 

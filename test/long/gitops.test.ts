@@ -5,11 +5,11 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import YAML from 'yaml';
 import { paths } from '../../kube/paths.js';
 import { STORAGE } from '../../lab/cluster/manifests.js';
-import { Lab } from '../../lab/lab.js';
-import { succeeded } from '../../lab/processes.js';
-import { IMAGE } from '../../lab/site.js';
-import { ROOT } from '../../lab/tools.js';
-import { deployment } from '../../lab/workloads.js';
+import { Lab } from '../../lab/testbed/lab.js';
+import { succeeded } from '../../lab/support/processes.js';
+import { IMAGE } from '../../lab/machines/site.js';
+import { ROOT } from '../../lab/support/tools.js';
+import { deployment } from '../../lab/machines/workloads.js';
 import { appliedObjects, Scene } from '../support.js';
 
 const scene = new Scene();

@@ -1,12 +1,12 @@
 /** The chart as users install it: Gantry's own pods run on the nodes that it updates. */
 import { afterEach, expect, test } from '@jest/globals';
 import { readFileSync } from 'node:fs';
-import { guardEvictions } from '../../lab/admission-webhook.js';
-import { Lab } from '../../lab/lab.js';
-import { succeeded } from '../../lab/processes.js';
-import { ROOT } from '../../lab/tools.js';
-import { barePod, budget, deployment } from '../../lab/workloads.js';
-import { isReady } from '../../lab/world.js';
+import { guardEvictions } from '../../lab/testbed/admission-webhook.js';
+import { Lab } from '../../lab/testbed/lab.js';
+import { succeeded } from '../../lab/support/processes.js';
+import { ROOT } from '../../lab/support/tools.js';
+import { barePod, budget, deployment } from '../../lab/machines/workloads.js';
+import { isReady } from '../../lab/machines/world.js';
 import { NEW, OPT_IN, Scene } from '../support.js';
 
 const scene = new Scene();

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { runKill } from '../../lab/chaos/runs.js';
 import { paths } from '../../kube/paths.js';
-import { deployment, suspendedCronJob, only } from '../../lab/workloads.js';
+import { deployment, suspendedCronJob, only } from '../../lab/machines/workloads.js';
 import { barrier, NEW, OLD, useLab } from '../support.js';
 
 const scene = useLab({ temporalStorage: 'file' });

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { readFileSync } from 'node:fs';
 import YAML from 'yaml';
-import { STORIES } from '../../lab/stories.js';
+import { STORIES } from '../../lab/demo/stories.js';
 import { inPool, NEW, pool, useLab } from '../support.js';
 
 const scene = useLab();

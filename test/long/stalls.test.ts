@@ -3,9 +3,9 @@ import { expect, test } from '@jest/globals';
 import { copyFileSync, existsSync, rmSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { paths } from '../../kube/paths.js';
-import { serveWebhook } from '../../lab/admission-webhook.js';
-import { serve } from '../../lab/network.js';
-import { barePod } from '../../lab/workloads.js';
+import { serveWebhook } from '../../lab/testbed/admission-webhook.js';
+import { serve } from '../../lab/support/network.js';
+import { barePod } from '../../lab/machines/workloads.js';
 import { barrier, NEW, useLab } from '../support.js';
 
 const scene = useLab({ temporalStorage: 'file' });

@@ -6,8 +6,8 @@ import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, 
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import YAML from 'yaml';
-import { Lab } from '../../lab/lab.js';
-import { ROOT } from '../../lab/tools.js';
+import { Lab } from '../../lab/testbed/lab.js';
+import { ROOT } from '../../lab/support/tools.js';
 import { render } from '../chart/render.js';
 import { eventually, Scene } from '../support.js';
 

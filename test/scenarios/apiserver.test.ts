@@ -5,8 +5,8 @@ import { connect } from 'node:tls';
 import { send } from '../../agent/http.js';
 import { issueCertificate } from '../../apiserver/issue.js';
 import { REJECTIONS_PER_ADDRESS, REQUESTS_PER_TOKEN } from '../../apiserver/throttle.js';
-import { aHost } from '../../lab/fixtures.js';
-import { barePod } from '../../lab/workloads.js';
+import { aHost } from '../../lab/memory/fixtures.js';
+import { barePod } from '../../lab/machines/workloads.js';
 import { OPT_IN, useLab } from '../support.js';
 
 const scene = useLab({ faultyApi: true });

@@ -3,10 +3,10 @@ import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { Context } from '@temporalio/activity';
 import { Client, Connection } from '@temporalio/client';
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
-import { Supervisor } from '../../lab/processes.js';
-import { TemporalServer } from '../../lab/temporal-server.js';
-import { ROOT } from '../../lab/tools.js';
-import { eventually } from '../../lab/wait.js';
+import { Supervisor } from '../../lab/support/processes.js';
+import { TemporalServer } from '../../lab/control-plane/temporal-server.js';
+import { ROOT } from '../../lab/support/tools.js';
+import { eventually } from '../../lab/support/wait.js';
 import { Temporal } from '../../runtime/temporal-client.js';
 import { Workflows } from '../../runtime/workflows.js';
 

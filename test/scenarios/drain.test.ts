@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
-import { guardEvictions, serveWebhook } from '../../lab/admission-webhook.js';
-import { barePod, budget, cordonBan, deployment, only, workload } from '../../lab/workloads.js';
+import { guardEvictions, serveWebhook } from '../../lab/testbed/admission-webhook.js';
+import { barePod, budget, cordonBan, deployment, only, workload } from '../../lab/machines/workloads.js';
 import { ALL_AT_ONCE, barrier, useLab } from '../support.js';
 
 const scene = useLab({ faultyApi: true });

@@ -1,8 +1,8 @@
 import { expect, test } from '@jest/globals';
 import { Client, Connection } from '@temporalio/client';
 import { bundleWorkflowCode, DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
-import { ROOT } from '../../lab/tools.js';
-import { budget, deployment } from '../../lab/workloads.js';
+import { ROOT } from '../../lab/support/tools.js';
+import { budget, deployment } from '../../lab/machines/workloads.js';
 import { taskQueueOf } from '../../worker/workflow-bundle.js';
 import { useLab } from '../support.js';
 

@@ -2,9 +2,9 @@ import { expect, test } from '@jest/globals';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
-import { serve } from '../../lab/network.js';
-import { ROOT, toolPath } from '../../lab/tools.js';
-import { budget, deployment } from '../../lab/workloads.js';
+import { serve } from '../../lab/support/network.js';
+import { ROOT, toolPath } from '../../lab/support/tools.js';
+import { budget, deployment } from '../../lab/machines/workloads.js';
 import { NEW, OLD, useLab } from '../support.js';
 import { scrapeWorkers } from '../prometheus.js';
 

@@ -3,7 +3,7 @@ import { connectKube } from '../../kube/index.js';
 import { paths } from '../../kube/paths.js';
 import { OUTAGES } from '../../lab/chaos/faults.js';
 import { CHAOS_OPTIONS, runKill } from '../../lab/chaos/runs.js';
-import { barePod } from '../../lab/workloads.js';
+import { barePod } from '../../lab/machines/workloads.js';
 import { ALL_AT_ONCE, barrier, useLab } from '../support.js';
 
 const scene = useLab(CHAOS_OPTIONS);

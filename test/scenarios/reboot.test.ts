@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { Client, Connection } from '@temporalio/client';
-import { barePod } from '../../lab/workloads.js';
+import { barePod } from '../../lab/machines/workloads.js';
 import { ALL_AT_ONCE, holdAt, NEW, OLD, useLab } from '../support.js';
 
 const scene = useLab();

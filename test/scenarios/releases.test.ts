@@ -1,10 +1,10 @@
 import { expect, test } from '@jest/globals';
 import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { serve } from '../../lab/network.js';
-import { freePort } from '../../lab/processes.js';
-import { toolPath } from '../../lab/tools.js';
-import { deployment, only } from '../../lab/workloads.js';
+import { serve } from '../../lab/support/network.js';
+import { freePort } from '../../lab/support/processes.js';
+import { toolPath } from '../../lab/support/tools.js';
+import { deployment, only } from '../../lab/machines/workloads.js';
 import { NEW, useLab } from '../support.js';
 
 const scene = useLab({ agents: 'shared', leaseSeconds: 20 });

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
-import { toolPath } from '../../lab/tools.js';
-import { budget, deployment, workload } from '../../lab/workloads.js';
+import { toolPath } from '../../lab/support/tools.js';
+import { budget, deployment, workload } from '../../lab/machines/workloads.js';
 import { NEW, OLD, OPT_IN, useLab } from '../support.js';
 
 const scene = useLab({ workers: 2, apiservers: 2 });

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { STUCK_FILTER } from '../../cli/ui.js';
-import { budget, deployment } from '../../lab/workloads.js';
+import { budget, deployment } from '../../lab/machines/workloads.js';
 import { openDetails, withPage } from '../browser.js';
 import { useLab } from '../support.js';
 

@@ -1,0 +1,69 @@
+/** Since when each node has been behind, and when a release has reached every node. docs/deadline.md tells it in words. */
+import type { Policy } from '../config/policies.js';
+import { memoized } from '../lib/memo.js';
+import { releaseKey, splitReleaseKey, type FleetState, type Release } from '../model/fleet-state.js';
+import type { Snapshot } from '../model/snapshot.js';
+import { compareVersions } from '../rules/versions.js';
+import { variantOf, type Member } from '../rules/members.js';
+
+export interface Behind {
+  since: string;
+  overdue: boolean;
+}
+
+/** A pool with a pin may take that version. It could also take those that it tried before the pin was moved. */
+function mayTake({ pool, updates }: Policy, version: string, { rollback, triedIn }: Release): boolean {
+  if (rollback || updates.deny.includes(version)) return false;
+  if (updates.version === 'latest' || updates.version === version) return true;
+  return compareVersions(version, updates.version) < 0 && (triedIn?.some((tried) => tried.pool === pool) ?? false);
+}
+
+export function isListed(members: Member[], key: string): boolean {
+  const { variant, version } = splitReleaseKey(key);
+  return members.some((one) => variantOf(one) === variant && one.shadow?.status.host?.available.includes(version));
+}
+
+/** It needs nothing from the node's agent, whose silence is one of the reasons to be behind. */
+export function behindness(
+  { state, policyFor, now }: Snapshot,
+  members: Member[],
+): (member: Member) => Behind | undefined {
+  const listed = memoized((key: string) => isListed(members, key));
+  const under = memoized((policy: Policy) =>
+    memoized((runningKey: string): Behind | undefined => {
+      const running = splitReleaseKey(runningKey);
+      const missed = Object.entries(state.releases).filter(([key, release]) => {
+        const { variant, version } = splitReleaseKey(key);
+        const isNewer = variant === running.variant && compareVersions(version, running.version) > 0;
+        return isNewer && mayTake(policy, version, release);
+      });
+      // A release that was withdrawn counts only if another has taken its place.
+      const [since] = missed.some(([key]) => listed(key)) ? missed.map(([, one]) => one.firstSeenAt).sort() : [];
+      return since === undefined ? undefined : { since, overdue: now - Date.parse(since) > policy.updates.deadline };
+    }),
+  );
+  return (member) =>
+    member.version ? under(policyFor(member.node))(releaseKey(variantOf(member), member.version)) : undefined;
+}
+
+/** By variant, the oldest version that a node runs. One that is on its way to another still counts as on the old one. */
+export function oldestVersions(members: Member[]): Map<string, string> {
+  const oldest = new Map<string, string>();
+  for (const member of members) {
+    const [variant, version] = [variantOf(member), member.grant?.goal.from || member.version];
+    if (version && compareVersions(version, oldest.get(variant) ?? version) <= 0) oldest.set(variant, version);
+  }
+  return oldest;
+}
+
+/** Edits `draft`. A release is covered once, even if a node with an old image joins later. */
+export function noteCoverage(draft: FleetState, members: Member[]): void {
+  const oldest = oldestVersions(members);
+  for (const [key, release] of Object.entries(draft.releases)) {
+    const { variant, version } = splitReleaseKey(key);
+    const lowest = oldest.get(variant);
+    if (!lowest || release.coverage === 'full') continue;
+    if (compareVersions(lowest, version) < 0) release.coverage = 'partial';
+    else release.coverage &&= 'full';
+  }
+}

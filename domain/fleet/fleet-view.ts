@@ -1,0 +1,133 @@
+/** Gathers what the rules for "may this node go?" read. */
+import { isHeld } from '../attempt/next.js';
+import { countedWith, poolSelecting, type Policy } from '../config/policies.js';
+import { drainForecaster } from '../drain/forecast.js';
+import { memoized, once } from '../lib/memo.js';
+import type { NodeView } from '../model/cluster.js';
+import { releaseKey, shortUid } from '../model/fleet-state.js';
+import { LOAD_BALANCER_LABEL } from '../model/names.js';
+import type { Obstacle } from '../model/reasons.js';
+
+import { currentFacts, type Shadow } from '../model/shadow.js';
+import { shadowIn, hostsTemporal, OPEN_GATES, type Gates, type Snapshot } from '../model/snapshot.js';
+import { assess } from '../rules/eligibility.js';
+import { owedHookObstacle } from '../attempt/failed-hooks.js';
+import { brupopObstacle } from '../rules/fleet-rules.js';
+import { isVersionBlocked } from '../rules/permission.js';
+import { describeClosed, isOpen, type Schedule } from '../rules/schedule.js';
+import type { Fleet, Occupant, Situation } from '../rules/situation.js';
+import { inputsFor } from '../rules/inputs.js';
+import { namedVersion } from '../rules/versions.js';
+import { cohortOf, countedMembers, usesSlot, type AssessedMember, type CountedMember } from '../rules/members.js';
+import { requestFor } from '../rules/reboot-request.js';
+
+/** The planner overrides what only it knows: the canaries, and who could start. */
+export function fleetView(snapshot: Snapshot, gate: Gates, members: () => CountedMember[], isOut = usesSlot): Fleet {
+  const { state, now, fleetPolicy, policyFor } = snapshot;
+  const run = once(() => new Set(state.trigger?.due));
+  const windows = memoized((schedule: Schedule) =>
+    memoized((inRun: boolean): Obstacle | undefined =>
+      isOpen(schedule, now, inRun) ? undefined : { reason: 'OutsideWindow', message: describeClosed(schedule, now) },
+    ),
+  );
+  const out = once(() =>
+    members()
+      .filter(isOut)
+      .map(({ node, grant }): Occupant => ({
+        node,
+        cohort: cohortOf(snapshot, { node, shadow: shadowIn(snapshot, node) }),
+        pools: [policyFor(node), poolSelecting(fleetPolicy(), node.labels)],
+        release: grant && !grant.goal.request ? releaseKey(grant.variant, grant.goal.to) : undefined,
+        hostsTemporal: hostsTemporal(snapshot, node.name),
+      }))
+      .sort((a, b) => Number(b.hostsTemporal) - Number(a.hostsTemporal)),
+  );
+  const byPool = once(() => Map.groupBy(members(), ({ node }) => policyFor(node)));
+  const health = memoized((group: string) => {
+    const counted = [...byPool()].flatMap(([pool, nodes]) =>
+      countedWith('maxUnhealthy', pool) === group ? nodes : [],
+    );
+    const down = counted.filter((member) => !member.node.ready && !member.node.leaving && !usesSlot(member));
+    return { size: counted.length, down: down.length };
+  });
+  const forecaster = once(() => drainForecaster(snapshot));
+  return {
+    gate,
+    limitFor: () => undefined,
+    size: () => members().length,
+
+    out,
+    sizeOf: (pool) => byPool().get(pool)?.length ?? 0,
+    health: (pool) => health(countedWith('maxUnhealthy', pool)),
+    owedHooks: memoized((pool: Policy) => owedHookObstacle(snapshot, pool)),
+    balanced: once(() =>
+      members().flatMap(({ node }) =>
+        node.ready && !node.leaving && !(LOAD_BALANCER_LABEL in node.labels) ? node : [],
+      ),
+    ),
+    brupop: once(() => brupopObstacle(snapshot)),
+    closedWindow: (schedule, node) => windows(schedule)(run().has(shortUid(node.uid))),
+    forecast: memoized((node: NodeView) => forecaster()(node)),
+    othersAreDue: () => false,
+    othersAreNearlyReady: () => false,
+    othersAreYetToSee: () => false,
+  };
+}
+
+/** For a node without a grant. A reboot that was asked for rides on its update, unless that cannot be had. */
+export function situationOf(
+  snapshot: Snapshot,
+  fleet: Fleet,
+  { node, shadow, host, choice, request }: AssessedMember,
+): Situation {
+  const { target: to, rollback = false } = choice;
+  const update = host && to ? { variant: host.variant, from: host.version, to, rollback } : undefined;
+  const situation = {
+    ...inputsFor(snapshot, node),
+    snapshot,
+    fleet,
+    node,
+    hostsTemporal: hostsTemporal(snapshot, node.name),
+    cohort: cohortOf(snapshot, { node, shadow }),
+    shadow,
+    host,
+    choice,
+    update,
+  };
+  const facts = request && currentFacts(node, shadow);
+  if (!facts?.check || (update && !isVersionBlocked(situation))) return situation;
+  const { variant, version } = facts;
+  return { ...situation, update: { variant, from: version, to: version, rollback: false, request: request?.id } };
+}
+
+/**
+ * For a step that asks about one node, which may have been read more lately than the snapshot. Other nodes count as out
+ * once they are cordoned, or two with grants could each wait for the other.
+ */
+export function stepSituation(
+  snapshot: Snapshot,
+  node: NodeView,
+  shadow: Shadow | undefined,
+  gate = OPEN_GATES,
+): Situation {
+  const isOut = (other: CountedMember): boolean =>
+    other.node.uid !== node.uid &&
+    isHeld(other.node) &&
+    Boolean(other.grant ?? other.node.claim?.marks) &&
+    usesSlot(other);
+  const fleet = fleetView(
+    snapshot,
+    gate,
+    once(() => countedMembers(snapshot)),
+    isOut,
+  );
+  const member = { node, shadow, request: requestFor(snapshot.state, node) };
+  const situation = situationOf(snapshot, fleet, { ...member, ...assess(inputsFor(snapshot, node), node, shadow) });
+  if (!node.attempt) return situation;
+  const {
+    variant,
+    goal: { from, to, request },
+  } = node.attempt;
+  const rollback = !request && (namedVersion(situation, variant, from)?.rollback ?? false);
+  return { ...situation, update: { variant, from, to, rollback, request } };
+}

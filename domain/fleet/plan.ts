@@ -1,0 +1,245 @@
+/** The fleet's one decision. docs/scheduling.md lists the order of precedence. */
+import { isHeld } from '../attempt/next.js';
+import { memoized, once } from '../lib/memo.js';
+import { iso } from '../lib/time.js';
+import type { Target } from '../model/attempt.js';
+import type { NodeView } from '../model/cluster.js';
+import { shortUid, type FleetState } from '../model/fleet-state.js';
+import { meaningOf, restingStatus, UP_TO_DATE, type NodeStatus, type Obstacle } from '../model/reasons.js';
+import { currentFacts, type BorrowedSettings, type Shadow } from '../model/shadow.js';
+import { brupopPods, markedCanaries, OPEN_GATES, type Snapshot } from '../model/snapshot.js';
+import { brieflyShutPdb, poolSlotsFor } from '../rules/fleet-rules.js';
+import { everyObstacle, firstObstacleAt, obstaclesTo } from '../rules/permission.js';
+import { progress } from './progress.js';
+import { advanceTrigger } from '../rules/schedule.js';
+import type { Fleet } from '../rules/situation.js';
+import { borrowSettings } from '../rules/versions.js';
+import { admit, fleetObstacle } from './admission.js';
+import { fleetView, situationOf } from './fleet-view.js';
+import { grantSlot, noteReleases, settleGrants } from './grants.js';
+import { haltsInForce, type Halt } from '../release/halts.js';
+import { judgeReleases } from '../release/judge.js';
+import {
+  assessMembers,
+  holdsSlot,
+  membersOf,
+  targetOf,
+  yetToSee,
+  goalOf,
+  type AssessedMember,
+  type Standing,
+} from '../rules/members.js';
+import { noteEmptyPools, noteProofs } from '../release/proofs.js';
+import { candidate, comparePriority, type Candidate } from './queue.js';
+import { AUTOMATIC, automaticRollbacks, recordRollbacks } from '../release/rollbacks.js';
+import { closeRollout, closeRun } from './runs.js';
+import { borrowedFrom } from '../model/borrowed.js';
+import { standsStill } from '../rules/standstill.js';
+import { noteVariants } from './variants.js';
+import { missedDeadline } from './missed-deadline.js';
+import { behindness, noteCoverage, type Behind } from './behind.js';
+import { settleRequests } from './reboot-requests.js';
+import { expeditesInForce } from '../rules/expedite.js';
+import { inputsFor } from '../rules/inputs.js';
+
+export interface NodePlan {
+  node: NodeView;
+  shadow?: Shadow;
+  pool: string;
+  version?: string;
+  target?: string;
+  /** The version that it would take, but for its status. */
+  awaited?: string;
+  /** What its attempt is for, or its next one. */
+  goal?: Target;
+  behind?: Behind;
+  status: NodeStatus;
+  mayStage?: string;
+  budgetWaitSince?: string;
+  blockedSince?: string;
+  settings?: BorrowedSettings;
+  /** It has work to do, or a person needs somewhere to look and to send a retry. */
+  needsWorkflow: boolean;
+  /** Everything that keeps it from a slot, and not only what its status names. */
+  obstacles: () => Obstacle[];
+  /** The same for a version that it is not due for. */
+  obstaclesTo: (version: string) => Obstacle[];
+}
+
+export interface Plan {
+  /** The fleet state as it should be now, new grants included. */
+  state: FleetState;
+  nodes: NodePlan[];
+  halts: Halt[];
+  /** Nodes that still carry a canary's protection from autoscalers, and need it no longer. */
+  unprotect: NodeView[];
+  /** Names of the nodes that get a slot in this pass, and of those that wait for one, in order. */
+  admitted: string[];
+  queue: string[];
+}
+
+const ownObstacle = firstObstacleAt('grant', 'node');
+const advice = firstObstacleAt('grant', 'advice');
+
+function nodePlan(
+  snapshot: Snapshot,
+  member: AssessedMember,
+  obstacle: Obstacle | undefined,
+  mayStage: boolean,
+): Omit<NodePlan, 'obstacles' | 'obstaclesTo'> {
+  const { node, shadow, version, host, choice, armed } = member;
+  const grant = snapshot.state.grants[node.uid];
+  const target = targetOf(member);
+  const resting = armed ?? obstacle;
+  let status = resting ? restingStatus(resting) : UP_TO_DATE;
+  const busy = holdsSlot({ node, grant });
+  const wedged = mayStage && missedDeadline(snapshot, node, shadow) !== undefined;
+  if (busy || wedged) status = progress(snapshot, node, shadow);
+  else if (mayStage) status = { phase: 'Staging', message: `Downloading ${target} while the node stays in service.` };
+
+  const borrowed = borrowedFrom(node, shadow);
+  const leaving = snapshot.state.pause?.leaving;
+  const {
+    policy: { pool, updates },
+    expedited,
+  } = inputsFor(snapshot, node);
+  const wanted = leaving ? {} : { lock: choice.lock, ignoreWaves: updates.ignoreWaves || expedited !== undefined };
+  // Beside a live Brupop, a lock of ours would steer its updates.
+  const handsOff = busy || brupopPods(snapshot).length > 0 || (standsStill(snapshot) && !leaving);
+  // Without a good check no version can be chosen, so a lock stays as it is, and all else is still given back.
+  const keepsLock = !host && !leaving;
+  const known = host ?? currentFacts(node, shadow);
+  const settings = known && !handsOff ? borrowSettings({ ...wanted, keepsLock }, known, borrowed) : borrowed;
+  const facts = { node, shadow, pool, version, target, awaited: choice.awaited };
+  return { ...facts, status, mayStage: mayStage ? target : undefined, settings, needsWorkflow: busy || mayStage };
+}
+
+/** One cause can stop the whole fleet, and the number of workflows must not follow. */
+function openWorkflowsForTrouble(nodes: NodePlan[]): void {
+  const resting = nodes.filter(({ needsWorkflow, shadow }) => !needsWorkflow && shadow?.status.host);
+  for (const [reason, alike] of Map.groupBy(resting, ({ status }) => status.reason))
+    for (const planned of alike.slice(0, meaningOf(reason).workflows ?? 0)) planned.needsWorkflow = true;
+}
+
+/** The clock starts when only a PDB holds the node back, and stops when its drain is seen to be clear. */
+function pdbWaitSince(
+  { node, shadow }: AssessedMember,
+  fleet: Fleet,
+  waitsOnlyForPdb: boolean,
+  now: number,
+): string | undefined {
+  const since = shadow?.status.budgetWaitSince;
+  if (since === undefined) return waitsOnlyForPdb ? iso(now) : undefined;
+  return fleet.forecast(node).blockers.length > 0 ? since : undefined;
+}
+
+export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
+  const state = structuredClone(observed.state);
+  const snapshot = { ...observed, state };
+  const { now } = snapshot;
+  settleGrants(state, snapshot);
+  const present = membersOf(snapshot);
+  settleRequests(state, present);
+  const expedites = expeditesInForce(state, now);
+  state.expedites = expedites.length > 0 ? expedites : undefined;
+  noteReleases(state, snapshot, present);
+  noteCoverage(state, present);
+  noteVariants(state, present, now);
+  noteEmptyPools(snapshot, present);
+  state.aloneSince = brupopPods(snapshot).length > 0 ? undefined : (state.aloneSince ?? iso(now));
+  const assessed = assessMembers(snapshot, present);
+  const { canaries, inDoubt, limitFor } = judgeReleases(snapshot, assessed);
+  const rollbacks = automaticRollbacks(snapshot, assessed);
+  recordRollbacks(state, rollbacks, AUTOMATIC, now, true);
+  const members = rollbacks.length > 0 ? assessMembers(snapshot, present) : assessed;
+
+  const due = members
+    .filter((member) => goalOf(member) && snapshot.policyFor(member.node).schedule.cron)
+    .map(({ node }) => shortUid(node.uid));
+  state.trigger = advanceTrigger(snapshot.fleetPolicy().schedule, state.trigger, due, now);
+
+  const queue: Candidate[] = [];
+  const mayStart = (other: Candidate): boolean => !fleetObstacle(other) && poolSlotsFor(other) > 0;
+  const othersAreDue = memoized((node: NodeView): boolean => {
+    const looksBlocked = fleet.forecast(node).obstruction !== undefined;
+    return queue.some((other) => !other.hostsTemporal && (looksBlocked || !other.looksBlocked) && mayStart(other));
+  });
+  const othersAreNearlyReady = once(() =>
+    queue.some((other) => {
+      const downloads = !other.staged && other.host?.chosen === other.update.to;
+      return !other.looksBlocked && mayStart(other) && (downloads || brieflyShutPdb(other));
+    }),
+  );
+  const othersAreYetToSee = memoized((release: string) => yetToSee(snapshot, members, release).length > 0);
+  const fleet: Fleet = {
+    ...fleetView(snapshot, gates, () => members),
+    limitFor,
+    othersAreDue,
+    othersAreNearlyReady,
+    othersAreYetToSee,
+  };
+  const obstacles = new Map<NodeView, Obstacle | undefined>();
+  const reboots = new Map<NodeView, Target>();
+  for (const member of members.filter((one) => !holdsSlot(one))) {
+    const situation = situationOf(snapshot, fleet, member);
+    const obstacle = ownObstacle(situation);
+    obstacles.set(member.node, obstacle);
+    const { to = '', request } = situation.update ?? {};
+    if (request) reboots.set(member.node, { to, request });
+    if (!obstacle && situation.update) queue.push(candidate(situation, situation.update));
+  }
+  // Among equals, those that hold a download go first, so that the set of staged nodes stays bounded.
+  queue.sort((a, b) => comparePriority(a, b) || Number(b.staged) - Number(a.staged));
+
+  const admission = admit(queue, fleet, now);
+  for (const admitted of admission.admitted) grantSlot(state, admitted);
+  for (const [waiting, obstacle] of admission.waiting) obstacles.set(waiting.node, obstacle);
+  const staging = new Set([...admission.staging].map(({ node }) => node));
+  const advised = new Map(queue.map((one) => [one.node, advice(one)]));
+
+  const behindOf = behindness(snapshot, members);
+  // With and without the advice that is shown over a node's status.
+  const standings: Standing[] = [];
+  const published: Standing[] = [];
+  const nodes = members.map((member): NodePlan => {
+    const { node, shadow, armed, grant } = member;
+    const goal = reboots.get(node) ?? goalOf(member);
+    const planned = nodePlan(snapshot, member, obstacles.get(node), staging.has(node));
+    standings.push({ member, status: planned.status });
+    const waits = !holdsSlot({ node, grant: state.grants[node.uid] });
+    const shown = waits && !armed ? advised.get(node) : undefined;
+    const status = shown ? restingStatus(shown) : planned.status;
+    published.push({ member, status });
+    // Both clocks run on under a grant, since the cordon asks the same rules.
+    const awaitsTry = advised.get(node) ?? (grant && !isHeld(node));
+    return {
+      ...planned,
+      goal,
+      behind: behindOf(member),
+      status,
+      budgetWaitSince:
+        !isHeld(node) && goal ? pdbWaitSince(member, fleet, obstacles.get(node)?.behindPdb === true, now) : undefined,
+      blockedSince: awaitsTry ? (shadow?.status.blockedSince ?? (advised.get(node) && iso(now))) : undefined,
+      obstacles: () => (waits ? everyObstacle(situationOf(snapshot, fleet, member)) : []),
+      obstaclesTo: (version) => (holdsSlot(member) ? [] : obstaclesTo(situationOf(snapshot, fleet, member), version)),
+    };
+  });
+  openWorkflowsForTrouble(nodes);
+  closeRun(state, standings, fleet, now);
+  closeRollout(state, standings);
+  noteProofs(snapshot, published, inDoubt);
+  const names = (candidates: Iterable<Candidate>): string[] => [...candidates].map(({ node }) => node.name);
+  const halts = haltsInForce(snapshot, members);
+  const still = standsStill(snapshot);
+  const unprotect = markedCanaries(snapshot).filter(
+    (node) => !isHeld(node) && (state.pause?.leaving || !(still || canaries.has(node.name) || state.grants[node.uid])),
+  );
+  return {
+    state: still ? observed.state : state,
+    nodes,
+    halts,
+    unprotect,
+    admitted: names(admission.admitted),
+    queue: names(admission.waiting.keys()),
+  };
+}

@@ -1,0 +1,416 @@
+/**
+ * Checks the promises from the outside. It shares no decision with the product: it reads the Helm values, the Nodes, the
+ * fleet state, the hosts and the audit log for itself. This file gathers the facts, and the files beside it judge them.
+ */
+import type { V1ConfigMap, V1Node, V1Pod } from '@kubernetes/client-node';
+import { MINUTE } from '../../domain/lib/time.js';
+import { paths } from '../../kube/paths.js';
+import type { RawShadow } from '../../kube/views.js';
+import type { AuditEvent, AuditSource } from '../control-plane/audit-log.js';
+import type { Host } from '../machines/host.js';
+import { isLabelled, KnownNodes, marksOn, readFrom, type Known } from './nodes.js';
+import { deadlineTooFar, leftCordoned } from './deadlines.js';
+import { leftArmed, leftovers, settingsNotReturned, silence, stalls, type RestingNode } from './end-state.js';
+import {
+  archOf,
+  awaitsCanary,
+  holdOf,
+  isLeaving,
+  releaseOf,
+  stateOf,
+  StopHistory,
+  type SeenHold,
+  type SeenState,
+} from './records.js';
+import { outOfOrder, tooManyOutInPool, withoutLeave, type Peer } from './pools.js';
+import * as steps from './steps.js';
+import { brokenIf, MARGIN_MS } from './steps.js';
+import { AllowanceHistory, type Allowances } from './values.js';
+import type { MachineSite } from '../machines/site.js';
+import { eventually, inBackground, insist } from '../support/wait.js';
+import { isReady, keyOf, type Whole, type SeenAttempt } from '../machines/world.js';
+import { ExpediteHistory, withExpedites } from './expedites.js';
+
+const STATE_MAP = 'gantry-state';
+export interface ObservedSite extends Pick<MachineSite, 'namespace' | 'signal' | 'plane' | 'world' | 'repository'> {
+  auditLog: AuditSource;
+  /** A worker and the API server run, so a deadline can be kept. */
+  canAct(): boolean;
+}
+
+export interface ObservedMachine {
+  name: string;
+  uid: string;
+  host: Host;
+  up: boolean;
+  /** It went down because its host was asked to reboot, and has not reported back. */
+  downByOrder: boolean;
+}
+
+export interface Cordon {
+  node: string;
+  from: number;
+  until?: number;
+}
+
+/** The fleet at a cordon. */
+interface Moment {
+  now: number;
+  out: string[];
+  cordoned: string[];
+  neighbours: Peer[];
+  fleetSize: number;
+}
+
+/** A node that shows no other reason has not stepped aside. */
+const IN_LINE = /^(Queued|Checking|OutsideWindow|Paused|OtherZoneBusy|Awaiting\w+)$/;
+
+export class Observer {
+  readonly allowances = new AllowanceHistory();
+  cordons: Cordon[] = [];
+  peakOut = 0;
+  /** Nodes that the scenario itself has cordoned. */
+  readonly foreignCordons = new Set<string>();
+  private readonly violations = new Set<string>();
+  private readonly open = new Map<string, Cordon & { healthySince: number }>();
+  private readonly known: KnownNodes;
+  private readonly stops = new StopHistory();
+  private readonly expedites = new ExpediteHistory();
+  private readonly orders = new Set<string>();
+  private readonly reboots: { machine: ObservedMachine; cohort: string; to: string; at: number }[] = [];
+  /** By pod, the UID of its Node. */
+  private readonly crashLooping = new Map<string, string | undefined>();
+  private confirmations: Promise<unknown> = Promise.resolve();
+
+  private excusedAt = 0;
+
+  constructor(
+    private readonly site: ObservedSite,
+    private readonly machines: Map<string, ObservedMachine>,
+  ) {
+    this.known = new KnownNodes(site.world.nodes);
+    site.world.nodes.on('change', (node, exists) => this.onNode(node, exists));
+    site.world.attempts.on('change', ({ spec }) => {
+      const [node, known] = [site.world.nodes.get(spec.node.name), this.known.get(spec.node.uid)];
+      if (known && node?.uid === spec.node.uid) this.onHold(node.name, known, this.holdOn(node.name), Date.now());
+    });
+    site.world.configMaps.on('change', (map) => {
+      if (map.name === STATE_MAP)
+        for (const history of [this.stops, this.expedites]) history.note(stateOf(map), Date.now());
+    });
+    site.world.shadows.on('change', ({ metadata, status }) => {
+      const known = this.known.get(metadata?.ownerReferences?.[0]?.uid ?? '');
+      if (known && status?.reason && !IN_LINE.test(status.reason)) known.disturbed = true;
+    });
+    site.world.pods.on('change', (pod, exists) => {
+      if (!exists || pod.metadata?.deletionTimestamp) return;
+      // Between two crashes a kubelet shows the last exit for a while before it says CrashLoopBackOff.
+      const looping = pod.status?.containerStatuses?.some(
+        ({ state, restartCount }) =>
+          state?.waiting?.reason === 'CrashLoopBackOff' || (restartCount > 0 && state?.terminated?.exitCode),
+      );
+      if (looping) this.crashLooping.set(keyOf(pod), site.world.nodes.get(pod.spec?.nodeName ?? '')?.uid);
+      else this.crashLooping.delete(keyOf(pod));
+    });
+    const timer = setInterval(() => this.checkDeadlines(), 250);
+    site.signal.addEventListener('abort', () => clearInterval(timer));
+  }
+
+  /** Neither a worker nor the API server could act just now, so deadlines count from here. */
+  excuse(): void {
+    this.excusedAt = Date.now();
+  }
+
+  /** Call it before `gantry abort` starts, since a retry may overtake its answer. Call the result if it succeeds. */
+  beforeAbort(name: string): () => void {
+    const { shadows, nodes } = this.site.world;
+    const before = shadows.get(`brs-${name}`);
+    const known = this.known.get(nodes.get(name)?.uid ?? '');
+    return () => {
+      const version = shadows.get(`brs-${name}`)?.status?.target_version;
+      if (known) known.abort = { version, shadowUid: before?.uid, retriedAt: before?.status?.retriedAt };
+    };
+  }
+
+  /** The host waits for this before it answers. */
+  async onRebootRequest(machine: ObservedMachine, obeys: boolean): Promise<void> {
+    const { plane, namespace, signal } = this.site;
+    const { name, host } = machine;
+    const to = host.armed ? host.activated.at(-1) : undefined;
+    const [node, pods, shadow] = await insist(signal, () =>
+      Promise.all([
+        plane.admin.find<V1Node>(paths.nodes(name)),
+        plane.admin.list(paths.pods(), (pod: V1Pod) => pod, { fieldSelector: `spec.nodeName=${name}` }),
+        plane.admin.find<RawShadow>(paths.shadows(namespace, `brs-${name}`)),
+      ]),
+    );
+    if (!node) return;
+    this.report(brokenIf(!node.spec?.unschedulable, 1, `${name} was told to reboot while schedulable`));
+    const cordonedAt = this.open.get(name)?.from ?? Date.now();
+    for (const pod of pods.items) {
+      const stays = steps.mayRideThrough(pod, cordonedAt);
+      this.report(brokenIf(!stays, 1, `${name} was told to reboot with ${keyOf(pod)} on it`));
+    }
+    const order = obeys ? shadow?.spec?.command?.id : undefined;
+    this.report(brokenIf(order && this.orders.has(order), 1, `${name} rebooted twice for one order`));
+    if (order) this.orders.add(order);
+
+    const known = this.known.get(node.metadata?.uid ?? '');
+    const id = holdOf(node)?.id;
+    const attempt = id && (await insist(signal, () => plane.admin.find<SeenAttempt>(paths.attempts(namespace, id))));
+    const { request, orderedAt } = holdOf(node, attempt ? [attempt] : []) ?? {};
+    this.report(steps.rebootOnRequest(name, request, known?.requests ?? [], to));
+    if (request && obeys) known?.requests.push(request);
+    if (!to || !known) return;
+    this.reboots.push({ machine, cohort: this.cohortOf(node.metadata?.name ?? ''), to, at: Date.now() });
+    const scope = { version: to, shadowUid: shadow?.metadata?.uid, retriedAt: shadow?.status?.retriedAt };
+    this.report(steps.rebootAfterAbort(name, known.abort, scope));
+    // An order cannot be recalled, so it is judged as of when it was given.
+    const from = readFrom(known, orderedAt || Date.now());
+    const values = this.valuesFor(known, from);
+    this.judgeByState((state) => steps.rebootIntoDenied(name, to, this.stops.standingSince(state, from), values));
+  }
+
+  audit(): AuditEvent[] {
+    return this.site.auditLog.events();
+  }
+
+  /** Promise 5: once the faults stop, these machines get to `version`. */
+  async expectConvergence(machines: () => ObservedMachine[], version: string, timeoutMs: number): Promise<void> {
+    const behind = (): string[] =>
+      machines().flatMap(({ host, name }) => (host.version !== version || this.open.has(name) ? name : []));
+    await eventually('convergence', () => behind().length === 0, timeoutMs).catch(() =>
+      this.report(brokenIf(true, 5, `the fleet stalled: ${behind().join(', ')} did not finish`)),
+    );
+  }
+
+  /** Every broken promise so far. What must only hold in the end is given `graceMs` to come true. */
+  async verdict(graceMs = 20_000): Promise<string[]> {
+    let unsettled = this.unsettled();
+    if (unsettled.length > 0 && graceMs > 0) {
+      const settled = (): boolean => (unsettled = this.unsettled()).length === 0;
+      await eventually('a settled fleet', settled, graceMs).catch(() => undefined);
+    }
+    await this.confirmations;
+    for (const { verb, objectRef: target, responseStatus, user, requestReceivedTimestamp } of this.audit()) {
+      if (verb !== 'delete' || target?.resource !== 'pods' || responseStatus?.code !== 200) continue;
+      const pod = `${target.namespace}/${target.name}`;
+      const from = Date.parse(requestReceivedTimestamp) - MARGIN_MS;
+      const known = this.known.get(this.crashLooping.get(pod) ?? '');
+      const allowed = known && this.valuesFor(known, from).some(({ override }) => override);
+      this.report(brokenIf(!allowed, 2, `${user.username} deleted ${pod} past its PDB`));
+    }
+    return [...this.violations, ...unsettled];
+  }
+
+  reset(): void {
+    for (const collection of [this.violations, this.open, this.foreignCordons]) collection.clear();
+    for (const { arrivals } of this.known.values()) arrivals.clear();
+    this.cordons = [];
+    this.peakOut = 0;
+    this.site.auditLog.reset();
+  }
+
+  private report(broken: string[]): void {
+    for (const line of broken) this.violations.add(line);
+  }
+
+  /** What the node's pool allows, under all values that were in force at some moment after `time`. */
+  private valuesFor({ labels }: Known, time: number): Allowances[] {
+    return [...new Set(this.allowances.since(time).flatMap(({ forNode }) => Object.values(labels).map(forNode)))];
+  }
+
+  private cohortOf(name: string): string {
+    const node = this.site.world.nodes.get(name);
+    return `${
+      this.allowances
+        .since(Date.now())
+        .at(-1)
+        ?.forNode(node?.metadata?.labels ?? {}).pool
+    } ${archOf(node)}`;
+  }
+
+  holdOn(name: string): SeenHold | undefined {
+    const node = this.site.world.nodes.get(name);
+    return node && holdOf(node, this.site.world.attemptsOf(node.uid));
+  }
+
+  private watchedState(): SeenState {
+    return stateOf(this.site.world.configMaps.get(STATE_MAP));
+  }
+
+  /** The watch on the state may trail the one on Nodes and miss a resume, so a fresh read has to agree with it. */
+  private judgeByState(judge: (state: SeenState) => string[]): void {
+    if (judge(this.watchedState()).length === 0) return;
+    const { plane, namespace, signal } = this.site;
+    const read = insist(signal, () => plane.admin.find<V1ConfigMap>(paths.configMaps(namespace, STATE_MAP)));
+    const confirmed = read.then((map) => this.report(judge(stateOf(map))));
+    inBackground(signal, confirmed);
+    this.confirmations = Promise.allSettled([this.confirmations, confirmed]);
+  }
+
+  private onNode(node: Whole<V1Node>, exists: boolean): void {
+    const { name } = node;
+    const now = Date.now();
+    const known = this.known.remember(node, this.machines.get(name)?.host, now);
+    const cordoned = exists && node.spec?.unschedulable === true;
+    const current = this.open.get(name);
+    if (cordoned && !current && !this.foreignCordons.has(name)) {
+      const cordon = { node: name, from: now, healthySince: now };
+      this.open.set(name, cordon);
+      this.cordons.push(cordon);
+      known.judgeCordon = this.onCordon(name, known, now);
+    } else if (current && !cordoned) {
+      current.until = now;
+      this.open.delete(name);
+    }
+    this.onHold(name, known, exists ? this.holdOn(name) : undefined, now);
+  }
+
+  private onHold(name: string, known: Known, hold: SeenHold | undefined, now: number): void {
+    const before = known.hold;
+    known.hold = hold;
+    if (hold && hold.id !== before?.id) [known.heldFrom, known.labels.atCordon] = [now, known.labels.now];
+    if (known.judgeCordon && (!hold || hold.since)) {
+      known.judgeCordon(hold ?? before);
+      known.judgeCordon = undefined;
+    }
+    if (hold?.orderedAt) known.lastAttemptFailed = hold.outcome?.reason !== undefined;
+    if (Object.is(hold?.deadline, before?.deadline)) return;
+    known.deadlineChangedAt = now;
+    if (!hold || hold.outcome) return;
+    const values = this.valuesFor(known, readFrom(known, hold.since || known.heldFrom));
+    this.report(deadlineTooFar(name, hold, known.heldFrom, now, values));
+  }
+
+  /** Notes who is out. The rest is judged once the attempt, which another watch brings, says what the cordon is for. */
+  private onCordon(name: string, known: Known, now: number): Known['judgeCordon'] {
+    const { nodes } = this.site.world;
+    const down = [...this.machines.values()].filter((one) => one.downByOrder && nodes.get(one.name)?.uid === one.uid);
+    const out = [...new Set([...this.open.keys(), ...down.map((one) => one.name)])].filter(
+      (one) => !this.foreignCordons.has(one) && (one === name || !isLeaving(nodes.get(one))),
+    );
+    this.peakOut = Math.max(this.peakOut, out.length);
+    this.report(brokenIf(!known.everLabelled, 8, `${name} was cordoned without the opt-in label`));
+    const [cordoned, neighbours] = [[...this.open.keys()], this.known.peers(out, now, this.excusedAt)];
+    const moment = { now, out, cordoned, neighbours, fleetSize: this.machines.size };
+    return (hold) => this.judgeCordon(known, hold, moment);
+  }
+
+  private judgeCordon(known: Known, hold: SeenHold | undefined, moment: Moment): void {
+    const [{ nodes }, { name }, { now, out, cordoned, neighbours, fleetSize }] = [this.site.world, known, moment];
+    // A slow write or a cut watch delays the news, so the hold's own time is taken, within reason.
+    const from = readFrom(known, Math.max(now - MINUTE, Math.min(now, hold?.since || now)));
+    const [ofCluster, ofPool] = [this.allowances.since(from), this.valuesFor(known, from)];
+    const subject = { name, labels: known.labels.now };
+    const onlyReboots = hold?.request !== undefined;
+
+    const [running, to] = [this.machines.get(name)?.host.version, hold?.version];
+    const cohort = this.cohortOf(name);
+    const outForIt = cordoned.filter(
+      (one) => this.holdOn(one)?.version === to && !this.holdOn(one)?.request && this.cohortOf(one) === cohort,
+    );
+    const reboots = this.reboots.filter((reboot) => reboot.to === to && reboot.cohort === cohort);
+    const installed = reboots.filter(({ machine }) => {
+      const node = nodes.get(machine.name);
+      const member = node?.uid === machine.uid && isLabelled(node);
+      return member && machine.host.version === to && !this.known.get(machine.uid)?.lastAttemptFailed;
+    });
+    this.judgeByState((state) => {
+      const expedited = (all: Allowances[], topLevel = false): Allowances[] =>
+        all.map((one) => withExpedites(one, this.expedites.since(from, state), subject, topLevel));
+      const values = expedited(ofPool);
+      const move = { name, to, skipsTrial: onlyReboots || releaseOf(state, running).rollback !== undefined };
+      const { firstSeenAt = '', excused } = releaseOf(state, to);
+      const seenAt = Date.parse(firstSeenAt) || known.joinedAt;
+      // A release whose halt is lifted starts over with a new canary.
+      const trialFrom = Date.parse(excused?.at ?? '') || seenAt;
+      const others = new Set([
+        ...outForIt,
+        ...installed.flatMap(({ machine, at }) => (at > trialFrom ? machine.name : [])),
+      ]);
+      others.delete(name);
+      const trial = { others: [...others], reboots: reboots.flatMap(({ at }) => (at > seenAt ? at : [])) };
+      return [
+        ...steps.tooManyOut(out, fleetSize, expedited(ofCluster, true)),
+        ...tooManyOutInPool(subject, neighbours, values),
+        ...(releaseOf(state, running).rollback?.urgent ? [] : steps.outsideWindow(name, from, now, values)),
+        ...steps.cordonedWhileStopped(move, this.stops.standingSince(state, from)),
+        ...withoutLeave(move, this.stops.standingSince(state, from), values),
+        ...outOfOrder(move, this.known.peers(out, seenAt, this.excusedAt), now, values),
+        // A canary that has passed under earlier values stays passed.
+        ...steps.tooManyCanaries(move, trial, now, expedited(this.valuesFor(known, Math.min(from, seenAt)))),
+      ];
+    });
+  }
+
+  private checkDeadlines(): void {
+    if (!this.site.canAct()) this.excuse();
+    const now = Date.now();
+    for (const [name, cordon] of this.open) {
+      const node = this.site.world.nodes.get(name);
+      const known = node && this.known.get(node.uid);
+      if (!known) continue;
+      if (!this.machines.get(name)?.up || !isReady(node) || isLeaving(node) || this.foreignCordons.has(name))
+        cordon.healthySince = now;
+      const cordoned = {
+        name,
+        hold: known.hold,
+        changedAt: known.deadlineChangedAt,
+        bootId: node.status?.nodeInfo?.bootID,
+        ableSince: Math.max(cordon.healthySince, this.excusedAt),
+      };
+      this.report(leftCordoned(cordoned, now, this.valuesFor(known, readFrom(known, cordon.from))));
+    }
+  }
+
+  private restingNode(node: Whole<V1Node>, { host, up }: ObservedMachine, state: SeenState): RestingNode {
+    const { world, repository } = this.site;
+    const { name, uid } = node;
+    const known = this.known.get(uid);
+    const shadow = world.shadows.get(`brs-${name}`);
+    const [command, result] = [shadow?.spec?.command, shadow?.status?.result];
+    return {
+      name,
+      labels: node.metadata?.labels,
+      labelled: isLabelled(node),
+      up: up && isReady(node),
+      leaving: isLeaving(node),
+      cordoned: node.spec?.unschedulable === true,
+      foreignCordon: this.foreignCordons.has(name),
+      marks: marksOn(node).filter((mark) => !known?.firstMarks.includes(mark)),
+      canary: awaitsCanary(releaseOf(state, host.version)),
+      hold: known?.hold,
+      granted: state.grants?.[uid] !== undefined,
+      status: shadow && (shadow.status ?? {}),
+      disarming: command?.action === 'disarm' && !(result?.id === command.id && result.state === 'done'),
+      host,
+      ownersSettings: known?.ownersSettings ?? host.settings,
+      offered: repository.choose(repository.listedFor(name, false), host.version, host.settings['version-lock']),
+    };
+  }
+
+  private unsettled(): string[] {
+    const { world } = this.site;
+    const [now, state] = [Date.now(), this.watchedState()];
+    const values = this.allowances.since(now);
+    const nodes = world.nodes.all().flatMap((node) => {
+      const machine = this.machines.get(node.name);
+      return machine ? this.restingNode(node, machine, state) : [];
+    });
+    const ofNode = ({ forNode }: Allowances, { name, labels = {} }: RestingNode): Allowances =>
+      withExpedites(forNode(labels), this.expedites.since(now, state), { name, labels });
+    const anyRollback = Object.values(state.releases ?? {}).some(({ rollback }) => rollback);
+    // An uninstall leaves statuses and grants behind, with nobody to act on them.
+    const installed = world.configMaps.get('gantry-config') !== undefined;
+    return [
+      ...nodes.flatMap((node) => [
+        ...leftovers(node),
+        ...leftArmed(node),
+        ...settingsNotReturned(node, anyRollback, installed ? values.map((one) => ofNode(one, node)) : []),
+        ...silence(node),
+      ]),
+      ...(installed ? stalls(nodes, now, values) : []),
+    ];
+  }
+}
