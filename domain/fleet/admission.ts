@@ -24,7 +24,7 @@ export interface Admission {
   waiting: Map<Candidate, Obstacle>;
 }
 
-/** A download writes whatever the host chooses. */
+/** The host downloads the version that it has chosen, so its lock must lead to the target before a download starts. */
 function awaitedLock({ staged, host, update }: Candidate): Obstacle | undefined {
   if (staged || host?.chosen === update.to) return undefined;
   return {
