@@ -1,6 +1,7 @@
 /** An approval is one write to the fleet state, so Kubernetes RBAC decides who may give it. */
 import { lines, shortList } from '../domain/lib/text.js';
 import { clock } from '../domain/lib/time.js';
+import { asked, withdraw } from '../domain/model/directives.js';
 import { splitReleaseKey } from '../domain/model/fleet-state.js';
 import { expectPool } from './choose-nodes.js';
 import { readVersion } from './fleet-commands.js';
@@ -19,12 +20,13 @@ export async function approve(
   const { records, cache } = session.kube;
   const version = readVersion('the version', typed);
   const pool = options.pool === undefined ? undefined : expectPool(session, options.pool);
-  const { by, at, record } = await sign(session, options);
-  const given = { version, pool, by, at };
+  const { by, why = '', at, record } = await sign(session, options);
+  const given = { kind: 'approval', version, pool, by, why, at } as const;
   const approval = await records.updateState((state) => {
-    const earlier = state.approvals?.find((one) => one.version === version && one.pool === pool);
+    const earlier = asked(state, 'approval').find((one) => one.version === version && one.pool === pool);
     if (earlier) return earlier;
-    state.approvals = [...(state.approvals ?? []), given].slice(-MAX_APPROVALS);
+    state.directives.push(given);
+    withdraw(state, asked(state, 'approval').slice(0, -MAX_APPROVALS));
     record(state, { event: 'Approved', pool, to: version });
     return given;
   });

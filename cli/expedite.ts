@@ -2,7 +2,7 @@
 import { lines, plural, shortList } from '../domain/lib/text.js';
 import { clock, DAY, formatDuration, iso } from '../domain/lib/time.js';
 import type { NodeView } from '../domain/model/cluster.js';
-import type { Expedite } from '../domain/model/fleet-state.js';
+import { withdraw, type Expedite } from '../domain/model/directives.js';
 
 import type { Snapshot } from '../domain/model/snapshot.js';
 import { describeExpedite, expeditesInForce, raisesLimitOf } from '../domain/rules/expedite.js';
@@ -29,9 +29,7 @@ export interface ExpediteOptions extends NodeFilter, Pick<Expedite, 'maxConcurre
 
 async function cancel(session: Session, { record }: Signature): Promise<Result> {
   const cancelled = await session.kube.records.updateState((state) => {
-    const ended = expeditesInForce(state, session.now());
-    const expired = state.expedites?.filter((one) => !ended.includes(one));
-    state.expedites = expired?.length ? expired : undefined;
+    const ended = withdraw(state, expeditesInForce(state, session.now()));
     const deed = (one: Expedite): Deed => ({
       event: 'ExpediteCancelled',
       pool: one.pool,
@@ -75,7 +73,16 @@ export async function expedite(session: Session, typed: string[], options: Exped
   const nodes = chooseLabelled(session, typed, { ...options, all: options.all ?? typed.length === 0 });
   const { by, at, record } = signature;
   const choice = { nodes: typed.length > 0 ? nodes.map(({ name }) => name) : undefined, selector, pool };
-  const wanted: Expedite = { by, why, at, until: iso(Date.parse(at) + forMs), ...choice, soakMs, maxConcurrent };
+  const wanted: Expedite = {
+    kind: 'expedite',
+    by,
+    why,
+    at,
+    until: iso(Date.parse(at) + forMs),
+    ...choice,
+    soakMs,
+    maxConcurrent,
+  };
   await loadWorkloads(session);
   const lease = await plannerLease(session);
   const cluster = snapshot(session);
@@ -117,7 +124,7 @@ export async function expedite(session: Session, typed: string[], options: Exped
       throw new Error(
         `${MAX.inForce} expedites are in force, and no more can be; end them with gantry expedite --cancel`,
       );
-    state.expedites = [...(state.expedites ?? []), wanted];
+    state.directives.push(wanted);
     record(state, ...deedsFor(session, choice, { event: 'Expedited', detail: `For ${describeExpedite(wanted)}.` }));
   });
   const targets = [...new Set(rows.flatMap(({ targetVersion }) => targetVersion ?? []))];

@@ -4,7 +4,8 @@ import { isDraining } from '../domain/attempt/next.js';
 import { owesHooks } from '../domain/attempt/owed-hooks.js';
 import { lines, oneLine, plural, shortList } from '../domain/lib/text.js';
 
-import { poolPause, type FleetState } from '../domain/model/fleet-state.js';
+import { isUninstalling, withdraw, pausesOf, fleetPause, poolPauses, asked } from '../domain/model/directives.js';
+import type { FleetState } from '../domain/model/fleet-state.js';
 import { expectPool } from './choose-nodes.js';
 
 import { heldNodes, type Snapshot } from '../domain/model/snapshot.js';
@@ -31,11 +32,11 @@ export async function pause(session: Session, options: { reason?: string; pool?:
   const { pool } = options;
   if (pool !== undefined) expectPool(session, pool);
   const { by, why = 'no reason given', at, record } = await sign(session, options);
-  const paused = { by, why, at };
-  if (cache.state.pause?.leaving && !pool) await callOffUninstall(session);
+  const paused = { kind: 'pause', by, why, at, pool } as const;
+  if (isUninstalling(cache.state) && !pool) await callOffUninstall(session);
   await records.updateState((state) => {
-    if (pool) state.poolPauses = [...(state.poolPauses ?? []).filter((one) => one.pool !== pool), { ...paused, pool }];
-    else state.pause = paused;
+    withdraw(state, pausesOf(state, pool));
+    state.directives.push(paused);
     record(state, { event: 'Paused', pool });
   });
   const held = (draining: boolean): string[] =>
@@ -58,7 +59,7 @@ export async function pause(session: Session, options: { reason?: string; pool?:
     note &&
       `Temporal is not available; to give back ${shortList(held(true))} now, run gantry release ${pool ? `--pool ${pool}` : '--all'}`,
   );
-  return { data: { pause: { ...paused, pool }, finishing }, text };
+  return { data: { pause: paused, finishing }, text };
 }
 
 /** Whether a node still says so, although neither the fleet nor its pool is paused. */
@@ -66,22 +67,20 @@ function showsOldPause({ kube: { cache }, policyFor }: Session): boolean {
   const { state, cluster } = cache;
   return cluster.nodes
     .all()
-    .filter((node) => node.managed && !state.pause && !poolPause(state, policyFor(node).pool))
+    .filter((node) => node.managed && !fleetPause(state) && !pausesOf(state, policyFor(node).pool)[0])
     .some(({ name }) => cluster.shadows.get(name)?.status.reason === 'Paused');
 }
 
 const pausedPools = ({ kube }: Session): string[] =>
-  kube.cache.state.poolPauses?.map(
+  poolPauses(kube.cache.state).map(
     ({ pool }) => `The pool ${pool} is paused. To end that: gantry resume --pool ${pool}`,
-  ) ?? [];
+  );
 
 /** A pool that is no longer configured can still be resumed. */
 async function resumePool(session: Session, pool: string, { record }: Signature): Promise<Result> {
   const { records, cache } = session.kube;
   const wasPaused = await records.updateState((state) => {
-    const others = state.poolPauses?.filter((one) => one.pool !== pool);
-    const had = others?.length !== state.poolPauses?.length;
-    state.poolPauses = others?.length ? others : undefined;
+    const had = withdraw(state, pausesOf(state, pool)).length > 0;
     if (had) record(state, { event: 'Resumed', pool, detail: 'It lifts the pause.' });
     return had;
   });
@@ -90,7 +89,7 @@ async function resumePool(session: Session, pool: string, { record }: Signature)
   const note = wasPaused && (await awaitWorker(session, 'no worker has acted on it', () => !showsOldPause(session)));
   const text = lines(
     wasPaused ? `Lifted ${lifted[0]}.` : `The pool ${pool} has no pause of its own.`,
-    cache.state.pause && 'The whole fleet is paused. To end that: gantry resume',
+    fleetPause(cache.state) && 'The whole fleet is paused. To end that: gantry resume',
     note,
   );
   return { data: { lifted }, text };
@@ -98,10 +97,7 @@ async function resumePool(session: Session, pool: string, { record }: Signature)
 
 /** Edits `draft`. One kind at a time: whoever ends a pause may not know of a halt that came during it. */
 function lift(draft: FleetState, cluster: Snapshot, allowed?: string): { what: string; version?: string }[] {
-  if (draft.pause && !allowed) {
-    draft.pause = undefined;
-    return [{ what: 'the pause' }];
-  }
+  if (!allowed && withdraw(draft, pausesOf(draft)).length > 0) return [{ what: 'the pause' }];
   const halts = liftHalts(draft, cluster, allowed).map(({ what, version }) => ({
     what: `the ${what} of ${version}`,
     version,
@@ -119,7 +115,7 @@ export async function resume(
   if (pool !== undefined) return resumePool(session, pool, signature);
   const { records, cache } = session.kube;
   const allowed = allow && readVersion('--allow', allow);
-  if (cache.state.pause?.leaving && (await callOffUninstall(session))) {
+  if (isUninstalling(cache.state) && (await callOffUninstall(session))) {
     const text = 'The uninstall is called off. What stopped the fleet before it still does: see gantry status.';
     const deed = { event: 'Resumed', detail: 'It calls off the uninstall.' } as const;
     return withRecord(session, signature, [deed], { data: { lifted: ['the uninstall'] }, text });
@@ -151,7 +147,7 @@ export async function resume(
     data: { lifted },
     text: lines(
       `Lifted ${lifted.join(' and ')}.`,
-      cache.state.rebootRequests?.some(({ stopped }) => stopped) &&
+      asked(cache.state, 'reboot').some(({ stopped }) => stopped) &&
         'Reboots have stopped: see gantry status. To go on with them: gantry reboot --resume',
       stillHalted && 'A release is halted: see gantry status. Another gantry resume lifts that.',
       ...pausedPools(session),
@@ -221,7 +217,7 @@ export async function rollback(session: Session, options: RollbackOptions): Prom
     ...rollbacks.map(
       ({ from, to, nodes }) => `${from} is now denied. Rolling ${plural(nodes.length, 'node')} back to ${to}.`,
     ),
-    cache.state.pause && 'The fleet is paused, so the rollback waits for gantry resume.',
+    fleetPause(cache.state) && 'The fleet is paused, so the rollback waits for gantry resume.',
     ...pausedPools(session),
     note,
     rollbacks.every(({ variant, from }) => isUrgentRollback(cache.state, variant, from))

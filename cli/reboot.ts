@@ -2,10 +2,11 @@
 import { wasOrdered } from '../domain/attempt/next.js';
 import { lines, plural, shortList } from '../domain/lib/text.js';
 import type { NodeView } from '../domain/model/cluster.js';
-import { shortUid, type RebootRequest, type FleetState } from '../domain/model/fleet-state.js';
+import { asked, withdraw, type RebootRequest } from '../domain/model/directives.js';
+import { shortUid, type FleetState } from '../domain/model/fleet-state.js';
 import { heldNodes } from '../domain/model/snapshot.js';
 import { describeChoice } from '../domain/rules/expedite.js';
-import { requestedBoot, requestFor, isRequestOpen } from '../domain/rules/reboot-request.js';
+import { requestedBoot, requestFor, isFulfilled } from '../domain/rules/reboot-request.js';
 import { plan } from '../domain/fleet/plan.js';
 import { snapshot } from '../runtime/context.js';
 import { chooseLabelled, isFiltered, type NodeFilter } from './choose-nodes.js';
@@ -28,10 +29,10 @@ export interface RebootOptions extends NodeFilter {
 
 /** Edits `draft`. Returns how many nodes it has taken out of the requests. */
 function dropNodes(draft: FleetState, drops: (shortUid: string) => boolean): number {
-  const dropped = new Set(draft.rebootRequests?.flatMap(({ nodes }) => Object.keys(nodes).filter(drops)));
-  for (const { nodes } of draft.rebootRequests ?? []) for (const uid of dropped) Reflect.deleteProperty(nodes, uid);
-  const open = draft.rebootRequests?.filter(isRequestOpen);
-  draft.rebootRequests = open?.length ? open : undefined;
+  const requests = asked(draft, 'reboot');
+  const dropped = new Set(requests.flatMap(({ nodes }) => Object.keys(nodes).filter(drops)));
+  for (const { nodes } of requests) for (const uid of dropped) Reflect.deleteProperty(nodes, uid);
+  withdraw(draft, requests.filter(isFulfilled));
   return dropped.size;
 }
 
@@ -44,7 +45,7 @@ export async function dropFromRequests({ kube }: Session, node: NodeView): Promi
 
 /** Edits `draft`, and says whether a request had stopped. */
 export function liftStops(draft: FleetState): boolean {
-  const stopped = draft.rebootRequests?.filter((request) => request.stopped) ?? [];
+  const stopped = asked(draft, 'reboot').filter((request) => request.stopped);
   for (const request of stopped) request.stopped = undefined;
   return stopped.length > 0;
 }
@@ -64,7 +65,7 @@ async function cancel(session: Session, { record }: Signature): Promise<Result> 
   const { records, cache } = session.kube;
   const ordered = heldNodes(cache.cluster).flatMap(({ uid, attempt }) => (wasOrdered(attempt) ? shortUid(uid) : []));
   const cancelled = await records.updateState((state) => {
-    if (!state.rebootRequests) return undefined;
+    if (asked(state, 'reboot').length === 0) return undefined;
     liftStops(state);
     const nodes = dropNodes(state, (uid) => !ordered.includes(uid));
     record(state, { event: 'RebootCancelled', detail: `${plural(nodes, 'node was', 'nodes were')} left.` });
@@ -103,6 +104,7 @@ export async function requestReboot(session: Session, typed: string[], options: 
   const why = options.dryRun ? '' : expectReason(signature, 'new kernel setting');
   const id = `reboot-${Date.parse(at).toString(36)}`;
   const request: RebootRequest = {
+    kind: 'reboot',
     id,
     by,
     why,
@@ -112,7 +114,7 @@ export async function requestReboot(session: Session, typed: string[], options: 
   };
   await loadWorkloads(session);
   const cluster = snapshot(session);
-  const state = { ...cluster.state, rebootRequests: [...(cluster.state.rebootRequests ?? []), request] };
+  const state = { ...cluster.state, directives: [...cluster.state.directives, request] };
   const rows = obstacleRows(plan({ ...cluster, state }), nodes);
   const count = `${plural(nodes.length, 'node')} (${shortList(
     nodes.map(({ name }) => name),
@@ -125,7 +127,8 @@ export async function requestReboot(session: Session, typed: string[], options: 
 
   const choice = { ...options, nodes: typed.length > 0 ? nodes.map(({ name }) => name) : undefined };
   await session.kube.records.updateState((draft) => {
-    const requests = (draft.rebootRequests = [...(draft.rebootRequests ?? []), request]);
+    draft.directives.push(request);
+    const requests = asked(draft, 'reboot');
     if (requests.length > MAX.requests || requests.flatMap((one) => Object.keys(one.nodes)).length > MAX.nodes)
       throw new Error(
         `up to ${MAX.requests} requests, for ${MAX.nodes} nodes in all, can be open; wait for one to finish, or run gantry reboot --cancel`,

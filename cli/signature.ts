@@ -1,7 +1,8 @@
 /** Who does something, why and when, for the fleet state and for the history. */
 import { errorMessage, oneLine, lines } from '../domain/lib/text.js';
 import { iso } from '../domain/lib/time.js';
-import type { FleetState, Expedite } from '../domain/model/fleet-state.js';
+import type { Expedite } from '../domain/model/directives.js';
+import type { FleetState } from '../domain/model/fleet-state.js';
 import { MAX_REASON_LENGTH, record, type NewEntry } from '../domain/model/history.js';
 import { UsageError, type Result } from './output.js';
 import { whoAmI, type Session } from './session.js';

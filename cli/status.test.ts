@@ -13,7 +13,9 @@ test.each([
   });
   fleet.patchNode('a', { metadata: { annotations: { 'gantry.bottlerocket.aws/skip': 'true' } } });
   fleet.patchShadow('a', { status: { phase: 'Waiting', reason: 'Skipped', message: 'It is skipped.' } });
-  await cli.kube.records.updateState((state) => (state.pause = { by: 'ops', why: 'incident', at: iso(fleet.now) }));
+  await cli.kube.records.updateState((state) =>
+    state.directives.push({ kind: 'pause', by: 'ops', why: 'incident', at: iso(fleet.now) }),
+  );
   await catchUp(cli);
   cli.client.before = before;
   const { data, text } = await explain(cli, ['a'], {});
@@ -31,10 +33,8 @@ test('with no pools, explain names the full slots once', async () => {
 
 test("explain names a pool's pause behind the fleet's", async () => {
   const { fleet, cli } = await memoryFleet(['a']);
-  const pause = { by: 'ops', why: 'incident', at: iso(fleet.now) };
-  await cli.kube.records.updateState((state) =>
-    Object.assign(state, { pause, poolPauses: [{ ...pause, pool: 'default' }] }),
-  );
+  const pause = { kind: 'pause', by: 'ops', why: 'incident', at: iso(fleet.now) };
+  await cli.kube.records.updateState((state) => state.directives.push(pause, { ...pause, pool: 'default' }));
   fleet.patchShadow('a', { status: (await planned(cli)).nodes[0].status });
   await catchUp(cli);
   expect((await explain(cli, ['a'], {})).text).toMatch(

@@ -9,12 +9,12 @@ import { prepareUninstall } from './uninstall.js';
 
 test('a pause from before outlasts an uninstall that is called off', async () => {
   const { fleet, cli } = await memoryFleet(['a']);
-  const pause = { by: 'ops', why: 'incident', at: iso(fleet.now) };
-  await cli.kube.records.updateState((state) => (state.pause = pause));
+  const pause = { kind: 'pause', by: 'ops', why: 'incident', at: iso(fleet.now) };
+  await cli.kube.records.updateState((state) => state.directives.push(pause));
   await prepareUninstall(cli);
   await catchUp(cli);
   await resume(cli, {});
-  expect((await cli.kube.records.readState()).pause).toEqual(pause);
+  expect((await cli.kube.records.readState()).directives).toEqual([pause]);
 });
 
 test('a worker starts nothing when an uninstall deletes the state before the worker', async () => {

@@ -1,6 +1,7 @@
 import { whatComesNext } from '../domain/attempt/next.js';
 import { owesHooks } from '../domain/attempt/owed-hooks.js';
 import type { Attempt, Outcome } from '../domain/model/attempt.js';
+import { withdraw, asked, fleetPause, isUninstalling } from '../domain/model/directives.js';
 import type { AttemptRef } from '../domain/model/messages.js';
 import { snapshot } from '../runtime/context.js';
 import { recordSetback, finish } from '../activities/node/finish.js';
@@ -27,14 +28,16 @@ const SETTINGS_TIMEOUT_MS = 30 * SECOND;
 const HOOKS_TIMEOUT_MS = 60 * SECOND;
 const LEAVING = 'Gantry is being uninstalled';
 
-/** Undoes `prepare-uninstall`, and says whether what was in force before it still stops the fleet. */
+/** Undoes `prepare-uninstall`, but leaves the fleet paused. It says whether the fleet was stopped before. */
 export async function callOffUninstall(session: Session): Promise<boolean> {
   const { records } = session.kube;
   await tieToChart(session, false);
   if (await records.restoreUnreadableState()) return true;
-  return records.updateState(({ pause }) => {
-    if (pause) pause.leaving = undefined;
-    return pause?.why !== LEAVING;
+  return records.updateState((state) => {
+    const [uninstall] = withdraw(state, asked(state, 'uninstall'));
+    const wasPaused = fleetPause(state) !== undefined;
+    if (uninstall && !wasPaused) state.directives.push({ ...uninstall, kind: 'pause' });
+    return wasPaused;
   });
 }
 
@@ -107,14 +110,14 @@ async function stopBeforeOrder(session: Session, ref: AttemptRef, outcome: Outco
 export async function prepareUninstall(session: Session): Promise<Result> {
   const { records, cache } = session.kube;
   const { by, at, record } = await sign(session, { reason: LEAVING });
-  const pause = { by, why: LEAVING, at, leaving: true };
-  const setAside = await records.replaceUnreadableState({ ...parseState(), pause });
+  const uninstall = { kind: 'uninstall', by, why: LEAVING, at } as const;
+  const setAside = await records.replaceUnreadableState({ ...parseState(), directives: [uninstall] });
   const grants = await records.updateState((state) => {
-    if (!state.pause) record(state, { event: 'Paused' });
-    state.pause = { ...pause, ...state.pause, leaving: true };
+    if (!fleetPause(state)) record(state, { event: 'Paused' });
+    if (!isUninstalling(state)) state.directives.push(uninstall);
     return state.grants;
   });
-  const outcome: Outcome = { reason: 'Paused', message: pause.why, retry: 'now' };
+  const outcome: Outcome = { reason: 'Paused', message: LEAVING, retry: 'now' };
   await Promise.all(
     Object.values(grants).map(({ node, id }) => stopBeforeOrder(session, { nodeName: node.name, id }, outcome)),
   );

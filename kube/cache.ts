@@ -1,6 +1,7 @@
 import type { V1ConfigMap } from '@kubernetes/client-node';
 import type { Logger } from 'pino';
 import type { Stored } from '../domain/model/cluster.js';
+import { isUninstalling } from '../domain/model/directives.js';
 import { BRUPOP_COMPONENT_LABEL, CORDON_SEEN_LABEL, STATE_MAP } from '../domain/model/names.js';
 import { emptyCluster, withAttempts, nodeOf } from '../domain/model/snapshot.js';
 import { DELETED_BY_UNINSTALL, parseState, type FleetState } from '../domain/model/fleet-state.js';
@@ -93,7 +94,7 @@ export class ClusterCache {
 
   get state(): FleetState {
     const stored = this.stateMap?.read();
-    if (stored) this.leavingSeenAt = stored.pause?.leaving ? performance.now() : -Infinity;
+    if (stored) this.leavingSeenAt = isUninstalling(stored) ? performance.now() : -Infinity;
     // An uninstall may delete the state, and with it the pause, before it stops this process.
     const leaving = performance.now() - this.leavingSeenAt < UNINSTALL_MS;
     return stored ?? { ...parseState(), ...(leaving && { unreadable: DELETED_BY_UNINSTALL }) };

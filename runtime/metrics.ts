@@ -3,10 +3,10 @@ import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom
 import { isHeld } from '../domain/attempt/next.js';
 import { tallyOf } from '../domain/attempt/past.js';
 import { failedDepartures } from '../domain/attempt/failed-hooks.js';
+import { asked, fleetPause, pausesOf } from '../domain/model/directives.js';
 import { BRUPOP_STATES, brupopStates } from '../domain/report/shadow-status.js';
 import type { Plan } from '../domain/fleet/plan.js';
 import { needsPerson, PHASES, isSharedStop } from '../domain/model/reasons.js';
-import { poolPause } from '../domain/model/fleet-state.js';
 import type { Snapshot } from '../domain/model/snapshot.js';
 import type { Stall } from '../domain/rules/standstill.js';
 import { cordonLimitMs } from '../domain/rules/limits.js';
@@ -88,9 +88,9 @@ export function fleetMetrics({ nodes, state, halts }: Plan, stalls: Stall[], sna
   for (const { cause } of stalls) stalled.set({ cause }, 1);
   gauge('gantry_history_stuck', 'Whether entries wait for the history in vain.').set(historyWarnings(snapshot).length);
   gauge('gantry_reboot_requests_stopped', 'Reboot requests that a failed node has stopped.').set(
-    state.rebootRequests?.filter(({ stopped }) => stopped).length ?? 0,
+    asked(state, 'reboot').filter(({ stopped }) => stopped).length,
   );
-  gauge('gantry_paused', 'Whether the fleet is paused.').set(state.pause ? 1 : 0);
+  gauge('gantry_paused', 'Whether the fleet is paused.').set(fleetPause(state) ? 1 : 0);
 
   const poolPhases = gauge('gantry_pool_nodes', 'Labelled nodes by pool and phase.', 'pool', 'phase');
   const poolReasons = gauge('gantry_pool_nodes_by_reason', 'Nodes that wait or are stuck, by pool.', 'pool', 'reason');
@@ -110,7 +110,7 @@ export function fleetMetrics({ nodes, state, halts }: Plan, stalls: Stall[], sna
   for (const { pool, updates } of fleetPolicy().pools) {
     deadline.set({ pool }, updates.deadline / 1000);
     for (const counted of [outdated, overdue, expedited]) counted.set({ pool }, 0);
-    poolPaused.set({ pool }, poolPause(state, pool) ? 1 : 0);
+    poolPaused.set({ pool }, pausesOf(state, pool)[0] ? 1 : 0);
     for (const phase of PHASES) poolPhases.set({ pool, phase }, 0);
   }
 

@@ -3,6 +3,7 @@ import { describe, expect, test } from '@jest/globals';
 import { activate } from '../activities/node/activate.js';
 import { awaitBoot } from '../activities/node/await-boot.js';
 import { uncordon } from '../activities/node/cordon.js';
+import { isUninstalling } from '../domain/model/directives.js';
 import { KubeError } from '../kube/client.js';
 import { drain } from '../activities/node/drain.js';
 import { nextStep } from '../activities/node/next-step.js';
@@ -116,7 +117,7 @@ describe.each([
     const { fleet, cli } = await garbledAfter(activate, reboot);
     expect([(await abort(cli, ['a'], {})).exitCode, fleet.shadow('a').status.tally.setback]).toEqual([1, undefined]);
     const uninstalled = prepareUninstall(cli);
-    await eventually('the pause', () => cli.kube.cache.state.pause, 5000, 5);
+    await eventually('the pause', () => isUninstalling(cli.kube.cache.state), 5000, 5);
     fleet.patchNode('a', { status: { nodeInfo: { bootID: 'boot-2' } } });
     expect([(await uninstalled).exitCode, fleet.claim('a')]).toEqual([0, undefined]);
   });

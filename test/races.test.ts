@@ -138,7 +138,9 @@ test('an abort outlasts an attempt that was ending for another cause', async () 
 });
 
 const pause = ({ fleet, cli }) =>
-  cli.kube.records.updateState((state) => (state.pause = { by: 'ops', why: 'incident', at: iso(fleet.now) }));
+  cli.kube.records.updateState((state) =>
+    state.directives.push({ kind: 'pause', by: 'ops', why: 'incident', at: iso(fleet.now) }),
+  );
 
 test.each([
   ['an abort', ({ cli }) => catchUp(cli).then(() => abort(cli, ['a'], {}))],

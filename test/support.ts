@@ -210,6 +210,11 @@ export class Scene {
     return JSON.parse(this.lab.world.configMaps.get('gantry-state')?.data?.['state.json'] ?? '{}');
   }
 
+  /** What people have asked for, of this kind. */
+  asked(kind) {
+    return this.state().directives.filter((one) => one.kind === kind);
+  }
+
   /** What the fleet knows of a release. */
   releaseState(version = NEW) {
     return Object.entries(this.state().releases ?? {}).find(([key]) => key.endsWith(`/${version}`))?.[1] ?? {};

@@ -1,6 +1,7 @@
 /** Keeps the workflows in step with the plan. A lost signal, and a workflow that is lost or not this build's, is mended by the next audit. */
 import { whatComesNext } from '../domain/attempt/next.js';
 import { departures } from '../domain/attempt/failed-hooks.js';
+import { fleetPause } from '../domain/model/directives.js';
 import { shownOf } from '../domain/report/shadow-status.js';
 import type { FleetReport } from '../domain/model/messages.js';
 import { FLEET_WORKFLOW_ID, nodeWorkflowId } from '../domain/model/names.js';
@@ -35,7 +36,8 @@ function isOutOfStep(planned: NodePlan, workflow: OpenWorkflow | undefined, now:
   return workflow.phase !== status.phase || workflow.reason !== status.reason;
 }
 
-function headline({ state: { pause: paused, rollout }, halts }: Plan): string {
+function headline({ state, halts }: Plan): string {
+  const [paused, { rollout }] = [fleetPause(state), state];
   const halted = halts.map(({ version }) => version);
   return paused ? 'Paused' : halted.length > 0 ? `Halted: ${halted.join(', ')}` : rollout ? 'Rolling out' : 'Idle';
 }

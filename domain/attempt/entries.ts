@@ -1,4 +1,5 @@
 import type { Attempt, AttemptEvent } from '../model/attempt.js';
+import { asked } from '../model/directives.js';
 import type { FleetState } from '../model/fleet-state.js';
 import type { NewEntry } from '../model/history.js';
 import { needsPerson, type Reason } from '../model/reasons.js';
@@ -13,7 +14,7 @@ export function entryFor(attempt: Attempt, { type, at: time, message }: AttemptE
   switch (type) {
     case 'Returned': {
       if ((returned?.version ?? goal.to) !== goal.to) return [];
-      const request = state.rebootRequests?.find(({ id }) => id === goal.request);
+      const request = asked(state, 'reboot').find(({ id }) => id === goal.request);
       return [
         goal.request
           ? { ...facts, event: 'Rebooted', by: request?.by, reason: request?.why }

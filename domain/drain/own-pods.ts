@@ -5,12 +5,13 @@
 import type { NodeChange } from '../attempt/marks.js';
 import { SECOND } from '../lib/time.js';
 import type { NodeView, PodView } from '../model/cluster.js';
+import { isUninstalling } from '../model/directives.js';
 import { CORDON_SEEN_LABEL } from '../model/names.js';
 import { isInService, ownPods, type Snapshot } from '../model/snapshot.js';
 
 /** The label holds the second in which it was set. */
 export function cordonLabelChange(snapshot: Snapshot, node: NodeView): NodeChange | undefined {
-  const wanted = node.cordonedBy === 'other' && ownPods(snapshot).length > 0 && !snapshot.state.pause?.leaving;
+  const wanted = node.cordonedBy === 'other' && ownPods(snapshot).length > 0 && !isUninstalling(snapshot.state);
   if (wanted === CORDON_SEEN_LABEL in node.labels) return undefined;
   return { labels: { [CORDON_SEEN_LABEL]: wanted ? `${Math.floor(snapshot.now / SECOND)}` : null } };
 }

@@ -7,7 +7,7 @@ import { forecastExpedite } from '../report/expedite-forecast.js';
 
 const KEY = 'aws-k8s-1.34/1.10.0';
 const at = iso(NOW - HOUR);
-const anExpedite = (fields) => ({ by: 'ops', why: 'CVE', at, until: iso(NOW + HOUR), ...fields });
+const anExpedite = (fields) => ({ kind: 'expedite', by: 'ops', why: 'CVE', at, until: iso(NOW + HOUR), ...fields });
 const closed = { windows: [{ days: ['Sat'], start: '2:00', duration: '1h' }] };
 const inPool = (name, fields) => ({ name, labels: { pool: name[0] }, host: { ignoreWaves: true }, ...fields });
 const pool = (name, fields) => ({ name, selector: `pool=${name}`, ...fields });
@@ -92,7 +92,7 @@ test('only the chosen hosts ignore their waves, and get their own setting back w
     state: { expedites: [anExpedite({ until: iso(NOW) })] },
   });
   const planned = plan(snapshot);
-  expect([settings(planned), planned.state.expedites]).toEqual([[{ value: false, original: false }], undefined]);
+  expect([settings(planned), planned.state.directives]).toEqual([[{ value: false, original: false }], []]);
   expect(fleetEntries(snapshot, planned.state)).toContainEqual(
     expect.objectContaining({ event: 'ExpediteExpired', reason: 'CVE' }),
   );

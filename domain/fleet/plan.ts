@@ -4,6 +4,7 @@ import { memoized, once } from '../lib/memo.js';
 import { iso } from '../lib/time.js';
 import type { Target } from '../model/attempt.js';
 import type { NodeView } from '../model/cluster.js';
+import { isUninstalling, hasExpired } from '../model/directives.js';
 import { shortUid, type FleetState } from '../model/fleet-state.js';
 import { meaningOf, restingStatus, UP_TO_DATE, type NodeStatus, type Obstacle } from '../model/reasons.js';
 import { currentFacts, type BorrowedSettings, type Shadow } from '../model/shadow.js';
@@ -39,7 +40,6 @@ import { noteVariants } from './variants.js';
 import { missedDeadline } from './missed-deadline.js';
 import { behindness, noteCoverage, type Behind } from './behind.js';
 import { settleRequests } from './reboot-requests.js';
-import { expeditesInForce } from '../rules/expedite.js';
 import { inputsFor } from '../rules/inputs.js';
 
 export interface NodePlan {
@@ -98,7 +98,7 @@ function nodePlan(
   else if (mayStage) status = { phase: 'Staging', message: `Downloading ${target} while the node stays in service.` };
 
   const borrowed = borrowedFrom(node, shadow);
-  const leaving = snapshot.state.pause?.leaving;
+  const leaving = isUninstalling(snapshot.state);
   const {
     policy: { pool, updates },
     expedited,
@@ -140,8 +140,7 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
   settleGrants(state, snapshot);
   const present = membersOf(snapshot);
   settleRequests(state, present);
-  const expedites = expeditesInForce(state, now);
-  state.expedites = expedites.length > 0 ? expedites : undefined;
+  state.directives = state.directives.filter((one) => !hasExpired(one, now));
   noteReleases(state, snapshot, present);
   noteCoverage(state, present);
   noteVariants(state, present, now);
@@ -232,7 +231,7 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
   const halts = haltsInForce(snapshot, members);
   const still = standsStill(snapshot);
   const unprotect = markedCanaries(snapshot).filter(
-    (node) => !isHeld(node) && (state.pause?.leaving || !(still || canaries.has(node.name) || state.grants[node.uid])),
+    (node) => !isHeld(node) && (isUninstalling(state) || !(still || canaries.has(node.name) || state.grants[node.uid])),
   );
   return {
     state: still ? observed.state : state,

@@ -1,8 +1,9 @@
 /** Follows the reboot requests: which nodes are done, and whether one has failed. These functions edit a draft of the state. */
 import { iso } from '../lib/time.js';
+import { asked, withdraw } from '../model/directives.js';
 import { shortUid, type FleetState, type Grant } from '../model/fleet-state.js';
 import { meaningOf, type Reason } from '../model/reasons.js';
-import { awaitsRebootOf, isRequestOpen } from '../rules/reboot-request.js';
+import { awaitsRebootOf, isFulfilled } from '../rules/reboot-request.js';
 import { holdsSlot, type Member } from '../rules/members.js';
 
 const MAX_FAILED_KEPT = 200;
@@ -15,7 +16,7 @@ export function noteFailedReboot(
   now: number,
 ): void {
   const cause = (goal.request ?? reason === 'NodeLost') && meaningOf(reason).stopsReboots;
-  for (const request of cause ? (draft.rebootRequests ?? []) : []) {
+  for (const request of cause ? asked(draft, 'reboot') : []) {
     if (!(shortUid(node.uid) in request.nodes) || request.failed?.includes(node.name)) continue;
     request.failed = [...(request.failed ?? []), node.name].slice(-MAX_FAILED_KEPT);
     request.stopped ??= { at: iso(now), cause: `${node.name} ${cause}.` };
@@ -24,11 +25,10 @@ export function noteFailedReboot(
 
 /** A node stays in its request until its attempt is over, since that may yet fail. */
 export function settleRequests(draft: FleetState, members: Member[]): void {
-  const open = draft.rebootRequests?.filter((request) => {
+  for (const request of asked(draft, 'reboot')) {
     const isOwed = (one: Member): boolean => awaitsRebootOf(request, one.node) || holdsSlot(one);
     const left = new Set(members.flatMap((one) => (isOwed(one) ? shortUid(one.node.uid) : [])));
     request.nodes = Object.fromEntries(Object.entries(request.nodes).filter(([uid]) => left.has(uid)));
-    return isRequestOpen(request);
-  });
-  draft.rebootRequests = open?.length ? open : undefined;
+  }
+  withdraw(draft, asked(draft, 'reboot').filter(isFulfilled));
 }

@@ -4,6 +4,7 @@ import { DEFAULT_POOL } from '../config/policies.js';
 import { isRecord } from '../lib/json.js';
 import { errorMessage } from '../lib/text.js';
 import { attemptSpecSchema } from './attempt.js';
+import { directiveSchema } from './directives.js';
 import { pendingSchema } from './history.js';
 import { grantOfFormat1, stateOfFormat1 } from './state-format1.js';
 
@@ -65,28 +66,6 @@ const proofSchema = z.object({
   provedAt: time.optional(),
 });
 
-const pauseSchema = z.object({ by: z.string(), why: z.string(), at: time });
-
-/** It is for every node, unless names, a selector or a pool narrow it. */
-const expediteSchema = pauseSchema.extend({
-  until: time,
-  nodes: z.array(z.string()).optional(),
-  selector: z.string().optional(),
-  pool: z.string().optional(),
-  soakMs: z.number().optional(),
-  maxConcurrent: z.union([z.object({ count: z.number() }), z.object({ percent: z.number() })]).optional(),
-});
-
-const rebootRequestSchema = pauseSchema.extend({
-  id: z.string(),
-  total: z.number(),
-  /** By short Node UID, the short id of the boot that has to end. */
-  nodes: z.record(z.string(), z.string()),
-  /** The names of the nodes that have failed. Each stops the request once. */
-  failed: z.array(z.string()).optional(),
-  stopped: z.object({ at: time, cause: z.string() }).optional(),
-});
-
 /** What the fleet knows of one version of one variant. */
 const releaseSchema = z.looseObject({
   firstSeenAt: time,
@@ -125,13 +104,7 @@ const stateSchema = z.looseObject({
   grants: z.record(z.string(), grantSchema).default({}),
   /** By `variant/version`. */
   releases: z.record(z.string(), releaseSchema).default({}),
-  /** `leaving`: Gantry is being uninstalled, and returns the host settings that it borrowed. */
-  pause: pauseSchema.extend({ leaving: z.boolean().optional() }).optional(),
-  poolPauses: z.array(pauseSchema.extend({ pool: z.string() })).optional(),
-  /** One without a pool is for every pool. */
-  approvals: z
-    .array(z.object({ version: z.string(), pool: z.string().optional(), by: z.string(), at: time }))
-    .optional(),
+  directives: z.array(directiveSchema).default([]),
   proofs: z.array(proofSchema).optional(),
   emptyPools: z.array(z.string()).optional(),
   /** For a cron trigger: the last one handled, the short UIDs of the nodes still in its run, and since when all of them wait. */
@@ -143,8 +116,6 @@ const stateSchema = z.looseObject({
   variants: z.record(z.string(), z.object({ newest: z.string(), since: time })).optional(),
   /** Since when the planner has run with no Brupop beside it. */
   aloneSince: time.optional(),
-  expedites: z.array(expediteSchema).optional(),
-  rebootRequests: z.array(rebootRequestSchema).optional(),
   /** Entries on their way to the history. */
   history: pendingSchema.optional(),
   /** The pauses, halts, rollbacks, awaited approvals and overdue nodes that notifications have told of. */
@@ -158,9 +129,6 @@ export type Canary = z.infer<typeof canarySchema>;
 export type Rejection = z.infer<typeof rejectionSchema>;
 export type Doubt = z.infer<typeof doubtSchema>;
 export type Proof = z.infer<typeof proofSchema>;
-export type Pause = z.infer<typeof pauseSchema>;
-export type Expedite = z.infer<typeof expediteSchema>;
-export type RebootRequest = z.infer<typeof rebootRequestSchema>;
 export const DELETED_BY_UNINSTALL = 'An uninstall has deleted gantry-state';
 
 /** `unreadable` is never stored. It says why the state could not be read, and that the rest is empty. */
@@ -203,9 +171,6 @@ export function isTrusted({ releases }: FleetState, key: string, nodeName = ''):
   const { halt, rollback, doubts = [] } = releases[key] ?? {};
   return !halt && !rollback && !failureOf(releases[key], nodeName) && !doubts.some(({ node }) => node === nodeName);
 }
-
-export const poolPause = ({ poolPauses }: FleetState, pool: string): Pause | undefined =>
-  poolPauses?.find((pause) => pause.pool === pool);
 
 /** The nodes of one pool and architecture share a canary. */
 export const cohortKey = (pool: string, arch: string): string => (pool === DEFAULT_POOL ? arch : `${pool}/${arch}`);

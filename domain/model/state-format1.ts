@@ -83,6 +83,26 @@ export const goalOfFormat1 = ({
   request?: string;
 }): Goal => (request ? { kind: 'reboot', from: to, to, request } : { kind: 'update', from, to });
 
+const objects = z.array(z.looseObject({})).default([]);
+const requestsSchema = z.looseObject({
+  pause: z.looseObject({ leaving: z.boolean().optional() }).optional(),
+  ...{ poolPauses: objects, approvals: objects, expedites: objects, rebootRequests: objects },
+});
+
+/** Format 1 had a field for each kind of directive. */
+export function withDirectives(stored: object): object {
+  const { pause, poolPauses, approvals, expedites, rebootRequests, ...rest } = requestsSchema.parse(stored);
+  const byKind = {
+    pause: pause ? [pause, ...poolPauses] : poolPauses,
+    uninstall: pause?.leaving ? [pause] : [],
+    approval: approvals,
+    expedite: expedites,
+    reboot: rebootRequests,
+  };
+  const directives = Object.entries(byKind).flatMap(([kind, all]) => all.map((one) => ({ why: '', ...one, kind })));
+  return { directives, ...rest };
+}
+
 export function stateOfFormat1(stored: unknown): object {
   const { grants, departures, releases, ...rest } = stateSchema.parse(stored);
   const common = (old: z.infer<z.ZodObject<typeof attemptFields>>, uid: string): object => ({
@@ -103,7 +123,7 @@ export function stateOfFormat1(stored: unknown): object {
   });
   const migrated = Object.entries(releases).map(([key, release]) => [key, releaseOfFormat1(release)] as const);
   return {
-    ...rest,
+    ...withDirectives(rest),
     format: 2,
     grants: Object.fromEntries([...granted, ...departed]),
     releases: Object.fromEntries(migrated),

@@ -1,6 +1,6 @@
 /** What an expedite would take out of each node's way, and what would stay in it. */
 
-import type { Expedite } from '../model/fleet-state.js';
+import type { Expedite } from '../model/directives.js';
 import { plainObstacle, type Obstacle } from '../model/reasons.js';
 import type { Snapshot } from '../model/snapshot.js';
 import { distinct } from '../rules/permission.js';
@@ -41,7 +41,7 @@ export function forecastExpedite(
   const byName = (state: Snapshot['state']): Map<string, NodePlan> =>
     new Map(plan({ ...cluster, state }).nodes.map((planned) => [planned.node.name, planned]));
   const today = byName(cluster.state);
-  const then = byName({ ...cluster.state, expedites: [...(cluster.state.expedites ?? []), wanted] });
+  const then = byName({ ...cluster.state, directives: [...cluster.state.directives, wanted] });
   const newest = newestListed([...today.values()]);
   const fixFor = ({ shadow, version = '' }: NodePlan): string | undefined => {
     const listed = newest.get(shadow?.status.host?.variant ?? '');

@@ -1,5 +1,6 @@
 /** The history's entries for what one pass of the planner has found. They are stored with its state, and so once. */
 import { clock, formatDuration, iso } from '../lib/time.js';
+import { asked } from '../model/directives.js';
 import { splitReleaseKey, type FleetState } from '../model/fleet-state.js';
 import type { NewEntry } from '../model/history.js';
 import type { Snapshot } from '../model/snapshot.js';
@@ -29,16 +30,16 @@ function releaseEntries({ state: before, now }: Snapshot, after: FleetState): Ne
 }
 
 function requestEntries({ state: before, now }: Snapshot, after: FleetState): NewEntry[] {
-  const reboots = (before.rebootRequests ?? []).flatMap((old): NewEntry[] => {
-    const request = after.rebootRequests?.find(({ id }) => id === old.id);
+  const reboots = asked(before, 'reboot').flatMap((old): NewEntry[] => {
+    const request = asked(after, 'reboot').find(({ id }) => id === old.id);
     const detail = `The reboots of ${plural(old.total, 'node')} that ${old.by} asked for at ${clock(old.at)}.`;
     if (!request) return [{ time: iso(now), event: 'RebootFinished', reason: old.why, detail }];
     const { stopped } = request;
     return stopped && !old.stopped ? [{ time: stopped.at, event: 'RebootStopped', reason: stopped.cause, detail }] : [];
   });
-  const expired = (before.expedites ?? []).flatMap((old): NewEntry[] => {
+  const expired = asked(before, 'expedite').flatMap((old): NewEntry[] => {
     const detail = `${old.by} had expedited ${describeExpedite(old)}.`;
-    const stands = after.expedites?.some(({ at }) => at === old.at);
+    const stands = asked(after, 'expedite').some(({ at }) => at === old.at);
     return stands ? [] : [{ time: old.until, event: 'ExpediteExpired', pool: old.pool, reason: old.why, detail }];
   });
   return [...reboots, ...expired];

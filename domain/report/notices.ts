@@ -1,5 +1,6 @@
 /** What is worth telling people about, and how it is sent. */
 import type { NodePlan, Plan } from '../fleet/plan.js';
+import { fleetPause, poolPauses, asked } from '../model/directives.js';
 import { splitReleaseKey, type FleetState } from '../model/fleet-state.js';
 import { needsPerson, isSharedStop, type Reason } from '../model/reasons.js';
 import { plainLines, plural, lines, shortList } from '../lib/text.js';
@@ -54,17 +55,18 @@ const byReason = (nodes: NodePlan[]): string[] =>
   namesByReason(nodes.map(({ node, status }) => ({ name: node.name, ...status })));
 
 /** The notices for what is in force, each under a key that says which occasion it is. */
-function standingNotices({ pause, poolPauses = [], releases }: FleetState): Map<string, Notice> {
+function standingNotices(state: FleetState): Map<string, Notice> {
+  const pause = fleetPause(state);
   const notices = new Map<string, Notice>();
   if (pause) {
     const text = `Updates are paused by ${pause.by}: ${pause.why}\nNext: gantry resume`;
     notices.set(`pause fleet ${pause.at}`, { event: 'FleetPaused', text });
   }
-  for (const { pool, by, why, at } of poolPauses) {
+  for (const { pool, by, why, at } of poolPauses(state)) {
     const text = `Updates of the pool ${pool} are paused by ${by}: ${why}\nNext: gantry resume --pool ${pool}`;
     notices.set(`pause ${POOL}${pool} ${at}`, { event: 'FleetPaused', pool, text });
   }
-  for (const [key, { halt, rollback }] of Object.entries(releases)) {
+  for (const [key, { halt, rollback }] of Object.entries(state.releases)) {
     const { variant, version } = splitReleaseKey(key);
     if (halt) {
       const text = `Rollout of ${version} (${variant}) halted: ${halt.evidence}\nNext: gantry status`;
@@ -148,7 +150,7 @@ function overdueNotices(known: string[], { nodes }: Plan): Told {
 
 function stoppedRebootNotices(known: string[], { state }: Plan): Told {
   const stopped = new Map(
-    state.rebootRequests?.flatMap((one) => (one.stopped ? [[REBOOT + one.stopped.at, one]] : [])),
+    asked(state, 'reboot').flatMap((one) => (one.stopped ? [[REBOOT + one.stopped.at, one]] : [])),
   );
   const notices = [...stopped].flatMap(([occasion, request]): Notice[] =>
     known.includes(occasion) ? [] : [{ event: 'RebootStopped', text: describeStop(request) }],

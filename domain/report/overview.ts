@@ -1,5 +1,13 @@
 /** The fleet as `gantry status` shows it: the statuses that the worker published, corrected where they must be stale. */
 import { isHeld, hasLostAttempt } from '../attempt/next.js';
+import {
+  fleetPause,
+  asked,
+  type Pause,
+  type Approval,
+  type Expedite,
+  type RebootRequest,
+} from '../model/directives.js';
 import { agentObstacle, assess, checkObstacle } from '../rules/eligibility.js';
 import { findPool } from '../config/policies.js';
 import { failedDepartures } from '../attempt/failed-hooks.js';
@@ -10,7 +18,6 @@ import { progress } from '../fleet/progress.js';
 import { inputsFor } from '../rules/inputs.js';
 import { describeOpenings } from '../rules/schedule.js';
 import { heldNodes, sharesShadowsWithBrupop, type Snapshot } from '../model/snapshot.js';
-import type { FleetState, Expedite, RebootRequest } from '../model/fleet-state.js';
 import {
   isActive,
   needsPerson,
@@ -68,11 +75,11 @@ export interface Overview {
   counts: Counts;
   estimatedFinish: string | null;
   nextWindows: string[];
-  pause: FleetState['pause'] | null;
+  pause: Pause | null;
   halts: Halt[];
   stalls: Stall[];
   warnings: string[];
-  approvals: NonNullable<FleetState['approvals']>;
+  approvals: Approval[];
   expedites: Expedite[];
   reboots: RebootRow[];
   /** The names of deleted nodes whose afterUncordon hook has failed. */
@@ -177,7 +184,7 @@ function estimateFinish(snapshot: Snapshot, nodes: NodeRow[]): string | null {
   // Its slot, in the cluster, its pool or its zone, stays taken until a person acts.
   const isLost = heldNodes(snapshot).some((node) => node.attempt?.lostAt ?? hasLostAttempt(node));
   const slots = slotLimit(fleetPolicy().rollout.maxConcurrent, nodes.length);
-  if (!state.rollout?.updated || left.length === 0 || slots === 0 || isLost || state.pause) return null;
+  if (!state.rollout?.updated || left.length === 0 || slots === 0 || isLost || fleetPause(state)) return null;
   if (expeditesInForce(state, now).some(({ maxConcurrent }) => maxConcurrent)) return null;
   const inPools = fleetPolicy().pools.map(({ pool, rollout }) => {
     const size = (rows: NodeRow[]): number => rows.filter((row) => row.pool === pool).length;
@@ -231,7 +238,7 @@ export function overview(snapshot: Snapshot, lease?: PlannerLease, { keep, pool 
     counts: countsOf(nodes),
     estimatedFinish: stalls.length > 0 || keep ? null : estimateFinish(snapshot, nodes),
     nextWindows: describeOpenings((findPool(fleet, pool) ?? fleet).schedule, now),
-    pause: state.pause ?? null,
+    pause: fleetPause(state) ?? null,
     halts,
     stalls,
     warnings: [
@@ -240,9 +247,9 @@ export function overview(snapshot: Snapshot, lease?: PlannerLease, { keep, pool 
       ...orphanWarnings(snapshot),
       ...historyWarnings(snapshot),
     ],
-    approvals: state.approvals ?? [],
+    approvals: asked(state, 'approval'),
     expedites: expeditesInForce(state, now),
-    reboots: (state.rebootRequests ?? []).map(({ by, why, at, total, nodes: left, stopped = null }) => ({
+    reboots: asked(state, 'reboot').map(({ by, why, at, total, nodes: left, stopped = null }) => ({
       by,
       why,
       at,

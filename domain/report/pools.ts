@@ -5,7 +5,7 @@ import { sameJson } from '../lib/json.js';
 import { matches } from '../lib/selector.js';
 import { clock } from '../lib/time.js';
 import type { NodeView } from '../model/cluster.js';
-import { poolPause, type Pause } from '../model/fleet-state.js';
+import { pausesOf, poolPauses, type Pause } from '../model/directives.js';
 import type { Snapshot } from '../model/snapshot.js';
 import { describeFailedHook, failedDepartures } from '../attempt/failed-hooks.js';
 import { MAX_SLOTS, slotLimit } from '../rules/limits.js';
@@ -33,7 +33,7 @@ export function poolFacts({ state, now }: Snapshot, { pool, after, schedule, rol
     name: pool,
     after,
     nextWindows: describeOpenings(schedule, now),
-    pause: poolPause(state, pool) ?? null,
+    pause: pausesOf(state, pool)[0] ?? null,
     proved: proofs.find(({ provedAt }) => provedAt)?.version ?? null,
     soaking: until ? { version: newest.version, until } : null,
   };
@@ -74,7 +74,7 @@ export const poolWarnings = (fleet: FleetPolicy, nodes?: NodeView[]): string[] =
 export function orphanWarnings(snapshot: Snapshot): string[] {
   const [state, fleet] = [snapshot.state, snapshot.fleetPolicy()];
   return [
-    ...(state.poolPauses ?? [])
+    ...poolPauses(state)
       .filter(({ pool }) => pool !== DEFAULT_POOL && !findPool(fleet, pool))
       .map(
         ({ pool }) =>

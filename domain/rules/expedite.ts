@@ -5,7 +5,8 @@ import { matches, parseSelector } from '../lib/selector.js';
 import { shortList } from '../lib/text.js';
 import { clock, formatDuration } from '../lib/time.js';
 import type { NodeView } from '../model/cluster.js';
-import type { Expedite, FleetState } from '../model/fleet-state.js';
+import { asked, hasExpired, type Expedite } from '../model/directives.js';
+import type { FleetState } from '../model/fleet-state.js';
 
 /** What all the expedites of one node add up to. */
 export interface Expedited {
@@ -17,8 +18,8 @@ export interface Expedited {
   poolLimits: Amount[];
 }
 
-export const expeditesInForce = ({ expedites = [] }: FleetState, now: number): Expedite[] =>
-  expedites.filter(({ until }) => now < Date.parse(until));
+export const expeditesInForce = (state: FleetState, now: number): Expedite[] =>
+  asked(state, 'expedite').filter((one) => !hasExpired(one, now));
 
 export function isFor({ nodes, selector, pool }: Expedite, node: NodeView, policy: Policy): boolean {
   if (nodes) return nodes.includes(node.name);
@@ -33,8 +34,8 @@ export const raisesLimitOf = ({ nodes, pool }: Expedite, { ownLimits }: Policy):
   Boolean(nodes ?? pool) || !ownLimits.includes('maxConcurrent');
 
 export function expeditedBy(state: FleetState, node: NodeView, policy: Policy, now: number): Expedited | undefined {
-  const own = state.expedites && expeditesInForce(state, now).filter((one) => isFor(one, node, policy));
-  if (!own?.length) return undefined;
+  const own = expeditesInForce(state, now).filter((one) => isFor(one, node, policy));
+  if (own.length === 0) return undefined;
   const soakMs = Math.min(...own.map((one) => one.soakMs ?? Infinity));
   return {
     since: Math.max(...own.map(({ at }) => Date.parse(at))),

@@ -4,7 +4,8 @@ import { describeBlockers } from '../drain/blockers.js';
 import { lines, shortList } from '../lib/text.js';
 import { clock, SECOND } from '../lib/time.js';
 import { qualified } from '../model/cluster.js';
-import { hasPassedCanary, poolPause, releaseKey, type FleetState } from '../model/fleet-state.js';
+import { fleetPause, pausesOf, type Pause } from '../model/directives.js';
+import { hasPassedCanary, releaseKey } from '../model/fleet-state.js';
 import { LOAD_BALANCER_LABEL, ZONE_LABEL } from '../model/names.js';
 import type { Obstacle } from '../model/reasons.js';
 import { brupopPods, type Cluster } from '../model/snapshot.js';
@@ -27,15 +28,15 @@ export function standstill({ snapshot }: Situation): Obstacle | undefined {
   return stall && { reason: stall.cause === 'ConfigRefused' ? 'ConfigRefused' : 'Stalled', message: stall.message };
 }
 
-const pausedBy = (pause: FleetState['pause'], next: string): Obstacle | undefined =>
+const pausedBy = (pause: Pause | undefined, next: string): Obstacle | undefined =>
   pause && { reason: 'Paused', message: `Paused by ${pause.by} at ${clock(pause.at)}: ${pause.why}\nNext: ${next}` };
 
 export function paused({ state }: Situation): Obstacle | undefined {
-  return pausedBy(state.pause, 'gantry resume');
+  return pausedBy(fleetPause(state), 'gantry resume');
 }
 
 export const poolPaused = ({ state, policy: { pool } }: Situation): Obstacle | undefined =>
-  pausedBy(poolPause(state, pool), `gantry resume --pool ${pool}`);
+  pausedBy(pausesOf(state, pool)[0], `gantry resume --pool ${pool}`);
 
 export const owedHooks = ({ fleet, policy }: Situation): Obstacle | undefined => fleet.owedHooks(policy);
 

@@ -1,11 +1,12 @@
 import { hasFailedHook, isHeld } from '../attempt/next.js';
 import type { Target } from '../model/attempt.js';
+import type { RebootRequest } from '../model/directives.js';
 import type { NodeStatus } from '../model/reasons.js';
 import { assess, type Assessment } from './eligibility.js';
 import type { NodeView } from '../model/cluster.js';
 import { archOf, runningVersion, type Shadow } from '../model/shadow.js';
 import { shadowIn, type Snapshot } from '../model/snapshot.js';
-import { cohortKey, releaseKey, splitReleaseKey, type Grant, type RebootRequest } from '../model/fleet-state.js';
+import { cohortKey, releaseKey, splitReleaseKey, type Grant } from '../model/fleet-state.js';
 import { SECOND } from '../lib/time.js';
 import { inputsFor } from './inputs.js';
 import { compareVersions } from './versions.js';

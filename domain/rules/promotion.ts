@@ -2,6 +2,7 @@
 import { findPool, type Policy } from '../config/policies.js';
 import { lines } from '../lib/text.js';
 import { clock } from '../lib/time.js';
+import { asked } from '../model/directives.js';
 import { haltOf, releaseKey, splitReleaseKey, type FleetState, type Proof } from '../model/fleet-state.js';
 import type { Obstacle } from '../model/reasons.js';
 import type { Inputs } from './inputs.js';
@@ -89,8 +90,8 @@ export function awaitedPool(inputs: Inputs, variant: string, version: string): O
   return wait;
 }
 
-const isApproved = ({ approvals = [] }: FleetState, pool: string, version: string): boolean =>
-  approvals.some((approval) => approval.version === version && (approval.pool ?? pool) === pool);
+const isApproved = (state: FleetState, pool: string, version: string): boolean =>
+  asked(state, 'approval').some((approval) => approval.version === version && (approval.pool ?? pool) === pool);
 
 export function awaitedApproval({ state, policy, fleetPolicy }: Inputs, version: string): Obstacle | undefined {
   if (policy.rollout.approval !== 'required' || isApproved(state, policy.pool, version)) return undefined;

@@ -2,7 +2,8 @@
 import { lines } from '../lib/text.js';
 import { clock } from '../lib/time.js';
 import type { NodeView } from '../model/cluster.js';
-import { shortUid, type FleetState, type RebootRequest } from '../model/fleet-state.js';
+import { asked, type RebootRequest } from '../model/directives.js';
+import { shortUid, type FleetState } from '../model/fleet-state.js';
 import type { Obstacle } from '../model/reasons.js';
 import { currentFacts } from '../model/shadow.js';
 import type { Situation } from './situation.js';
@@ -13,17 +14,16 @@ export const awaitsRebootOf = ({ nodes }: RebootRequest, { uid, bootId }: NodeVi
   nodes[shortUid(uid)] === shortUid(bootId);
 
 /** One that has stopped stays until a person has seen it, even with no node left. */
-export const isRequestOpen = ({ nodes, stopped }: RebootRequest): boolean =>
-  Object.keys(nodes).length > 0 || stopped !== undefined;
+export const isFulfilled = ({ nodes, stopped }: RebootRequest): boolean => Object.keys(nodes).length === 0 && !stopped;
 
 /** The oldest that goes on, or else one that has stopped. */
-export function requestFor({ rebootRequests }: FleetState, node: NodeView): RebootRequest | undefined {
-  const own = rebootRequests?.filter((request) => awaitsRebootOf(request, node));
-  return own?.find(({ stopped }) => !stopped) ?? own?.[0];
+export function requestFor(state: FleetState, node: NodeView): RebootRequest | undefined {
+  const own = asked(state, 'reboot').filter((request) => awaitsRebootOf(request, node));
+  return own.find(({ stopped }) => !stopped) ?? own[0];
 }
 
 const requestOf = ({ state, update }: Situation): RebootRequest | undefined =>
-  state.rebootRequests?.find(({ id }) => id === update?.request);
+  asked(state, 'reboot').find(({ id }) => id === update?.request);
 
 export const describeStop = ({ by, stopped }: { by: string; stopped?: RebootRequest['stopped'] | null }): string =>
   lines(

@@ -5,6 +5,7 @@ import type { PdbView, NodeView, PodView } from '../../domain/model/cluster.js';
 import { configFrom } from '../../domain/config/index.js';
 import { policiesOf } from '../../domain/config/policies.js';
 import type { Reason } from '../../domain/model/reasons.js';
+import { withDirectives } from '../../domain/model/state-format1.js';
 import type { HostFacts } from '../../domain/protocol/index.js';
 import type { ShadowSpec, ShadowStatus } from '../../domain/model/shadow.js';
 import { emptyCluster, withAttempts, type Snapshot } from '../../domain/model/snapshot.js';
@@ -125,6 +126,7 @@ export interface SnapshotFixture {
   pdbs?: PdbView[];
   /** The canary is off unless these turn it on. */
   values?: Values;
+  /** Directives may be given by kind, as in `{ pause, expedites }`. */
   state?: Partial<FleetState>;
   now?: number;
 }
@@ -183,6 +185,6 @@ export function aSnapshot({
     now,
     namespace: 'gantry',
     ...policiesOf({ current: config }),
-    state: parseState(JSON.stringify({ format: 2, ...state })),
+    state: parseState(JSON.stringify({ format: 2, ...withDirectives(state ?? {}) })),
   };
 }

@@ -98,7 +98,19 @@ export const isLeaving = (node: V1Node | undefined): boolean =>
   Boolean(node?.metadata?.deletionTimestamp) ||
   (node?.spec?.taints ?? []).some(({ key }) => /^(karpenter\.sh\/disrupt|ToBeDeleted|aws-node-termination)/.test(key));
 
-export const stateOf = (map: V1ConfigMap | undefined): SeenState => readObject(map?.data?.['state.json']);
+/** Releases before 0.3.0 stored the directives by kind, as they are returned here. */
+export function stateOf(map: V1ConfigMap | undefined): SeenState {
+  const stored = readObject(map?.data?.['state.json']);
+  const directives = (stored.directives ?? []) as { kind: string; pool?: string; at: string }[];
+  const { pause = [], uninstall = [], approval, expedite, reboot } = Object.groupBy(directives, ({ kind }) => kind);
+  const ofPools = pause.filter(({ pool }) => pool);
+  const byKind = {
+    pause: [...pause, ...uninstall].find(({ pool }) => !pool),
+    poolPauses: ofPools.length > 0 ? ofPools : undefined,
+    ...{ approvals: approval, expedites: expedite, rebootRequests: reboot },
+  };
+  return { ...byKind, ...stored } as SeenState;
+}
 
 /** The hosts of one cluster all have the same variant. */
 export const releaseOf = ({ releases = {} }: SeenState, version: string | undefined): SeenRelease =>

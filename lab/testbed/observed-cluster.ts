@@ -1,6 +1,7 @@
 /** What every lab and the real cluster share: the observer, and what a person does to a cluster through its API. */
 import type { CoreV1Event, V1Node, V1Pod } from '@kubernetes/client-node';
 import { setMaxListeners } from 'node:events';
+import { withdraw, pausesOf } from '../../domain/model/directives.js';
 import type { FleetState } from '../../domain/model/fleet-state.js';
 import type { ShadowStatus } from '../../domain/model/shadow.js';
 import { hasCode, type KubeClient } from '../../kube/client.js';
@@ -74,8 +75,10 @@ export abstract class ObservedCluster<Machine extends ObservedMachine> {
 
   /** As `gantry pause` and `gantry resume` leave the fleet state, without the time that starting them takes. */
   async setPaused(paused: boolean): Promise<void> {
-    const pause = paused ? { by: 'lab', why: 'setting up', at: new Date().toISOString() } : undefined;
-    await this.editState((state) => Object.assign(state, { pause }));
+    await this.editState((state) => {
+      withdraw(state, pausesOf(state));
+      if (paused) state.directives.push({ kind: 'pause', by: 'lab', why: 'setting up', at: new Date().toISOString() });
+    });
   }
 
   async editState(edit: (draft: FleetState) => unknown): Promise<void> {

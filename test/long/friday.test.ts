@@ -61,7 +61,7 @@ test('a fix is everywhere by Friday night with commands alone, and Monday has th
   const all = [...lifted, 'AwaitingApproval', 'Cordoned'].sort();
   expect(reasons((await scene.json('explain', 'p4')).obstacles).sort()).toEqual(all);
   expect(reasons((await scene.json('plan')).nodes.find(({ name }) => name === 'p4').obstacles).sort()).toEqual(all);
-  expect(scene.state().expedites).toBeUndefined();
+  expect(scene.asked('expedite')).toEqual([]);
 
   await run('pause', '--reason', '=1+1');
   await run('expedite', '--for', '1h', '--reason', 'CVE-2027-1234', '--soak', '2s', '--max-concurrent', '3');
@@ -84,7 +84,7 @@ test('a fix is everywhere by Friday night with commands alone, and Monday has th
 
   // The fix also needs a kernel setting, on the nodes of one pool.
   await run('reboot', '--pool', 'prod', '--reason', 'kernel.unprivileged_bpf_disabled');
-  await scene.until('the reboots', () => prod.some(({ reboots }) => reboots > 1) && !scene.state().rebootRequests);
+  await scene.until('the reboots', () => prod.some(({ reboots }) => reboots > 1) && scene.asked('reboot').length === 0);
   expect(machines.map(({ reboots, host }) => `${reboots} ${host.version}`)).toEqual([
     `1 ${NEW}`,
     ...Array(4).fill(`2 ${NEW}`),

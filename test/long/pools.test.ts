@@ -31,7 +31,9 @@ test("the demo's mixed cluster is updated pool by pool, within each pool's limit
   expect(shown[0]).toMatch(/^POOL .*\ntest +1 of 1 .*\ngeneral .*\nkafka +0 of 3 .*3 AwaitingPool.*\ngpu +0 of 1 /m);
   expect(shown[1]).toContain(`gantry approve ${NEW} --pool gpu`);
   expect(shown[1]).not.toContain('kafka');
-  expect(scene.state().approvals).toEqual([{ version: NEW, pool: 'gpu', by: 'lab-admin', at: expect.any(String) }]);
+  expect(scene.asked('approval')).toMatchObject([
+    { version: NEW, pool: 'gpu', by: 'lab-admin', at: expect.any(String) },
+  ]);
 
   expect(await lab.kubectl('-n', 'gantry', 'get', 'brs', 'brs-gpu-1')).toMatch(/REASON +POOL\n.* gpu\n/);
   const page = await (await fetch(`http://127.0.0.1:${lab.gantry.of('worker')[0].sandbox.port}/metrics`)).text();
