@@ -1,15 +1,3 @@
-import { approve } from './approve.js';
-import { doctor } from './doctor.js';
-import { expedite } from './expedite.js';
-import { resume, rollback, pause } from './fleet-commands.js';
-import { history } from './history.js';
-import { abort, release, retry } from './node-commands.js';
-import { requestReboot } from './reboot.js';
-import { describeContext, openSession } from './session.js';
-import { explain, preview, status } from './status.js';
-import { keepObjects } from './stored-objects.js';
-import { ui } from './ui.js';
-import { prepareUninstall } from './uninstall.js';
 /** The commands that talk to a cluster. Their libraries take a second to load, so `--help` and `check-config` do without this file. */
 export { approve } from './approve.js';
 export { doctor } from './doctor.js';

@@ -98,7 +98,7 @@ describe.each([
     expect(fleet.claim('a')).toBe(scene.garbled);
     fleet.now += 2 * HOUR;
     createWatchdog(worker)();
-    await eventually('the claim to go', () => !fleet.claim('a'), 5000, 5);
+    await eventually('the setback', () => fleet.shadow('a').status.tally.setback, 5000, 5);
     await expectGivenBack(scene);
   });
 

@@ -127,7 +127,7 @@ test("a step-aside during a frozen worker's cordon does not either", async () =>
 });
 
 test('an abort outlasts an attempt that was ending for another cause', async () => {
-  const { fleet, worker, cli } = await memoryFleet(['a']);
+  const { worker, cli } = await memoryFleet(['a']);
   const [attempt] = await grant(worker);
   await run(cordonStep, worker, attempt);
   const outcome = { reason: 'Paused', message: 'Paused.', retry: 'now' };

@@ -1,5 +1,4 @@
 import { expect, test } from '@jest/globals';
-import { readFileSync } from 'node:fs';
 import { aSnapshot, NOW, anAttempt } from '../../lab/memory/fixtures.js';
 import { HOUR, iso, MINUTE } from '../lib/time.js';
 import { whatComesNext } from './next.js';

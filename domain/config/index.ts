@@ -9,7 +9,6 @@ import { chartShape } from './chart.js';
 import { policyShape } from './policy.js';
 import { asPolicy, contradictionAmong, DEFAULT_POOL, poolsSetting, valuesForPool, type Policy } from './pools.js';
 import { formatDuration } from '../lib/time.js';
-import type { Amount } from './value-types.js';
 
 export type { Amount } from './value-types.js';
 

@@ -1,7 +1,7 @@
 /** The two ways to read the config in force. A decision gets these and never the config, so it has to say whom it is about. */
 import { matches, type Labels } from '../lib/selector.js';
 import type { Config } from './index.js';
-import { DEFAULT_POOL, type Policy } from './pools.js';
+import type { Policy } from './pools.js';
 
 export { DEFAULT_POOL, type Policy } from './pools.js';
 

@@ -125,7 +125,7 @@ export function stateOfFormat1(stored: unknown): object {
   return {
     ...withDirectives(rest),
     format: 2,
-    grants: Object.fromEntries([...granted, ...departed]),
+    grants: Object.fromEntries<object>([...granted, ...departed]),
     releases: Object.fromEntries(migrated),
   };
 }

@@ -6,7 +6,7 @@ import { useMemoryLab } from './support.js';
 const scene = useMemoryLab();
 
 const historyOf = async ({ name }) =>
-  (await scene.json('history', '--node', name)).entries.map(({ event, reason }) => reason ?? event).sort();
+  (await scene.json('history', '--node', name)).entries.map(({ event }) => event).sort();
 
 test('two nodes that finish while Temporal is down, and are then removed, halt nothing and are on record', async () => {
   const { lab } = scene;
@@ -18,7 +18,7 @@ test('two nodes that finish while Temporal is down, and are then removed, halt n
   const [first, rest] = [true, false].map((down) => machines.filter((_, index) => boots[index].reached === down));
   lab.temporal.up = false;
   for (const boot of boots) boot.open();
-  for (const machine of first) await scene.givenBack(machine);
+  await scene.until('both to be back in service', () => first.every((one) => one.up && !scene.cordoned(one)));
   for (const machine of first) await lab.removeMachine(machine);
   lab.temporal.start();
 
