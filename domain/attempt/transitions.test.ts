@@ -54,7 +54,7 @@ test.each([
   ['beginVolumeWait', [NOW, LATER], 'evicting'],
   ['beginActivation', [LATER], 'evicting detaching'],
   ['orderReboot', [NOW, LATER], 'activating'],
-  ['noteReturn', [NOW, LATER], 'rebooted'],
+  ['enterReturned', [NOW, LATER], 'rebooted'],
   ['beginVerification', [LATER, false], 'returned'],
   ['noteBlockers', ['web'], 'inHook evicting onTrial waiting detaching stopped uncordoned'],
   ['noteRefusedReboot', ['inhibited'], 'rebooting rebooted'],
@@ -64,7 +64,7 @@ test.each([
   ['noteIgnoredReboot', [outcome], 'rebooting'],
   ['conclude', [outcome], 'rebooting rebooted returned owing failed verifying'],
   ['fenceCordon', undefined, 'calledOff'],
-  ['uncordon', undefined, 'stopped'],
+  ['liftCordon', undefined, 'stopped'],
   ['end', [NOW, LATER], 'calledOff uncordoned'],
 ])('%s applies to the attempts that it should, and to no other', (name, args, expected) => {
   const transition = args ? transitions[name](...args) : transitions[name];
