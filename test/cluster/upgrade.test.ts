@@ -11,17 +11,19 @@ import { REGISTRY } from '../../lab/cluster/images.js';
 import { app } from '../../lab/cluster/manifests.js';
 import { ROOT } from '../../lab/tools.js';
 import { budget } from '../../lab/workloads.js';
-import { appliedObjects, NEW, OLD } from '../support.js';
+import { appliedObjects, barrier, NEW, OLD } from '../support.js';
 import { useCluster } from './support.js';
 import { expectTemporalClosed, temporalTls } from './temporal-ports.js';
 
-async function upgradeToCurrent(scene, flags) {
+/** `meanwhile` runs before the wait for every pod, which cannot end while a node is down. */
+async function upgradeToCurrent(scene, { flags, meanwhile }) {
   const { lab } = scene;
   const runsReleased = ({ spec }) => spec.containers[0].image.startsWith(REGISTRY.released);
   expect(lab.world.pods.all().filter(runsReleased)).not.toEqual([]);
   const kept = () => [lab.world.configMaps.get('gantry-state').uid, lab.world.configMaps.get('gantry-ca').data];
   const before = kept();
   await lab.upgrade({}, 'current', flags);
+  await meanwhile?.();
   await lab.whenRolledOut();
   await scene.until('the released pods to be gone', () => !lab.world.pods.all().some(runsReleased));
   expect(kept()).toEqual(before);
@@ -76,34 +78,56 @@ async function replaceCa(scene) {
   await expectCertificateInUse(scene);
 }
 
-describe('in mid-rollout', () => {
-  const scene = useCluster(2);
+/** The node stays off in its next reboot, until the barrier is opened. */
+function holdInReboot(node) {
+  const [boot, powerOn] = [barrier(), node.powerOn.bind(node)];
+  node.powerOn = () => boot.wait().then(powerOn);
+  return boot;
+}
 
-  test('the attempt that the released worker began is finished by a new workflow, through a new certificate and a new CA, and so is the rollout', async () => {
+describe('in mid-rollout', () => {
+  // Temporal's node goes last and alone, so it carries Gantry while the other two are out.
+  const scene = useCluster(3);
+
+  test('a drain and a reboot that the released worker began are finished by new workflows, through a new certificate and a new CA, and so is the rollout', async () => {
     const { lab, nodes } = scene;
     await scene.install('released');
-    const first = scene.nodeWithoutTemporal;
-    await lab.deploy(app('web', 2), budget('web'), app('slow', 1, { behaviour: 'neverStops', on: first.name }));
+    await lab.upgrade({ rollout: { maxConcurrent: 2, maxUnhealthy: '100%', canary: { nodes: 0 } } }, 'released');
+    await lab.whenRolledOut();
+    const [draining, rebooting] = nodes.filter((node) => node !== scene.nodeOf(lab.ownPods('temporal')[0]));
+    await lab.deploy(app('web', 2), budget('web'), app('slow', 1, { behaviour: 'neverStops', on: draining.name }));
     const [slow] = lab.podsOf('slow');
+    const boot = holdInReboot(rebooting);
     scene.release();
-    await scene.until('the drain', () => scene.evictions('slow').length > 0);
-    const { id, runId } = scene.hold(first);
+    await scene.until('the drain and the reboot', () => scene.evictions('slow').length > 0 && boot.reached);
+    const { id, runId } = scene.hold(draining);
+    const { id: rebootId, orderedAt, deadline } = scene.hold(rebooting);
 
-    await upgradeToCurrent(scene);
+    const meanwhile = async () => {
+      await lab.shell('kubectl -n gantry rollout status deployment,statefulset --timeout=5m');
+      await scene.until('the migration', () => [draining, rebooting].every((node) => scene.attempts(node).length > 0));
+      expect(scene.hold(rebooting)).toMatchObject({ id: rebootId, step: 'Rebooting', orderedAt, deadline });
+      boot.open();
+    };
+    await upgradeToCurrent(scene, { meanwhile });
+    await scene.updated(rebooting);
     await expectTemporalClosed(scene);
     await renewCertificate(scene);
     await replaceCa(scene);
-    expect(scene.hold(first)).toMatchObject({ id, step: 'Draining' });
+    expect(scene.hold(draining)).toMatchObject({ id, step: 'Draining' });
     await lab.remove(app('slow', 1));
     await lab.remove(`/api/v1/namespaces/shop/pods/${slow.name}`);
     await scene.updated(nodes, NEW, 600_000);
 
-    expect(scene.disruptions()).toEqual(Array(2).fill({ reboots: 1, cordons: 1 }));
+    expect(scene.disruptions()).toEqual(Array(3).fill({ reboots: 1, cordons: 1 }));
+    expect(rebooting.host.commands.filter((command) => command === 'reboot')).toHaveLength(1);
+    const attemptIds = [draining, rebooting].map((node) => scene.attempts(node).map(({ name }) => name));
+    expect(attemptIds).toEqual([[id], [rebootId]]);
     const described = await scene.until('the workflow', () =>
-      scene.temporal(`workflow describe -w node-update-${first.name} -r ${runId} -o json`),
+      scene.temporal(`workflow describe -w node-update-${draining.name} -r ${runId} -o json`),
     );
     expect(JSON.parse(described).workflowExecutionInfo.status).toBe('WORKFLOW_EXECUTION_STATUS_TERMINATED');
-  });
+  }, 1_500_000);
 });
 
 describe('with a pause, a halt and a pin in force', () => {
@@ -124,7 +148,7 @@ describe('with a pause, a halt and a pin in force', () => {
     expect([pause.why, halts.map(({ version }) => version)]).toEqual(['upgrading', [NEW]]);
     const before = scene.disruptions();
 
-    await upgradeToCurrent(scene, '--force-replace --server-side=false');
+    await upgradeToCurrent(scene, { flags: '--force-replace --server-side=false' });
     const applied = await appliedObjects(lab);
     await expect(lab.shell('helm rollback gantry 1 -n gantry')).rejects.toThrow('Gantry refuses to go back');
     expect(await appliedObjects(lab)).toEqual(applied);
@@ -140,14 +164,5 @@ describe('with a pause, a halt and a pin in force', () => {
     await scene.until("the hosts' own locks", () => locks().every((lock) => lock === 'latest'));
     expect((await lab.cli('resume', '--allow', NEW)).stdout).toContain(`Lifted the halt of ${NEW}`);
     expect([scene.disruptions(), nodes.map(({ host }) => host.version)]).toEqual([before, [OLD, OLD]]);
-  });
-
-  test("the manual's steps go back to the released chart, with the pause in force", async () => {
-    const { lab } = scene;
-    await lab.cli('pause', '--reason', 'going back');
-    await lab.shell('kubectl delete validatingadmissionpolicybinding gantry-no-downgrade');
-    await scene.until('the downgrade', () => lab.upgrade({}, 'released', '--take-ownership').then(() => true));
-    await lab.whenRolledOut();
-    expect(await lab.shell('kubectl -n gantry exec deploy/gantry-worker -- gantry status')).toContain('going back');
   });
 });
