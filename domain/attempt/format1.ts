@@ -4,9 +4,12 @@ import { DEFAULT_POOL } from '../config/policies.js';
 import { baselineSchema, claimSchema, outcomeSchema, type Attempt, type Claim, type Stage } from '../model/attempt.js';
 import type { NodeView } from '../model/cluster.js';
 import { goalOfFormat1, hooksOfFormat1 } from '../model/state-format1.js';
-import type { Grant } from '../model/fleet-state.js';
-import { archOf, type Shadow } from '../model/shadow.js';
+import { releaseKey, type FleetState, type Grant } from '../model/fleet-state.js';
+import { archOf, runningVersion, type Shadow } from '../model/shadow.js';
+import { wasOrdered } from './next.js';
 import { newAttempt } from './transitions.js';
+
+const NEVER = '9999-01-01T00:00:00.000Z';
 
 const time = z.iso.datetime();
 const [text, flag] = [z.string().optional(), z.boolean().optional()];
@@ -31,7 +34,8 @@ type Hold = z.infer<typeof holdSchema>;
 
 export function claimOfFormat1(stored: unknown): Claim | undefined {
   const hold = holdSchema.safeParse(stored).data;
-  return hold && { attempt: hold.id, marks: hold.marks, giveBackBy: hold.deadline };
+  // Without marks there is nothing to give back, and the watchdog would only erase a hold that awaits its migration.
+  return hold && { attempt: hold.id, marks: hold.marks, giveBackBy: hold.marks ? hold.deadline : NEVER };
 }
 
 function stageOf({ step, revoked, hooks, trial, podWait, drainFrom }: Hold): Stage {
@@ -60,9 +64,9 @@ export function attemptOfHold(
   stored: unknown,
   node: NodeView,
   shadow: Shadow | undefined,
-  grant: Grant | undefined,
+  { grants, releases }: FleetState,
 ): Attempt {
-  const hold = holdSchema.parse(stored);
+  const [hold, grant] = [holdSchema.parse(stored), grants[node.uid]];
   const { id, since, returnedAt, lostAt, outcome, workloads, fitness } = hold;
   const { deadline, drainFrom, bootId, runId, canary, evictOnce, lookedBlocked, blockedBy, orderedAt, agentLost } =
     hold;
@@ -73,6 +77,9 @@ export function attemptOfHold(
     goal: goalOfFormat1(hold),
     grantedAt: grant?.grantedAt ?? since,
   };
+  // A loss that `gantry resume` has excused must not halt the release again.
+  const excusedAt = hold.request ? undefined : releases[releaseKey(spec.variant, hold.version)]?.excused?.at;
+  const loss = lostAt && lostAt > (excusedAt ?? '') ? [{ type: 'Lost', at: lostAt } as const] : [];
   return {
     ...newAttempt({ id, ...spec, seen: 0 }),
     ...{
@@ -105,15 +112,18 @@ export function attemptOfHold(
       message: outcome.message,
       retry: outcome.retry,
     },
-    events: [...(lostAt ? [{ type: 'Lost', at: lostAt } as const] : []), ...arrivalEvents(returnedAt, grant)],
+    events: [...loss, ...arrivalEvents(returnedAt, grant)],
   };
 }
 
 /** For a grant whose node has no hold: the attempt has not begun, or is over, or its node has been deleted. */
 export function attemptOfGrant(grant: Grant, node: NodeView | undefined, shadow: Shadow | undefined): Attempt {
   const { grantedAt: at, format1: { hooks, rebooting, atRisk, departed } = {} } = grant;
-  const attempt = newAttempt(grant);
-  const { lastAttempt, lastUpdate } = shadow?.status ?? {};
+  const { lastAttempt, lastUpdate, reportedAt } = shadow?.status ?? {};
+  const arrival = lastUpdate && lastUpdate.at >= at ? lastUpdate : undefined;
+  // A grant of Gantry 0.1.0 does not say which version the node leaves.
+  const from = grant.goal.from || (arrival?.from ?? (node && runningVersion(node, shadow)) ?? '');
+  const attempt = newAttempt({ ...grant, goal: { ...grant.goal, from } });
   if (node && lastAttempt?.id !== grant.id) return attempt;
   if (!node) {
     const stage: Stage = { is: departed ? 'AfterUncordon' : rebooting ? 'Rebooting' : 'Evicting' };
@@ -122,8 +132,9 @@ export function attemptOfGrant(grant: Grant, node: NodeView | undefined, shadow:
     const arch = atRisk?.cohort.split('/').at(-1);
     return { ...gone, arch, spot: atRisk?.spot, ...(departed && { outcome, ended: { at, nodeDeleted: true } }) };
   }
-  const arrival = lastUpdate && lastUpdate.at >= at ? lastUpdate : undefined;
   const { reason, rebooted } = lastAttempt ?? {};
+  // A reboot on request leaves no `lastUpdate` of its own.
+  const returnedAt = arrival?.at ?? (grant.goal.request && rebooted && !reason ? reportedAt : undefined);
   return {
     ...attempt,
     stage: { is: 'Finished' },
@@ -132,6 +143,13 @@ export function attemptOfGrant(grant: Grant, node: NodeView | undefined, shadow:
     returned: arrival && { at: arrival.at, bootId: arrival.bootId ?? node.bootId, version: arrival.version },
     outcome: { reason, message: 'The attempt ended before Gantry was upgraded.', retry: 'now' },
     ended: { at },
-    events: [...arrivalEvents(arrival?.at, grant), { type: 'Ended', at }],
+    events: [...arrivalEvents(returnedAt, grant), { type: 'Ended', at }],
   };
 }
+
+/**
+ * An old worker that finds its hold gone takes the attempt for one that never began, and revokes it. That must not
+ * replace the record of a reboot. Only at `Rebooting` can an order really be withdrawn.
+ */
+export const supersedes = (attempt: Attempt, stored: Attempt): boolean =>
+  wasOrdered(attempt) || !wasOrdered(stored) || stored.stage.is === 'Rebooting';
