@@ -105,6 +105,21 @@ describe.each(RELEASES)('the migration alone, from %s', (release) => {
     }
   });
 
+  test('an old worker that finds its hold gone, and revokes its grant, does not undo the reboot', async () => {
+    const fleet = fleetAt('one-verifying');
+    const { id, orderedAt, ...hold } = annotationOf(fleet.node('updated'));
+    await migrate(fleet);
+    const migrated = fleet.attempts('updated');
+    const outcome = { reason: 'Interrupted', message: 'The node was deleted or released.', retry: 'now' };
+    const revoked = { ...hold, id, step: 'Draining', returnedAt: undefined, revoked: true, outcome };
+    fleet.patchNode('updated', { metadata: { annotations: { [HOLD]: JSON.stringify(revoked) } } });
+    fleet.patchShadow('updated', { status: { lastAttempt: { id, rebooted: false, reason: outcome.reason } } });
+    await migrate(fleet);
+    fleet.stop();
+    expect([fleet.attempts('updated'), fleet.claim('updated')]).toEqual([migrated, undefined]);
+    expect(migrated).toMatchObject([{ orderedAt }]);
+  });
+
   describe.each([
     ['granted', 'activating'],
     ['activating', 'rebooting'],
@@ -169,6 +184,11 @@ describe('a new worker', () => {
   const history = async () => (await scene.json('history')).entries;
   const told = async (event) => (await history()).flatMap((entry) => (entry.event === event ? entry.node : [])).sort();
 
+  function skipTo(time) {
+    setTimeout.clock.setSystemTime(time);
+    scene.lab.observer.excuse();
+  }
+
   /** A machine in the boot that its Node tells of, with the update as far along as its shadow says. */
   async function revive(node, shadow) {
     const { bootID, osImage } = node.status.nodeInfo;
@@ -181,7 +201,9 @@ describe('a new worker', () => {
     const [one] = await scene.lab.addMachines([{ name, version, arch: labels['kubernetes.io/arch'], prepare }]);
     const isDown = annotationOf(node)?.step === 'Rebooting';
     const isStaged = version === OLD && shadow.status.host.staged;
-    for (const action of isStaged ? ['refresh-updates', 'prepare-update', ...(isDown ? ['activate-update'] : [])] : []) {
+    for (const action of isStaged
+      ? ['refresh-updates', 'prepare-update', ...(isDown ? ['activate-update'] : [])]
+      : []) {
       await one.host.answer('POST', `/actions/${action}`, '');
       await sleep(1000);
     }
@@ -195,10 +217,10 @@ describe('a new worker', () => {
     const { lab } = scene;
     const { now, objects, nodes } = stored(release, moment);
     await Promise.all(lab.gantry.processes.map((process) => process.stop('SIGTERM')));
-    setTimeout.clock.setSystemTime(now);
+    skipTo(now);
     await lab.gantry.configure(values);
-    scene.release();
-    for (const node of nodes) lab.observer.foreignCordons.add(node.metadata.name);
+    // An update would hide a second reboot for the request.
+    scene.release({ version: NEW, wave: { includes: (name) => name !== 'requested' } });
     put(lab.api, objects);
     const shadowOf = ({ metadata }) => objects.find((one) => one.metadata.name === `brs-${metadata.name}`);
     await Promise.all(nodes.map((node) => revive(node, shadowOf(node))));
@@ -214,7 +236,7 @@ describe('a new worker', () => {
       pool('hooked', { hooks: { beforeDrain: ['first', 'second', 'third'].map(hook), afterUncordon } }),
       pool('departed', { rollout: { maxConcurrent: 1 }, hooks: { afterUncordon } }),
       ...['unclean', 'vanished'].map((name) => pool(name, { hooks: { afterUncordon } })),
-      pool('patient'),
+      pool('patient', { drain: { doNotDisturbWait: '20m' } }),
     ];
     const values = {
       ...{ rollout: ALL_AT_ONCE, drain: { timeout: '30m' }, verify: { timeout: '20m' } },
@@ -242,52 +264,68 @@ describe('a new worker', () => {
   describe.each(RELEASES)('after %s', (release) => {
     const is020 = release === '0.2.0';
 
-    test.each([0, 20])('killed %i times, finishes each attempt with no second reboot, and tells of it once', async (kills) => {
-      const { lab } = scene;
-      await openAttempts(release);
-      const before = await history();
-      await crashLoop(kills);
-      await startGantry();
-      const toReboot = ['activating', 'draining', ...(is020 ? ['heir', 'hooked', 'patient', 'trial'] : [])];
-      await scene.updated([...toReboot, 'returned', 'verifying'].map(machine));
-      expect(await reasons()).toMatchObject({
-        ...{ lost: 'NodeLost', rebooting: 'Rebooting', updated: 'UpToDate' },
-        ...{ setback: 'ActivateFailed', aborted: 'Aborted' },
-        ...(is020 && { unclean: 'HookFailed', requested: 'Rebooting' }),
-      });
+    test.each([0, 20])(
+      'killed %i times, finishes each attempt with no second reboot, and tells of it once',
+      async (kills) => {
+        const { lab } = scene;
+        await openAttempts(release);
+        const before = await history();
+        await crashLoop(kills);
+        await startGantry();
+        const toReboot = ['activating', 'draining', ...(is020 ? ['heir', 'hooked', 'patient', 'trial'] : [])];
+        await scene.updated([...toReboot, 'returned', 'verifying'].map(machine));
+        expect(await reasons()).toMatchObject({
+          ...{ lost: 'NodeLost', rebooting: 'Rebooting', updated: 'UpToDate' },
+          ...{ setback: 'ActivateFailed', aborted: 'Aborted' },
+          ...(is020 && { unclean: 'HookFailed', requested: 'Rebooting' }),
+        });
 
-      const down = [...lab.machines.values()].filter(({ up }) => !up);
-      expect(down.every((one) => scene.cordoned(one))).toBe(true);
-      if (is020) await scene.run('retry', 'unclean');
-      await Promise.all(down.map((one) => one.powerOn()));
-      const late = ['lost', 'rebooting', ...(is020 ? ['unclean'] : [])];
-      await scene.updated(late.map(machine));
-      await sleep(10_000);
+        const down = [...lab.machines.values()].filter(({ up }) => !up);
+        expect(down.every((one) => scene.cordoned(one))).toBe(true);
+        if (is020) await scene.run('retry', 'unclean');
+        await Promise.all(down.map((one) => one.powerOn()));
+        const late = ['lost', 'rebooting', 'vanished', ...(is020 ? ['unclean'] : [])];
+        await scene.updated(late.map(machine));
+        await sleep(10_000);
 
-      const machines = [...lab.machines.values()];
-      const orders = ({ name, host }) => host.commands.filter((command) => command === 'reboot').map(() => name);
-      expect(machines.flatMap(orders).sort()).toEqual(toReboot);
-      for (const { name } of machines) {
-        const { metadata, spec } = lab.node(name);
-        const marks = Object.keys({ ...metadata.labels, ...metadata.annotations }).filter((key) =>
-          /gantry|karpenter|autoscaler/.test(key),
+        const machines = [...lab.machines.values()];
+        const orders = ({ name, host }) => host.commands.filter((command) => command === 'reboot').map(() => name);
+        expect(machines.flatMap(orders).sort()).toEqual(toReboot);
+        for (const { name } of machines) {
+          const { metadata, spec } = lab.node(name);
+          const marks = Object.keys({ ...metadata.labels, ...metadata.annotations }).filter((key) =>
+            /gantry|karpenter|autoscaler/.test(key),
+          );
+          expect([name, spec.unschedulable, marks]).toEqual([name, undefined, []]);
+        }
+        // 0.1.0 kept no history, so the update that it had finished is in none.
+        expect(await told('Updated')).toEqual(
+          [...toReboot, ...late, 'returned', 'verifying', ...(is020 ? ['updated'] : [])].sort(),
         );
-        expect([name, spec.unschedulable, marks]).toEqual([name, undefined, []]);
-      }
-      // 0.1.0 kept no history, so the update that it had finished is in none.
-      expect(await told('Updated')).toEqual(
-        [...toReboot, ...late, 'returned', 'verifying', ...(is020 ? ['updated'] : [])].sort(),
-      );
-      expect(await told('AttemptFailed')).toEqual(is020 ? ['aborted', 'lost', 'setback', 'vanished'] : ['lost', 'vanished']);
-      expect(await told('Rebooted')).toEqual(is020 ? ['requested'] : []);
-      expect(await told('Joined')).toEqual([...new Set(await told('Joined'))]);
-      expect([before.length > 0, await history()]).toEqual([is020, expect.arrayContaining(before)]);
+        expect(await told('AttemptFailed')).toEqual(is020 ? ['aborted', 'lost', 'setback'] : ['lost']);
+        expect(await told('Rebooted')).toEqual(is020 ? ['requested'] : []);
+        expect(await told('Joined')).toEqual([...new Set(await told('Joined'))]);
+        expect([before.length > 0, await history()]).toEqual([is020, expect.arrayContaining(before)]);
+      },
+    );
+
+    test('counts a node that was deleted in its reboot while no worker ran', async () => {
+      await openAttempts(release);
+      await scene.lab.removeMachine(machine('vanished'));
+      await startGantry();
+      await scene.recorded('AttemptFailed', { node: 'vanished', reason: 'NodeLost' });
+      await sleep(10_000);
+      // 0.2.0 had counted one before.
+      const halts = is020 ? [{ evidence: expect.stringContaining('departed and vanished were deleted') }] : [];
+      expect((await scene.json('status')).halts).toMatchObject(halts);
+      const calls = scene.lab.hooks.of('vanished', 'afterUncordon');
+      expect(calls).toMatchObject(is020 ? [{ outcome: 'NodeDeleted' }] : []);
     });
 
     test('keeps a backoff until its time, and an abort until a retry', async () => {
       await openAttempts(release);
       const retryAt = Date.parse(scene.status(machine('setback')).tally.setback.retryAt);
-      setTimeout.clock.setSystemTime(retryAt - 60_000);
+      skipTo(retryAt - 60_000);
       await startGantry();
       await scene.updated(machine('setback'), NEW, 120_000);
       expect(machine('setback').rebootAskedAt).toBeGreaterThan(retryAt);
@@ -317,7 +355,9 @@ describe('a new worker', () => {
       const { halt } = Object.values(scene.state().releases).find((one) => one.halt);
       await startGantry();
       await sleep(30_000);
-      expect((await scene.json('status')).halts).toMatchObject([{ version: NEW, at: halt.at, evidence: halt.evidence }]);
+      expect((await scene.json('status')).halts).toMatchObject([
+        { version: NEW, at: halt.at, evidence: halt.evidence },
+      ]);
       expect([Object.values(await reasons()).includes('Halted'), rebooted()]).toEqual([true, []]);
       expect((await history()).filter(({ event }) => event === 'Halted')).toHaveLength(is020 ? 1 : 0);
       expect(await scene.run('resume')).toContain(`Lifted the halt of ${NEW}`);
@@ -335,15 +375,31 @@ describe('a new worker', () => {
       expect([Object.values(await reasons()), rebooted()]).toEqual([['ReleaseDenied', 'ReleaseDenied'], [canary.name]]);
     });
 
+    test('asks for no new canary where one has passed', async () => {
+      await open(release, 'passed', GUARDED);
+      await startGantry();
+      if (!is020) await scene.run('resume');
+      await scene.updated(['second', 'third'].map(machine));
+    });
+
+    test('does not halt again for a lost node that a resume has excused', async () => {
+      await open(release, 'resumed', GUARDED);
+      await startGantry();
+      await sleep(30_000);
+      expect([(await reasons()).lost, (await scene.json('status')).halts]).toEqual(['NodeLost', []]);
+    });
+
     test("keeps a pause, and a canary's soak ends when it would have", async () => {
       const required = { rollout: { approval: 'required' } };
       const pools = [pool('test'), pool('prod'), pool('gpu', required), pool('db', required)];
       await open(release, 'canaries', { ...GUARDED, updates: { checkInterval: '1m' }, pools: is020 ? pools : [] });
       const capturedAt = Date.now();
-      const behind = [...scene.lab.machines.values()].filter(({ name, host }) => /prod|arm/.test(name) && host.version === OLD);
+      const behind = [...scene.lab.machines.values()].filter(
+        ({ name, host }) => /prod|arm/.test(name) && host.version === OLD,
+      );
       // The pool test has passed a shorter soak than it has now, so its new node need not wait.
       const joined = is020 ? await scene.lab.addMachines([{ name: 'test-3', labels: { pool: 'test' } }]) : [];
-      setTimeout.clock.setSystemTime(capturedAt + 55 * 60_000);
+      skipTo(capturedAt + 55 * 60_000);
       await startGantry();
       await sleep(30_000);
       const status = await scene.json('status');
@@ -370,6 +426,14 @@ describe('a new worker', () => {
     });
   });
 
+  test('after 0.2.0, a hook that failed long ago still waits for a person', async () => {
+    await openAttempts('0.2.0');
+    skipTo(Date.now() + 60 * 60_000);
+    await startGantry();
+    await sleep(30_000);
+    expect([(await reasons()).unclean, scene.lab.hooks.of('unclean', 'afterUncordon')]).toEqual(['HookFailed', []]);
+  });
+
   test("after 0.2.0, runs the hooks that are left, and a deleted node's hook stops its pool until it succeeds", async () => {
     const { hooks } = scene.lab;
     await openAttempts('0.2.0');
@@ -379,17 +443,16 @@ describe('a new worker', () => {
     await scene.shows(['status'], 'the failed hook', ({ failedDepartures }) => failedDepartures.includes('departed'));
     await sleep(10_000);
     const calls = (name) => hooks.calls.flatMap(({ node, hook, outcome }) => (node === name ? [[hook, outcome]] : []));
-    expect(['hooked', 'departed', 'vanished', 'unclean'].map(calls)).toEqual([
+    expect(['hooked', 'departed', 'unclean'].map(calls)).toEqual([
       [
         ['second', undefined],
         ['third', undefined],
         ['last', 'Updated'],
       ],
       [['last', 'NodeDeleted']],
-      [['last', 'NodeDeleted']],
       [],
     ]);
-    expect([(await reasons()).heir, machine('heir').reboots]).toEqual(['AwaitingPool', 0]);
+    expect([(await reasons()).heir, machine('heir').reboots]).toEqual(['HookFailed', 0]);
     hooks.answer = () => undefined;
     await scene.run('retry', 'departed');
     await scene.updated(machine('heir'));
