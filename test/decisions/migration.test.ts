@@ -1,6 +1,7 @@
 /** Opens what earlier releases really stored. test/stored/README.md says what each moment is. */
 import { describe, expect, test } from '@jest/globals';
 import { readFileSync } from 'node:fs';
+import { gunzipSync } from 'node:zlib';
 import { MemoryFleet } from '../../lab/memory/fleet.js';
 import { only, workload } from '../../lab/workloads.js';
 import { migrateAttempts } from '../../worker/migration.js';
@@ -181,7 +182,16 @@ describe('a new worker', () => {
   const machine = (name) => scene.lab.machines.get(name);
   const startGantry = () => Promise.all(scene.lab.gantry.processes.map((process) => process.start()));
   const reasons = async () => byName((await scene.json('status')).nodes, ({ reason, phase }) => reason ?? phase);
-  const history = async () => (await scene.json('history')).entries;
+
+  /** The command hides an entry that is stored twice, so the stored ones are counted too. */
+  async function history() {
+    const { entries } = await scene.json('history');
+    const packed = scene.lab.world.configMaps.get('gantry-history')?.binaryData['history.json.gz'];
+    const kept = packed ? JSON.parse(gunzipSync(Buffer.from(packed, 'base64'))).entries : [];
+    expect(kept.length).toBeLessThanOrEqual(entries.length);
+    return entries;
+  }
+
   const told = async (event) => (await history()).flatMap((entry) => (entry.event === event ? entry.node : [])).sort();
 
   function skipTo(time) {
