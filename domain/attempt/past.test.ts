@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { anEndedAttempt, aSnapshot, NOW } from '../../lab/fixtures.js';
+import { anEndedAttempt, aSnapshot, NOW } from '../../lab/memory/fixtures.js';
 import { DAY, HOUR, iso, MINUTE } from '../lib/time.js';
 import { hasRebootLeft, lastUpdateOf, mayBePruned, tallyOf } from './past.js';
 
@@ -89,6 +89,11 @@ test.each([
   const left = node.past.filter((attempt) => !mayBePruned(attempt, node, NOW + age));
   expect(left.map((attempt) => node.past.indexOf(attempt))).toEqual(kept);
   expect(lastUpdateOf({ ...node, past: left }, shadow)).toEqual(lastUpdateOf(node, shadow));
+});
+
+test('one that cannot be read is kept', () => {
+  const unreadable = { ...updated('1.10.0'), node: { name: '', uid: '' } };
+  expect(mayBePruned(unreadable, undefined, NOW + 80 * DAY)).toBe(false);
 });
 
 test("a deleted node's attempts go after a week, but not while a hook is owed", () => {

@@ -1,10 +1,10 @@
 /** What is worth telling people about, and how it is sent. */
-import type { NodePlan, Plan } from '../plan/index.js';
+import type { NodePlan, Plan } from '../fleet/plan.js';
 import { splitReleaseKey, type FleetState } from '../model/fleet-state.js';
 import { needsPerson, isSharedStop, type Reason } from '../model/reasons.js';
 import { plainLines, plural, lines, shortList } from '../lib/text.js';
 import { formatDuration, iso, clock } from '../lib/time.js';
-import { describeStop } from '../node/reboot-request.js';
+import { describeStop } from '../rules/reboot-request.js';
 
 export interface Notice {
   event:
@@ -64,14 +64,14 @@ function standingNotices({ pause, poolPauses = [], releases }: FleetState): Map<
     const text = `Updates of the pool ${pool} are paused by ${by}: ${why}\nNext: gantry resume --pool ${pool}`;
     notices.set(`pause ${POOL}${pool} ${at}`, { event: 'FleetPaused', pool, text });
   }
-  for (const [key, { halt, rollback, rollbackNow }] of Object.entries(releases)) {
+  for (const [key, { halt, rollback }] of Object.entries(releases)) {
     const { variant, version } = splitReleaseKey(key);
     if (halt) {
       const text = `Rollout of ${version} (${variant}) halted: ${halt.evidence}\nNext: gantry status`;
       notices.set(`halt ${key} ${halt.at}`, { event: 'RolloutHalted', version, text });
     }
     if (rollback) {
-      const text = `Rolling ${version} (${variant}) back to ${rollback.to}${rollbackNow ? ' now' : ''}, as ${rollback.by} asks.\nNext: gantry status --watch, or stop it with gantry pause`;
+      const text = `Rolling ${version} (${variant}) back to ${rollback.to}${rollback.urgent ? ' now' : ''}, as ${rollback.by} asks.\nNext: gantry status --watch, or stop it with gantry pause`;
       notices.set(`rollback ${key} ${rollback.at}`, { event: 'RollbackStarted', version, text });
     }
   }
@@ -156,7 +156,7 @@ function stoppedRebootNotices(known: string[], { state }: Plan): Told {
   return { notices, told: [...stopped.keys()] };
 }
 
-/** The end of these is no news. */
+/** Notices that tell when something begins, and not when it ends. */
 const ONE_WAY = { [APPROVAL]: approvalNotices, [OVERDUE]: overdueNotices, [REBOOT]: stoppedRebootNotices };
 
 /**

@@ -1,31 +1,39 @@
 /** The fleet as `gantry status` shows it: the statuses that the worker published, corrected where they must be stale. */
 import { isHeld, hasLostAttempt } from '../attempt/next.js';
-import { agentObstacle, assess, checkObstacle } from '../node/eligibility.js';
+import { agentObstacle, assess, checkObstacle } from '../rules/eligibility.js';
 import { findPool } from '../config/policies.js';
-import { failedDepartures } from '../node/failed-hooks.js';
-import { slotLimit } from '../node/limits.js';
-import { haltsInForce, type Halt } from '../plan/halts.js';
-import { membersOf, type Member } from '../plan/members.js';
-import { progress } from '../node/progress.js';
-import { inputsFor } from '../node/inputs.js';
-import { describeOpenings } from '../node/schedule.js';
+import { failedDepartures } from '../attempt/failed-hooks.js';
+import { slotLimit } from '../rules/limits.js';
+import { haltsInForce, type Halt } from '../release/halts.js';
+import { membersOf, type Member } from '../rules/members.js';
+import { progress } from '../fleet/progress.js';
+import { inputsFor } from '../rules/inputs.js';
+import { describeOpenings } from '../rules/schedule.js';
 import { heldNodes, sharesShadowsWithBrupop, type Snapshot } from '../model/snapshot.js';
 import type { FleetState, Expedite, RebootRequest } from '../model/fleet-state.js';
-import { isActive, needsPerson, restingStatus, type NodeStatus, type Phase, type Reason } from '../model/reasons.js';
+import {
+  isActive,
+  needsPerson,
+  restingStatus,
+  meaningOf,
+  type NodeStatus,
+  type Phase,
+  type Reason,
+} from '../model/reasons.js';
 import { plainLines, plural, shortList } from '../lib/text.js';
 import { iso } from '../lib/time.js';
-import { brupopObstacle } from '../node/fleet-rules.js';
-import type { Stall } from '../node/standstill.js';
-import { missedDeadline } from '../node/missed-deadline.js';
-import { variantWarnings } from '../plan/variants.js';
+import { brupopObstacle } from '../rules/fleet-rules.js';
+import type { Stall } from '../rules/standstill.js';
+import { missedDeadline } from '../fleet/missed-deadline.js';
+import { variantWarnings } from '../fleet/variants.js';
 import type { NodeView } from '../model/cluster.js';
 import { orphanWarnings, poolFacts, type PoolFacts } from './pools.js';
 import { leftoverWarnings } from './leftovers.js';
 import type { PlannerLease } from '../model/planner-lease.js';
 import { stallsOf, historyWarnings } from './stalls.js';
 import { currentFacts } from '../model/shadow.js';
-import { behindness, type Behind } from '../plan/behind.js';
-import { expeditesInForce } from '../node/expedite.js';
+import { behindness, type Behind } from '../fleet/behind.js';
+import { expeditesInForce } from '../rules/expedite.js';
 
 export interface NodeRow {
   name: string;
@@ -80,15 +88,11 @@ const UNPLANNED: NodeStatus = {
   message: 'The worker has not planned this node yet.',
 };
 
-/** These say more than that the node or its agent is silent. */
-const isFailure = (reason: Reason | undefined): boolean =>
-  ['Armed', 'NodeLost', 'NodeUnfit', 'ReleaseInDoubt'].includes(reason ?? '');
-
 /** What holds whether or not a worker is there to publish it. */
 function evidentStatus(snapshot: Snapshot, { node, shadow, request }: Member): NodeStatus | undefined {
   if (isHeld(node) || missedDeadline(snapshot, node, shadow)) return progress(snapshot, node, shadow);
   const { phase, reason } = shadow?.status ?? {};
-  if (node.leaving || (isFailure(reason) && !(reason === 'Armed' && !node.ready))) return undefined;
+  if (node.leaving || (meaningOf(reason).outranksSilence && !(reason === 'Armed' && !node.ready))) return undefined;
   const inputs = inputsFor(snapshot, node);
   const brupop = sharesShadowsWithBrupop(snapshot, snapshot.namespace) ? brupopObstacle(snapshot) : undefined;
   const silence = brupop ?? agentObstacle(inputs, node, shadow);
@@ -122,8 +126,7 @@ function nodeRow(snapshot: Snapshot, member: Member, behind: Behind | undefined)
   };
 }
 
-export const lacksAgent = ({ reason }: NodeRow): boolean =>
-  ['AgentMissing', 'AgentSilent', 'AgentLost'].includes(reason ?? '');
+export const lacksAgent = ({ reason }: NodeRow): boolean => meaningOf(reason).lacksAgent === true;
 
 const urgency = ({ needsAttention, phase, reason }: NodeRow): number =>
   needsAttention ? Number(reason === 'Halted') : isActive(phase) ? 2 : phase === 'Waiting' ? 3 : 4;

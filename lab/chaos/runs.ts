@@ -1,12 +1,13 @@
 /** Rollouts under faults. Each returns the promises that were broken. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Lab } from '../lab.js';
-import type { Machine } from '../machine.js';
-import { stateOf, type SeenAttempt, type SeenState } from '../observer-records.js';
-import { seededRandom } from '../random.js';
-import type { LabOptions } from '../site.js';
-import { eventually } from '../wait.js';
-import { budget, deployment } from '../workloads.js';
+import type { Lab } from '../testbed/lab.js';
+import type { Machine } from '../machines/machine.js';
+import { stateOf, type SeenState } from '../observer/records.js';
+import { seededRandom } from '../support/random.js';
+import type { LabOptions } from '../machines/site.js';
+import { eventually } from '../support/wait.js';
+import { budget, deployment } from '../machines/workloads.js';
+import type { SeenAttempt } from '../machines/world.js';
 import { FAULTS, OUTAGES } from './faults.js';
 import { cloudNativePg } from '../neighbours/await-cordon.js';
 
@@ -125,12 +126,14 @@ async function rollOutUnderFaults(lab: Lab, seed: number): Promise<string[]> {
   while (!(await Promise.race([converged, sleep(500, false)]))) {
     const statuses = [...lab.machines.values()].map((machine) => ({ ...lab.status(machine), name: machine.name }));
     for (const { name, reason, tally } of statuses) {
-      if (reason === 'Aborted' && tally?.setback && !tally.setback.retryAt) await lab.cli('retry', name, '--timeout=10s');
+      if (reason === 'Aborted' && tally?.setback && !tally.setback.retryAt)
+        await lab.cli('retry', name, '--timeout=10s');
       if (reason === 'Halted') await lab.cli('resume', '--timeout=10s');
     }
     const { poolPauses, rebootRequests } = state();
     if (rebootRequests?.some(({ stopped }) => stopped)) await lab.cli('reboot', '--resume');
-    for (const { spec, status } of owingHooks()) if (status?.afterUncordon?.failed) await lab.cli('retry', spec.node.name, '--timeout=10s');
+    for (const { spec, status } of owingHooks())
+      if (status?.afterUncordon?.failed) await lab.cli('retry', spec.node.name, '--timeout=10s');
     if (poolPauses) await lab.cli('resume', '--pool=default', '--timeout=10s');
   }
   const unfinished = state().rebootRequests ? ['promise 5: a reboot request did not finish'] : [];

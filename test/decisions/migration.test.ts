@@ -3,7 +3,7 @@ import { describe, expect, test } from '@jest/globals';
 import { readFileSync } from 'node:fs';
 import { gunzipSync } from 'node:zlib';
 import { MemoryFleet } from '../../lab/memory/fleet.js';
-import { only, workload } from '../../lab/workloads.js';
+import { only, workload } from '../../lab/machines/workloads.js';
 import { migrateAttempts } from '../../worker/migration.js';
 import { ALL_AT_ONCE, HOLD, NEW, OLD, pool } from '../support.js';
 import { useMemoryLab } from './support.js';
