@@ -9,8 +9,6 @@ import { archOf, runningVersion, type Shadow } from '../model/shadow.js';
 import { wasOrdered } from './next.js';
 import { newAttempt } from './transitions.js';
 
-const NEVER = '9999-01-01T00:00:00.000Z';
-
 const time = z.iso.datetime();
 const [text, flag] = [z.string().optional(), z.boolean().optional()];
 
@@ -34,8 +32,7 @@ type Hold = z.infer<typeof holdSchema>;
 
 export function claimOfFormat1(stored: unknown): Claim | undefined {
   const hold = holdSchema.safeParse(stored).data;
-  // Without marks there is nothing to give back, and the watchdog would only erase a hold that awaits its migration.
-  return hold && { attempt: hold.id, marks: hold.marks, giveBackBy: hold.marks ? hold.deadline : NEVER };
+  return hold && { attempt: hold.id, marks: hold.marks, giveBackBy: hold.deadline };
 }
 
 function stageOf({ step, revoked, hooks, trial, podWait, drainFrom }: Hold): Stage {
