@@ -17,7 +17,7 @@ async function save({ kube: { attempts } }: Context, attempt: Attempt, stored: A
  * the Node, so that its conditional write cannot put an older hold over a newer one. An old worker cannot read a claim,
  * and takes no further step.
  */
-async function migrateHold(context: Context, { name, claim }: NodeView): Promise<void> {
+export async function migrateHold(context: Context, { name, claim }: NodeView): Promise<void> {
   const { records, attempts, cache } = context.kube;
   const stored = await attempts.read(String(claim?.attempt));
   const node = await records.readNode(name);

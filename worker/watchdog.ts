@@ -10,7 +10,9 @@ import { SECOND } from '../domain/lib/time.js';
 import type { Attempt } from '../domain/model/attempt.js';
 import type { NodeView } from '../domain/model/cluster.js';
 import { heldNodes, nodeOf, openAttempts } from '../domain/model/snapshot.js';
+import { isOvertaken } from '../kube/client.js';
 import type { Context } from '../runtime/context.js';
+import { migrateHold } from './migration.js';
 
 /** The workflow acts at the deadline itself, and has more to say about the cause. */
 const GRACE_MS = 3 * SECOND;
@@ -28,9 +30,21 @@ function recordOfNews(context: Context, attempt: Attempt): (() => Promise<unknow
 }
 
 function isOverdue(context: Context, node: NodeView): boolean {
+  if (node.format1Hold && !node.claim?.marks) return false;
   const shadow = peekShadow(context, node);
   const deadline = Math.min(deadlineOf(node, shadow), deadlineOf({ ...node, attempt: undefined }, shadow));
   return node.ready && node.claim !== undefined && context.now() >= deadline + GRACE_MS;
+}
+
+async function giveBack(context: Context, node: NodeView): Promise<void> {
+  try {
+    // An earlier release's hold is all the record that there is, and giving the node back would erase it.
+    if (node.format1Hold) return await migrateHold(context, node);
+  } catch (error) {
+    if (isOvertaken(error)) throw error;
+  }
+  context.log.warn('still cordoned after its deadline');
+  await releaseOverdue(context, node.name);
 }
 
 export function createWatchdog(base: Context): () => void {
@@ -52,12 +66,9 @@ export function createWatchdog(base: Context): () => void {
       const work = recordOfNews(contextFor(attempt.node.name), attempt);
       if (work) start('record what happened to the node', attempt.node.name, work);
     }
-    for (const { name } of heldNodes(cluster).filter((node) => isOverdue(base, node))) {
-      const context = contextFor(name);
-      start('give the node back', name, () => {
-        context.log.warn('still cordoned after its deadline');
-        return releaseOverdue(context, name);
-      });
+    for (const node of heldNodes(cluster).filter((one) => isOverdue(base, one))) {
+      const context = contextFor(node.name);
+      start('give the node back', node.name, () => giveBack(context, node));
     }
   };
 }

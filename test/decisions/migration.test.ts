@@ -5,7 +5,8 @@ import { gunzipSync } from 'node:zlib';
 import { MemoryFleet } from '../../lab/memory/fleet.js';
 import { only, workload } from '../../lab/machines/workloads.js';
 import { migrateAttempts } from '../../worker/migration.js';
-import { ALL_AT_ONCE, HOLD, NEW, OLD, pool } from '../support.js';
+import { createWatchdog } from '../../worker/watchdog.js';
+import { ALL_AT_ONCE, eventually, HOLD, NEW, OLD, pool } from '../support.js';
 import { useMemoryLab } from './support.js';
 
 const RELEASES = ['0.1.0', '0.2.0'];
@@ -89,6 +90,16 @@ describe.each(RELEASES)('the migration alone, from %s', (release) => {
     fleet.stop();
     for (const { metadata } of read)
       expect(() => fleet.patchNode(metadata.name, { metadata })).toThrow('has been modified');
+  });
+
+  test('a hold that is already overdue is migrated by the watchdog, and not erased', async () => {
+    const fleet = fleetAt('attempts');
+    const { id, deadline } = annotationOf(fleet.node('draining'));
+    fleet.now = Date.parse(deadline) + 60_000;
+    createWatchdog(await fleet.process())();
+    await eventually('the hold to go', () => !annotationOf(fleet.node('draining'))?.format, 5000, 5);
+    fleet.stop();
+    expect(fleet.attempts('draining')).toMatchObject([{ id }]);
   });
 
   test('killed after any of its writes and run again, it gives the same result, and then has nothing to write', async () => {
