@@ -80,6 +80,8 @@ test('the worker gets the rights and the Secrets that any pool needs, and no oth
     ],
   });
   expect(rights(chart).sort()).toEqual(['gantry-crashloop-override shop', 'gantry-hooks kafka', 'gantry-hooks ops']);
-  const { projected } = chart.find('Deployment', 'gantry-worker').spec.template.spec.volumes.find(({ name }) => name === 'secrets');
+  const { projected } = chart
+    .find('Deployment', 'gantry-worker')
+    .spec.template.spec.volumes.find(({ name }) => name === 'secrets');
   expect(projected.sources.map(({ secret }) => secret.items[0].path)).toEqual(['ops/token', 'prom/token']);
 });
