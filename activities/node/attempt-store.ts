@@ -30,7 +30,7 @@ function together(node: NodeView | undefined, attempt: Attempt | undefined, ref:
 export async function readHeld({ kube }: Context, ref: AttemptRef): Promise<Held> {
   const node = await kube.records.readNode(ref.nodeName);
   const held = together(node, await kube.attempts.read(ref.id), ref);
-  if (!held) throw new Setback(interrupted('The node was deleted or released.'));
+  if (!held) throw new Setback(interrupted('The node was deleted or released, and has no such attempt.'));
   return held;
 }
 

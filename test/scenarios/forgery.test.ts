@@ -85,7 +85,7 @@ test('forged input and forged steps cannot touch an unlabelled node, skip the wi
       expect((await tryEverything(machine)).cordon).toMatch(/^refused/);
     await lab.gantry.configure({ rollout: { maxConcurrent: 0 } });
     expect((await tryEverything(due)).cordon).toBe(
-      'refused: The node holds no slot, so Gantry may not take it out of service.',
+      'refused: The node was deleted or released, and has no such attempt.',
     );
     const elsewhere = await callSteps(unlabelled, ['cordon'], { ...FORGED, nodeName: due.name });
     expect(elsewhere).toEqual({ cordon: `refused: only node-update-${due.name} may do this` });
