@@ -100,11 +100,14 @@ describe('in mid-rollout', () => {
     const boot = holdInReboot(rebooting);
     scene.release();
     await scene.until('the drain and the reboot', () => scene.evictions('slow').length > 0 && boot.reached);
+    // While it still looks Ready, a new pod of Gantry's could be put there, and wait for its return.
+    await scene.until('the node to be seen down', () =>
+      lab.node(rebooting.name).spec.taints?.some(({ key }) => key === 'node.kubernetes.io/unreachable'),
+    );
     const { id, runId } = scene.hold(draining);
     const { id: rebootId, orderedAt, deadline } = scene.hold(rebooting);
 
     const meanwhile = async () => {
-      await lab.shell('kubectl -n gantry rollout status deployment,statefulset --timeout=5m');
       await scene.until('the migration', () => [draining, rebooting].every((node) => scene.attempts(node).length > 0));
       expect(scene.hold(rebooting)).toMatchObject({ id: rebootId, step: 'Rebooting', orderedAt, deadline });
       boot.open();
