@@ -103,8 +103,8 @@ test('a cordon is too long only past what its timeouts allow', () => {
   const { expr } = YAML.parse(readFileSync(`${ROOT}/helm/alerts.yaml`, 'utf8')).groups[0].rules.find(
     ({ alert }) => alert === 'GantryNodeCordonedTooLong',
   );
-  const exp_samples = ['unknown', 'stuck'].map((node) => ({ labels: `{namespace="ops",node="${node}"}`, value: 7200 }));
-  const input_series = [...['unknown', 'busy', 'stuck'].map(cordoned), limit('busy', '86400'), limit('stuck', '3420')];
+  const exp_samples = [{ labels: '{namespace="ops",node="stuck"}', value: 7200 }];
+  const input_series = [...['busy', 'stuck'].map(cordoned), limit('busy', '86400'), limit('stuck', '3420')];
   const input = YAML.stringify({
     tests: [{ interval: '1m', input_series, promql_expr_test: [{ expr, exp_samples }] }],
   });
@@ -122,6 +122,7 @@ test("every alert carries Gantry's namespace, even when no worker is scraped", (
     ['node_needs_attention', 1, ',node="a",reason="DrainBlocked"'],
     ['node_needs_attention', 1, ',node="b",reason="NodeLost"'],
     ['node_cordoned_seconds', 7200, ',node="b"'],
+    ['node_cordon_limit_seconds', 3420, ',node="b"'],
     ['nodes_overdue', 1, ',pool="default"'],
     ['reboot_requests_stopped', 1],
     ['history_stuck', 1],
