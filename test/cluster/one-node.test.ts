@@ -56,8 +56,8 @@ test('neither a pod that has always crashed nor an outage of Temporal is blamed 
   );
   await scale(1);
   await scene.until('the canary to pass or fail', () => {
-    const { canary, halt } = scene.releaseState('1.11.0');
-    return halt ?? (crashes() >= 4 && canary.passedAt && lab.ownPods('worker').every(isReady));
+    const { canaries, halt } = scene.releaseState('1.11.0');
+    return halt ?? (crashes() >= 4 && Object.values(canaries)[0].passedAt && lab.ownPods('worker').every(isReady));
   });
   expect(scene.releaseState('1.11.0')).toEqual(expect.not.objectContaining({ halt: expect.anything() }));
   expect(scene.blamed('1.11.0')).toEqual({});
