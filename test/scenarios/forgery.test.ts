@@ -122,6 +122,8 @@ test.each([
   await scene.updated(machine);
   const stillRuns = async ({ client, workflowId, firstExecutionRunId }) =>
     (await client.getHandle(workflowId, firstExecutionRunId).describe()).status.name === 'RUNNING';
+  // A signal-with-start can end the delay, and that workflow then runs Gantry's code until the node is done.
+  await scene.until("the node's workflow to end", async () => !(await stillRuns(handles[0])));
   expect(await Promise.all(handles.map(stillRuns))).toEqual([false, true, false]);
   await handles[1].terminate();
   await connection.close();
