@@ -29,8 +29,9 @@ test: build
 	@$(MAKE) --no-print-directory --old-file=build --jobs=2 lint test-unit test-decisions
 	@$(MAKE) --no-print-directory --old-file=build test-scenarios
 
+# Two at a time, since the tests of the agent mostly wait.
 test-unit: build
-	@$(TOOLS) $(JEST) $(ARGS) --selectProjects unit
+	@$(TOOLS) $(JEST) $(ARGS) --maxWorkers=2 --selectProjects unit
 
 # These run from the source, so they need no build.
 test-decisions: node_modules/.package-lock.json

@@ -7,7 +7,7 @@ import { isNodeName, nodeWorkflowId } from '../domain/model/names.js';
 import { errorMessage } from '../domain/lib/text.js';
 import type { Context } from '../runtime/context.js';
 import { Setback } from './node/attempt-store.js';
-import { cordon, standBy, uncordon } from './node/cordon.js';
+import { cordon, uncordon } from './node/cordon.js';
 import { drain } from './node/drain.js';
 import { finish, recordSetback } from './node/finish.js';
 import type { PrometheusGate } from '../runtime/prometheus-gate.js';
@@ -28,9 +28,8 @@ export interface Activities {
   nextStep: (node: NodeRef) => Promise<NextStep>;
   allowRetry: (node: NodeRef) => Promise<void>;
   stage: (node: NodeRef) => Promise<void>;
-  cordon: Step<number | undefined>;
+  cordon: Step;
   runHook: (hook: HookRef) => Promise<boolean>;
-  standBy: Step;
   drain: Step;
   activate: Step;
   reboot: Step<number>;
@@ -109,7 +108,6 @@ export function createActivities(base: Context, workflows: Workflows, prometheus
     ),
     runHook: (hook) =>
       step((context, attempt) => runHook(context, { ...attempt, stage: hook.stage, name: hook.name }))(hook),
-    standBy: step(standBy),
     drain: step(drain),
     activate: step(activate),
     reboot: step(reboot),

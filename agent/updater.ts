@@ -1,6 +1,12 @@
 /** Carries out commands on the host, and knows the host's facts. Each command reads the state first, so it can be repeated. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ignoresLock, MAX_LISTED_RELEASES, type HostFacts, type HostSettings } from '../domain/protocol/index.js';
+import {
+  ignoresLock,
+  MAX_LISTED_RELEASES,
+  AGENT_VERSION,
+  type HostFacts,
+  type HostSettings,
+} from '../domain/protocol/index.js';
 import { errorMessage } from '../domain/lib/text.js';
 import { HostRefusal, type HostApi } from './host-api.js';
 import type { Os, UpdateStatus } from './host-replies.js';
@@ -47,7 +53,7 @@ export class Updater {
       chosen: this.status?.chosen,
       staged: this.staged(),
       armed: this.status?.state === 'Ready' || this.host.armedOutsideApi,
-      rebootsOnRequest: true,
+      agentVersion: AGENT_VERSION,
     };
   }
 

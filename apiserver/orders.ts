@@ -4,7 +4,7 @@ import type { NodeView } from '../domain/model/cluster.js';
 import { OPT_IN_LABEL } from '../domain/model/names.js';
 import { LONG_POLL_MS, type Orders, type Report } from '../domain/protocol/index.js';
 import { dueCommand } from '../domain/model/shadow.js';
-import { iso, MINUTE } from '../domain/lib/time.js';
+import { iso } from '../domain/lib/time.js';
 import { topics } from '../kube/changes.js';
 import { retryOnConflict } from '../kube/client.js';
 import type { Service } from '../runtime/process.js';
@@ -19,11 +19,9 @@ export async function storeReport(service: Service, node: NodeView, { host, resu
   let shadow = shadowIn(cache.cluster, node);
   if (!shadow && !node.managed) throw new Refusal(403, `${node.name} does not have the label ${OPT_IN_LABEL}`);
   shadow ??= await retryOnConflict(() => records.ensureShadow(node));
-  // An older agent does not name its interval. It may poll another replica, whose config can trail this one's by 90 s.
-  const checkIntervalMs = host.checkIntervalMs ?? Math.max(service.policyFor(node).updates.checkInterval, MINUTE);
   // A restarted agent has no result. The stored one stays, so that its command is not carried out again.
   const facts = {
-    host: { ...host, checkIntervalMs },
+    host,
     current_version: host.version,
     reportedAt: iso(service.now()),
     ...(result && { result }),

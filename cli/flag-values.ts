@@ -6,7 +6,7 @@ import { amount } from '../domain/config/value-types.js';
 import { readDate } from '../domain/lib/date.js';
 import { errorMessage } from '../domain/lib/text.js';
 import { parseDuration } from '../domain/lib/time.js';
-import { HISTORY_EVENTS } from '../domain/model/history.js';
+import { HISTORY_EVENTS } from '../domain/model/events.js';
 import { MAX_SLOTS } from '../domain/rules/limits.js';
 import type { Moment } from './history.js';
 

@@ -81,7 +81,7 @@ async function resumePool(session: Session, pool: string, { record }: Signature)
   const { records, cache } = session.kube;
   const wasPaused = await records.updateState((state) => {
     const had = withdraw(state, pausesOf(state, pool)).length > 0;
-    if (had) record(state, { event: 'Resumed', pool, detail: 'It lifts the pause.' });
+    if (had) record(state, { event: 'Resumed', pool, lifts: 'pause', detail: 'It lifts the pause.' });
     return had;
   });
   if (!wasPaused) expectPool(session, pool);
@@ -96,13 +96,14 @@ async function resumePool(session: Session, pool: string, { record }: Signature)
 }
 
 /** Edits `draft`. One kind at a time: whoever ends a pause may not know of a halt that came during it. */
-function lift(draft: FleetState, cluster: Snapshot, allowed?: string): { what: string; version?: string }[] {
-  if (!allowed && withdraw(draft, pausesOf(draft)).length > 0) return [{ what: 'the pause' }];
-  const halts = liftHalts(draft, cluster, allowed).map(({ what, version }) => ({
-    what: `the ${what} of ${version}`,
-    version,
-  }));
-  return halts.length === 0 && !allowed && liftStops(draft) ? [{ what: THE_STOP }] : halts;
+function lift(draft: FleetState, cluster: Snapshot, allowed?: string): (Deed & { what: string })[] {
+  if (!allowed && withdraw(draft, pausesOf(draft)).length > 0)
+    return [{ event: 'Resumed', lifts: 'pause', what: 'the pause' }];
+  const halts = liftHalts(draft, cluster, allowed).map(
+    ({ what, variant, version }) =>
+      ({ event: 'Resumed', lifts: what, variant, to: version, what: `the ${what} of ${version}` }) as const,
+  );
+  return halts.length === 0 && !allowed && liftStops(draft) ? [{ event: 'Resumed', what: THE_STOP }] : halts;
 }
 
 export async function resume(
@@ -122,10 +123,7 @@ export async function resume(
   }
   const lifted = await records.updateState((state) => {
     const found = lift(state, snapshot(session), allowed);
-    signature.record(
-      state,
-      ...found.map(({ what, version }): Deed => ({ event: 'Resumed', to: version, detail: `It lifts ${what}.` })),
-    );
+    signature.record(state, ...found.map(({ what, ...deed }) => ({ ...deed, detail: `It lifts ${what}.` })));
     return found.map(({ what }) => what);
   });
   if (lifted.length === 0)

@@ -2,7 +2,7 @@
 import { stringify } from 'csv-stringify/sync';
 import { lines, oneLine, plural } from '../domain/lib/text.js';
 import { clock, iso } from '../domain/lib/time.js';
-import { droppedEntry, entryKey, type Entry } from '../domain/model/history.js';
+import { droppedEntry, entryKey, type Entry } from '../domain/model/events.js';
 import type { Kube } from '../kube/index.js';
 import { resolveName, expectPool } from './choose-nodes.js';
 import { paint, sections, table, UsageError, type Result } from './output.js';

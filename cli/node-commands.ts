@@ -1,14 +1,16 @@
 /** retry, abort and release. Only retry needs Temporal. */
+import PQueue from 'p-queue';
 import { advanceHooks } from '../activities/node/hooks.js';
 import { describeStayingCordon } from '../domain/attempt/marks.js';
 import { isHeld } from '../domain/attempt/next.js';
 import { retryHook, waiveHooks, awaitsRetry, type HookChange } from '../domain/attempt/owed-hooks.js';
 import type { Attempt, Outcome } from '../domain/model/attempt.js';
 import { departures, failedDepartures } from '../domain/attempt/failed-hooks.js';
+import { MAX_SLOTS } from '../domain/rules/limits.js';
 import { snapshot } from '../runtime/context.js';
 import { abortUpdate, releaseByHand } from '../activities/node/release.js';
 import { agentObstacle } from '../domain/rules/eligibility.js';
-import { shownOf } from '../domain/report/shadow-status.js';
+import { displayOf } from '../domain/report/shadow-status.js';
 import { RETRY_SIGNAL } from '../domain/model/messages.js';
 import { overview } from '../domain/report/overview.js';
 import { plan, type NodePlan } from '../domain/fleet/plan.js';
@@ -25,6 +27,9 @@ import { dropFromRequests } from './reboot.js';
 import { once } from '../domain/lib/memo.js';
 import { isSharedStop } from '../domain/model/reasons.js';
 
+/** Every node that can hold a slot goes at once, since giving one back may wait for its reboot. */
+const NODES_AT_ONCE = MAX_SLOTS;
+
 interface NodeResult {
   name: string;
   ok: boolean;
@@ -37,7 +42,9 @@ export async function forEach(
   nothingToDo: string,
   act: (name: string) => Promise<string | (() => string)>,
 ): Promise<Result> {
-  const nodes = (await Promise.allSettled(names.map(act))).map((result, index): NodeResult => {
+  const queue = new PQueue({ concurrency: NODES_AT_ONCE });
+  const results = await Promise.allSettled(names.map((name) => queue.add(() => act(name))));
+  const nodes = results.map((result, index): NodeResult => {
     const name = String(names[index]);
     if (result.status === 'rejected') return { name, ok: false, message: errorMessage(result.reason) };
     return { name, ok: true, message: typeof result.value === 'string' ? result.value : result.value() };
@@ -100,7 +107,7 @@ export async function retry(session: Session, typed: string[], options: NodeOpti
     const { retriedAt } = planned.shadow.status;
     // A node that looks current has no open workflow.
     await workflows()
-      .then((installed) => installed.wakeOrStart(name, shownOf(planned, session.fleetPolicy()), RETRY_SIGNAL))
+      .then((installed) => installed.wakeOrStart(name, displayOf(planned, session.fleetPolicy()), RETRY_SIGNAL))
       .catch((error: unknown) => {
         throw new Error(`Temporal did not take the signal: ${errorMessage(error)}`);
       });

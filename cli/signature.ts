@@ -3,11 +3,11 @@ import { errorMessage, oneLine, lines } from '../domain/lib/text.js';
 import { iso } from '../domain/lib/time.js';
 import type { Expedite } from '../domain/model/directives.js';
 import type { FleetState } from '../domain/model/fleet-state.js';
-import { MAX_REASON_LENGTH, record, type NewEntry } from '../domain/model/history.js';
+import { MAX_REASON_LENGTH, record, type NewEntry } from '../domain/model/events.js';
 import { UsageError, type Result } from './output.js';
 import { whoAmI, type Session } from './session.js';
 
-export type Deed = Pick<NewEntry, 'event' | 'node' | 'pool' | 'from' | 'to' | 'variant' | 'detail'>;
+export type Deed = Pick<NewEntry, 'event' | 'node' | 'pool' | 'from' | 'to' | 'variant' | 'detail' | 'lifts'>;
 
 export interface Signature {
   by: string;

@@ -6,7 +6,7 @@ import type { AttemptRef } from '../domain/model/messages.js';
 import { snapshot } from '../runtime/context.js';
 import { recordSetback, finish } from '../activities/node/finish.js';
 import { awaitOrderedReboot } from '../activities/node/release.js';
-import { tendUnheldCordons } from '../activities/node/unheld-cordons.js';
+import { settleUnclaimedCordons } from '../activities/node/unclaimed-cordons.js';
 
 import { plan } from '../domain/fleet/plan.js';
 import { borrowedFrom } from '../domain/model/borrowed.js';
@@ -134,7 +134,7 @@ export async function prepareUninstall(session: Session): Promise<Result> {
     },
   );
 
-  await tendUnheldCordons(session);
+  await settleUnclaimedCordons(session);
   const left = await restoreHosts(session);
   const giveUp = left.length > 0 && 'Then, to uninstall all the same: helm uninstall --no-hooks';
   const ready =

@@ -5,7 +5,7 @@
 import type { V1ConfigMap, V1OwnerReference } from '@kubernetes/client-node';
 import { gunzipSync, gzipSync } from 'node:zlib';
 
-import type { Entry } from '../domain/model/history.js';
+import type { Entry } from '../domain/model/events.js';
 import { HISTORY_MAP } from '../domain/model/names.js';
 import { parseHead, parsePage, type Head } from '../domain/model/history-pages.js';
 import type { KubeClient } from './client.js';

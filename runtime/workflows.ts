@@ -10,7 +10,7 @@ import {
   searchAttributes,
   WAKE_SIGNAL,
   type FleetReport,
-  type Shown,
+  type WorkflowDisplay,
 } from '../domain/model/messages.js';
 import { FLEET_WORKFLOW_ID, nodeWorkflowId, TASK_QUEUE_PREFIX } from '../domain/model/names.js';
 import { unlessNotFound, type Temporal } from './temporal-client.js';
@@ -80,7 +80,7 @@ export class Workflows {
   }
 
   /** Wakes a node's workflow, and starts one if there is none. */
-  async wakeOrStart(nodeName: string, shown: Shown, signal = WAKE_SIGNAL): Promise<void> {
+  async wakeOrStart(nodeName: string, shown: WorkflowDisplay, signal = WAKE_SIGNAL): Promise<void> {
     await this.temporal.call((client) =>
       client.workflow.signalWithStart(NODE_WORKFLOW, {
         workflowId: nodeWorkflowId(nodeName),
@@ -96,7 +96,7 @@ export class Workflows {
     );
   }
 
-  async wakeIfOpen(nodeName: string, shown: Shown): Promise<void> {
+  async wakeIfOpen(nodeName: string, shown: WorkflowDisplay): Promise<void> {
     await this.temporal
       .call((client) => client.workflow.getHandle(nodeWorkflowId(nodeName)).signal(WAKE_SIGNAL, shown))
       .catch(unlessNotFound);

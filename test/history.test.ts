@@ -6,7 +6,7 @@ import { pause, resume } from '../cli/fleet-commands.js';
 import { history } from '../cli/history.js';
 import { release } from '../cli/node-commands.js';
 import { DAY, iso, MINUTE } from '../domain/lib/time.js';
-import { record } from '../domain/model/history.js';
+import { record } from '../domain/model/events.js';
 import { overview } from '../domain/report/overview.js';
 import { HISTORY_SIZE, HistoryStore } from '../kube/history-store.js';
 import { paths } from '../kube/paths.js';

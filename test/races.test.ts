@@ -8,7 +8,7 @@ import { awaitBoot } from '../activities/node/await-boot.js';
 import { drain } from '../activities/node/drain.js';
 import { finish, recordSetback } from '../activities/node/finish.js';
 import { reboot } from '../activities/node/reboot.js';
-import { tendUnheldCordons } from '../activities/node/unheld-cordons.js';
+import { settleUnclaimedCordons } from '../activities/node/unclaimed-cordons.js';
 import { abort } from '../cli/node-commands.js';
 import { interrupted } from '../domain/attempt/outcomes.js';
 import { iso, MINUTE } from '../domain/lib/time.js';
@@ -211,7 +211,7 @@ test('a removal that is called off after the reboot order uncordons nothing befo
   fleet.patchNode('a', { spec: { taints: null } });
   const cordonedAfterPass = async () => {
     await catchUp(worker);
-    await tendUnheldCordons(worker);
+    await settleUnclaimedCordons(worker);
     return fleet.node('a').spec.unschedulable;
   };
   expect(await cordonedAfterPass()).toBe(true);

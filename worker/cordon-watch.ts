@@ -1,5 +1,5 @@
 /** Answers a cordon as soon as it is seen, since `kubectl drain` evicts within milliseconds of it. */
-import { tendUnheldCordons } from '../activities/node/unheld-cordons.js';
+import { settleUnclaimedCordons } from '../activities/node/unclaimed-cordons.js';
 import { topics } from '../kube/changes.js';
 import type { Context } from '../runtime/context.js';
 
@@ -8,6 +8,6 @@ export function createCordonWatch(context: Context): () => Promise<void> {
   const changes = cache.changes.subscribe([topics.cordons], context.signal);
   return async () => {
     await changes.wait(1000);
-    if (cache.live) await tendUnheldCordons(context);
+    if (cache.live) await settleUnclaimedCordons(context);
   };
 }

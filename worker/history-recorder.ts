@@ -4,7 +4,7 @@
  */
 import { sameJson } from '../domain/lib/json.js';
 import { iso } from '../domain/lib/time.js';
-import { entryKey, forgetStored, type Entry } from '../domain/model/history.js';
+import { entryKey, forgetStored, type Entry } from '../domain/model/events.js';
 import type { Snapshot } from '../domain/model/snapshot.js';
 import { compareWithRoster, noteUpdates } from '../domain/report/roster.js';
 import { unlessOvertaken } from '../kube/client.js';

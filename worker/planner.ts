@@ -6,7 +6,7 @@ import { poolNamed, type Policy } from '../domain/config/policies.js';
 import type { Attempt } from '../domain/model/attempt.js';
 import { nodeOf, openAttempts, type Snapshot } from '../domain/model/snapshot.js';
 import { sameJson } from '../domain/lib/json.js';
-import { fleetNotices } from '../domain/report/notices.js';
+import { withEventsTold } from '../domain/report/notices.js';
 import type { Plan } from '../domain/fleet/plan.js';
 import { type FleetState } from '../domain/model/fleet-state.js';
 import { oneLine } from '../domain/lib/text.js';
@@ -22,8 +22,6 @@ import { Webhook } from './webhook.js';
 import { EvictionDryRun } from './eviction-dry-run.js';
 import { StatusWriter } from './status-writer.js';
 import { standsStill } from '../domain/rules/standstill.js';
-import { fleetEntries } from '../domain/report/fleet-entries.js';
-import { record } from '../domain/model/history.js';
 import { timedPlan } from '../runtime/timed-plan.js';
 
 const MAX_PRUNED_PER_AUDIT = 20;
@@ -98,10 +96,8 @@ export class Planner {
     for (const pool of poolsOf(observed, planned.queue)) void this.prometheus.read(pool, 3 * SECOND);
     if (!(await this.dryRun.confirms(admitted)) || !(await this.confirmUnused(observed.state, planned.state)))
       return undefined;
-    const { notices, told } = fleetNotices(observed.state, planned, observed.now);
-    const state = { ...planned.state, told };
+    const { notices, state } = withEventsTold(observed, planned);
     if (!standsStill(observed) && !sameJson(observed.state, state)) {
-      record(state, observed.now, ...fleetEntries(observed, state));
       try {
         await kube.records.writeState(stateMap, state);
       } catch (error) {

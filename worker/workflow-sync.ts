@@ -1,8 +1,9 @@
 /** Keeps the workflows in step with the plan. A lost signal, and a workflow that is lost or not this build's, is mended by the next audit. */
+import PQueue from 'p-queue';
 import { whatComesNext } from '../domain/attempt/next.js';
 import { departures } from '../domain/attempt/failed-hooks.js';
 import { fleetPause } from '../domain/model/directives.js';
-import { shownOf } from '../domain/report/shadow-status.js';
+import { displayOf } from '../domain/report/shadow-status.js';
 import type { FleetReport } from '../domain/model/messages.js';
 import { FLEET_WORKFLOW_ID, nodeWorkflowId } from '../domain/model/names.js';
 import type { NodePlan, Plan } from '../domain/fleet/plan.js';
@@ -19,6 +20,7 @@ const SETTLE_MS = 3 * SECOND;
 /** Every worker asks Temporal something each second. */
 const TEMPORAL_DOWN_AFTER_MS = 10 * SECOND;
 const MAX_REPAIRS_PER_AUDIT = 100;
+const SIGNALS_AT_ONCE = 32;
 /** An audit lists every open workflow. Resting for each one keeps that load the same at any size. */
 const AUDIT_REST = { atLeastMs: 2 * SECOND, perWorkflowMs: 20 };
 
@@ -55,6 +57,7 @@ export class WorkflowSync {
   private open = new Map<string, OpenWorkflow>();
   private readonly wokenAt = new Map<string, number>();
   private readonly told = new Map<string, { status: NodeStatus; at: number; rewordings: number }>();
+  private readonly signals = new PQueue({ concurrency: SIGNALS_AT_ONCE });
   private restartAt = new Map<string, number>();
 
   constructor(
@@ -78,9 +81,11 @@ export class WorkflowSync {
   /** In the background, since the audit sends again what was lost. */
   wake(planned: NodePlan): void {
     if (!this.reachesTemporal) return;
-    this.signal(planned).catch((error: unknown) =>
-      this.context.log.debug({ node: planned.node.name }, `cannot wake the workflow: ${errorMessage(error)}`),
-    );
+    this.signals
+      .add(() => this.signal(planned))
+      .catch((error: unknown) =>
+        this.context.log.debug({ node: planned.node.name }, `cannot wake the workflow: ${errorMessage(error)}`),
+      );
   }
 
   noteAdmissions(names: string[]): void {
@@ -103,7 +108,7 @@ export class WorkflowSync {
     const rewordings = before && before.status.reason === planned.status.reason ? before.rewordings + 1 : 1;
     this.wokenAt.set(name, at);
     this.told.set(name, { status: planned.status, at, rewordings });
-    const shown = shownOf(planned, this.context.fleetPolicy());
+    const shown = displayOf(planned, this.context.fleetPolicy());
     if (planned.needsWorkflow) await this.workflows.wakeOrStart(name, shown);
     else await this.workflows.wakeIfOpen(name, shown);
   }

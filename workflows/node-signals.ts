@@ -8,12 +8,12 @@ import {
   upsertSearchAttributes,
 } from '@temporalio/workflow';
 import {
-  readShown,
+  readDisplay,
   RETRY_SIGNAL,
   searchAttributes,
   STATUS_QUERY,
   WAKE_SIGNAL,
-  type Shown,
+  type WorkflowDisplay,
 } from '../domain/model/messages.js';
 import type { Phase } from '../domain/model/reasons.js';
 import { markdownCode } from '../domain/lib/text.js';
@@ -23,7 +23,7 @@ import { clock } from '../domain/lib/time.js';
 const LONGEST_WAIT = '6h';
 
 export class NodeSignals {
-  shown: Shown = { phase: 'Waiting', message: '' };
+  shown: WorkflowDisplay = { phase: 'Waiting', message: '' };
   private woken = false;
   private retryAsked = false;
   private indexed = '';
@@ -31,7 +31,7 @@ export class NodeSignals {
   constructor(readonly nodeName: string) {
     const wake = (payload: unknown): void => {
       this.woken = true;
-      this.show(readShown(payload) ?? this.shown);
+      this.show(readDisplay(payload) ?? this.shown);
     };
     setHandler(defineSignal<[unknown]>(WAKE_SIGNAL), wake, {
       description: 'Sent by the fleet: look at Kubernetes again.',
@@ -68,7 +68,7 @@ export class NodeSignals {
     this.show({ phase, message, targetVersion, pool: this.shown.pool });
   }
 
-  show(shown: Shown): void {
+  show(shown: WorkflowDisplay): void {
     this.shown = shown;
     const { phase, reason, message } = shown;
     // The web UI renders this as Markdown without sanitising it, and messages quote pods and hosts.

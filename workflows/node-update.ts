@@ -1,28 +1,28 @@
 import { ApplicationFailure, CancellationScope, makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
 import { markdownCode } from '../domain/lib/text.js';
 import {
-  readShown,
+  readDisplay,
   type AttemptRef,
   type NextStep,
   type NodeRef,
-  type Shown,
+  type WorkflowDisplay,
   type HookStage,
 } from '../domain/model/messages.js';
 import { isNodeName, nodeWorkflowId } from '../domain/model/names.js';
 import { NodeSignals } from './node-signals.js';
 import { deadline, finishesBefore, isSetback, quickStep, step } from './activity-options.js';
 
-type Input = NodeRef & { shown?: Shown };
+type Input = NodeRef & { shown?: WorkflowDisplay };
 type Work<Step> = Extract<NextStep, { step: Step }>;
 
 /** Stays open until its node needs nothing more, through any number of attempts. */
-export async function updateNode(input: Input | undefined): Promise<Shown> {
+export async function updateNode(input: Input | undefined): Promise<WorkflowDisplay> {
   const nodeName = input?.nodeName;
   if (!isNodeName(nodeName) || workflowInfo().workflowId !== nodeWorkflowId(nodeName)) {
     throw ApplicationFailure.nonRetryable('the workflow id must be node-update-<nodeName>', 'BadInput');
   }
   const signals = new NodeSignals(nodeName);
-  const carriedOver = readShown(input?.shown);
+  const carriedOver = readDisplay(input?.shown);
   if (carriedOver) signals.show(carriedOver);
 
   for (;;) {
@@ -45,9 +45,8 @@ async function runAttempt(
   let hookFailed = false;
   try {
     signals.enter('Draining', 'Cordoning and evicting pods.', version);
-    const drainFrom = await quickStep('Check that the drain can finish, and cordon').cordon(attempt);
+    await quickStep('Check that the drain can finish, and cordon').cordon(attempt);
     await runHooks(attempt, 'beforeDrain', hooks.beforeDrain);
-    if (drainFrom !== undefined) await leaveLoadBalancers(attempt, drainFrom);
     await drain(attempt, signals);
 
     // Only now, because any reboot installs an activated image.
@@ -111,12 +110,6 @@ async function awaitWork(signals: NodeSignals): Promise<Exclude<NextStep, { step
     if (next.step === 'wait') await signals.news();
     else if (next.step !== 'done' || !signals.hasNews) return next;
   }
-}
-
-async function leaveLoadBalancers(attempt: AttemptRef, until: number): Promise<void> {
-  await finishesBefore(deadline(until, 'drain.loadBalancerWait'), () =>
-    step('Watch for a reason to stop').standBy(attempt),
-  );
 }
 
 /** A retry starts the drain afresh, which tries every refused eviction at once. */

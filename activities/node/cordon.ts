@@ -16,12 +16,10 @@ import { takeRecord } from '../../domain/release/baseline.js';
 import { refusal } from '../../domain/rules/permission.js';
 import { isSpot } from '../../domain/release/findings.js';
 import { stepSituation } from '../../domain/fleet/fleet-view.js';
-import { topics } from '../../kube/changes.js';
 import { isRefusal, retryOnConflict } from '../../kube/client.js';
 import { snapshot, type Context } from '../../runtime/context.js';
 import type { PrometheusGate } from '../../runtime/prometheus-gate.js';
-import { writeChange, announce, changeAttempt, peekShadow, readHeld, Setback, watchHeld } from './attempt-store.js';
-import { expectStillPermitted } from './permission.js';
+import { writeChange, announce, changeAttempt, peekShadow, readHeld, Setback } from './attempt-store.js';
 
 export interface WorkflowRun {
   runId: string;
@@ -78,13 +76,12 @@ async function cordonIfGranted(
   return cordoned.attempt;
 }
 
-/** Returns when the drain may begin, if that is not at once. */
 export async function cordon(
   context: Context,
   ref: AttemptRef,
   run: WorkflowRun,
   prometheus: PrometheusGate,
-): Promise<number | undefined> {
+): Promise<void> {
   const attempt = await retryOnConflict(() => cordonIfGranted(context, ref, run.runId, prometheus));
   if (attempt.runId !== run.runId && mayBeStopped(attempt)) {
     // Whoever terminates a workflow wants the node back. After a replacement or a lost database, the attempt goes on.
@@ -92,16 +89,6 @@ export async function cordon(
       throw new Setback(interrupted('Its workflow was terminated.'));
     await changeAttempt(context, ref, transitions.noteRun(run.runId));
   }
-  const drainFrom = Date.parse(attempt.drainFrom);
-  return drainFrom > context.now() ? drainFrom : undefined;
-}
-
-/** Never succeeds: it runs beside a timer, and fails if the node must be given back first. */
-export async function standBy(context: Context, ref: AttemptRef): Promise<void> {
-  await watchHeld(context, ref, (held) => expectStillPermitted(context, held).then(() => undefined), [
-    topics.state,
-    topics.config,
-  ]);
 }
 
 /** Returns a rebooted node to service, whatever the verdict will be. */

@@ -2,8 +2,8 @@ import { expect, test } from '@jest/globals';
 import { aSnapshot, NOW } from '../../lab/memory/fixtures.js';
 import { fleetMetrics } from '../../runtime/metrics.js';
 import { DAY, iso } from '../lib/time.js';
-import { fleetEntries } from '../report/fleet-entries.js';
-import { fleetNotices } from '../report/notices.js';
+import { fleetEvents } from '../report/fleet-events.js';
+import { withEventsTold } from '../report/notices.js';
 import { isTroubled, overview } from '../report/overview.js';
 import { plan } from './plan.js';
 
@@ -79,7 +79,7 @@ test('the first sight of a covered release is kept for a node that joins months 
   );
   const snapshot = fleet({ ...later, state });
   const planned = plan(snapshot);
-  expect([planned.nodes[0].behind.since, fleetEntries(snapshot, planned.state)]).toEqual([iso(NOW - 40 * DAY), []]);
+  expect([planned.nodes[0].behind.since, fleetEvents(snapshot, planned.state)]).toEqual([iso(NOW - 40 * DAY), []]);
 });
 
 test('an overdue node that only waits shows in the verdict, the gauges and one notice', async () => {
@@ -90,18 +90,18 @@ test('an overdue node that only waits shows in the verdict, the gauges and one n
   const page = await fleetMetrics(planned, [], snapshot).metrics();
   expect(page).toContain(`gantry_outdated_seconds{pool="default"} ${40 * 86400}\n`);
   expect(page).toContain('gantry_nodes_overdue{pool="default"} 1\n');
-  const { notices, told } = fleetNotices(snapshot.state, planned, NOW);
+  const { notices, state } = withEventsTold(snapshot, planned);
   expect(notices).toEqual([
     { event: 'NodesOverdue', pool: 'default', nodes: ['a'], text: expect.stringContaining('\nSkipped: a\n') },
   ]);
-  expect(fleetNotices({ ...planned.state, told }, planned, NOW).notices).toEqual([]);
-  expect(fleetNotices({ ...planned.state, told }, plan(fleet({ a: { host: on('1.11.0') } })), NOW).notices).toEqual([]);
+  expect(withEventsTold({ ...snapshot, state }, planned).notices).toEqual([]);
+  expect(withEventsTold({ ...snapshot, state }, plan(fleet({ a: { host: on('1.11.0') } }))).notices).toEqual([]);
 });
 
 test('a rollout that leaves nodes behind names them, and why', () => {
   const rollout = { startedAt: iso(NOW - DAY), updated: 1, slotMs: 1 };
   const snapshot = fleet({ a: SKIP, state: { rollout }, values: { updates: { deadline: '90d' } } });
-  expect(fleetNotices(snapshot.state, plan(snapshot), NOW).notices).toEqual([
+  expect(withEventsTold(snapshot, plan(snapshot)).notices).toEqual([
     {
       event: 'RolloutFinished',
       text: 'Rollout finished after 1d: 1 of 2 nodes up to date.\nThese are left behind.\nSkipped: a\nNext: gantry status',
@@ -119,6 +119,6 @@ test.each([
   ['it was covered before there was a history', undefined, '1.10.0', []],
 ])('coverage: %s', (_name, coverage, version, expected) => {
   const snapshot = fleet({ a: { host: on(version) }, older: { coverage } });
-  const entries = fleetEntries(snapshot, plan(snapshot).state).filter(({ to }) => to === '1.10.0');
+  const entries = fleetEvents(snapshot, plan(snapshot).state).filter(({ to }) => to === '1.10.0');
   expect(entries.map(({ event, seconds = '' }) => `${event} ${seconds}`.trim())).toEqual(expected);
 });

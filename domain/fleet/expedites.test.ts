@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { aPdb, aPod, aSnapshot, NOW } from '../../lab/memory/fixtures.js';
 import { HOUR, iso, MINUTE } from '../lib/time.js';
-import { fleetEntries } from '../report/fleet-entries.js';
+import { fleetEvents } from '../report/fleet-events.js';
 import { plan } from './plan.js';
 import { forecastExpedite } from '../report/expedite-forecast.js';
 
@@ -93,7 +93,7 @@ test('only the chosen hosts ignore their waves, and get their own setting back w
   });
   const planned = plan(snapshot);
   expect([settings(planned), planned.state.directives]).toEqual([[{ value: false, original: false }], []]);
-  expect(fleetEntries(snapshot, planned.state)).toContainEqual(
+  expect(fleetEvents(snapshot, planned.state)).toContainEqual(
     expect.objectContaining({ event: 'ExpediteExpired', reason: 'CVE' }),
   );
 });

@@ -14,11 +14,11 @@ import {
   type Grant,
   type Release,
 } from '../model/fleet-state.js';
-import { record } from '../model/history.js';
+import { record } from '../model/events.js';
 import { meaningOf, type Reason } from '../model/reasons.js';
 import { DAY, iso, SECOND } from '../lib/time.js';
 import { newerReleases, compareVersions } from '../rules/versions.js';
-import { entryFor } from '../attempt/entries.js';
+import { entryFor } from '../attempt/events.js';
 import { noteFailure, noteVanished, clearFailure } from '../release/evidence.js';
 import type { Member } from '../rules/members.js';
 import type { Candidate } from './queue.js';

@@ -2,7 +2,7 @@ import { describe, expect, test } from '@jest/globals';
 import { aSnapshot, NOW, aGrant, anEndedAttempt, anAttempt } from '../../lab/memory/fixtures.js';
 import { DAY, HOUR, iso } from '../lib/time.js';
 import { LOAD_BALANCER_LABEL } from '../model/names.js';
-import { fleetNotices } from '../report/notices.js';
+import { withEventsTold } from '../report/notices.js';
 import { overview } from '../report/overview.js';
 import { haltsInForce } from '../release/halts.js';
 import { plan } from './plan.js';
@@ -381,8 +381,8 @@ describe('approval', () => {
     const told = (fleet) => {
       const snapshot = aSnapshot({ nodes: fleet, values, state });
       const planned = plan(snapshot);
-      const { notices, told } = fleetNotices(snapshot.state, planned, NOW);
-      state = { ...planned.state, told };
+      const { notices, state: stored } = withEventsTold(snapshot, planned);
+      state = stored;
       return notices.map(({ event, pool, version }) => `${event} ${pool} ${version}`);
     };
     expect(told([...nodes, node('a2')])).toEqual(['ApprovalNeeded a 1.10.0', 'ApprovalNeeded b 1.10.0']);

@@ -4,8 +4,8 @@ import { endWithoutNode } from '../attempt/transitions.js';
 import { verdict } from '../attempt/verdict.js';
 import { HOUR, iso } from '../lib/time.js';
 import { refusal } from '../rules/permission.js';
-import { fleetEntries } from '../report/fleet-entries.js';
-import { fleetNotices } from '../report/notices.js';
+import { fleetEvents } from '../report/fleet-events.js';
+import { withEventsTold } from '../report/notices.js';
 import { stepSituation } from './fleet-view.js';
 import { plan } from './plan.js';
 import { isTroubled, overview } from '../report/overview.js';
@@ -69,8 +69,8 @@ test.each([
   ],
   ['a host that cannot check for updates', { a: { host: { check: { ok: false, error: 'x' } } } }, 'reboots'],
   ['a host that has yet to check', { a: { host: { check: undefined } } }, 'Checking'],
-  ['an old agent', { a: { host: { ...CURRENT, rebootsOnRequest: undefined } } }, 'AgentTooOld'],
-  ['an old agent with an update', { a: { host: { rebootsOnRequest: undefined } } }, 'updates'],
+  ['an old agent', { a: { host: { ...CURRENT, agentVersion: undefined } } }, 'AgentTooOld'],
+  ['an old agent with an update', { a: { host: { agentVersion: 2 } } }, 'AgentTooOld'],
   ['a setback of its own', { a: { status: { rebootTally: tally('r1', aborted) } } }, 'Aborted'],
   [
     'a closed window',
@@ -134,7 +134,7 @@ test.each([
   });
   const { state, admitted } = plan(snapshot);
   expect(admitted.includes('b')).toBe(!stops);
-  expect(fleetEntries(snapshot, state).some(({ event }) => event === 'RebootStopped')).toBe(stops);
+  expect(fleetEvents(snapshot, state).some(({ event }) => event === 'RebootStopped')).toBe(stops);
   expect(state.releases[OLD]).toEqual(snapshot.state.releases[OLD]);
 });
 
@@ -173,13 +173,14 @@ test('the failure of the only node is not forgotten with the end of its attempt'
   const { state } = plan(snapshot);
   const shown = overview({ ...snapshot, state });
   expect([shown.verdict, isTroubled(shown)]).toEqual(['Requested reboots have stopped.', true]);
-  expect([...state.history.entries, ...fleetEntries(snapshot, state)].map(({ event }) => event)).toEqual([
+  expect([...state.history.entries, ...fleetEvents(snapshot, state)].map(({ event }) => event)).toEqual([
     'AttemptFailed',
     'RebootStopped',
   ]);
-  const { notices, told } = fleetNotices(snapshot.state, plan(snapshot), NOW);
+  const { notices, state: stored } = withEventsTold(snapshot, plan(snapshot));
   expect(notices).toContainEqual({ event: 'RebootStopped', text: expect.stringContaining('a came back without') });
-  expect(fleetNotices({ ...state, told }, plan(snapshot), NOW).notices).toEqual([]);
+  const later = { ...snapshot, state: stored };
+  expect(withEventsTold(later, plan(later)).notices).toEqual([]);
 });
 
 const lastUpdate = {

@@ -5,7 +5,7 @@ import { isRecord } from '../lib/json.js';
 import { errorMessage } from '../lib/text.js';
 import { attemptSpecSchema } from './attempt.js';
 import { directiveSchema } from './directives.js';
-import { pendingSchema } from './history.js';
+import { entrySchema, pendingSchema } from './events.js';
 import { grantOfFormat1, stateOfFormat1 } from './state-format1.js';
 
 const time = z.iso.datetime();
@@ -118,7 +118,9 @@ const stateSchema = z.looseObject({
   aloneSince: time.optional(),
   /** Entries on their way to the history. */
   history: pendingSchema.optional(),
-  /** The pauses, halts, rollbacks, awaited approvals and overdue nodes that notifications have told of. */
+  /** Events on their way to the webhook. */
+  unsent: z.array(entrySchema).optional(),
+  /** The awaited approvals and overdue nodes that notifications have told of. These keys are only compared. */
   told: z.array(z.string()).optional(),
 });
 
@@ -157,7 +159,7 @@ export function parseState(json = '{"format":2}'): FleetState {
   }
 }
 
-/** A rollback takes the halt's place. plan/halts.ts says when a halt still matters to the fleet. */
+/** A rollback takes the halt's place. domain/release/halts.ts says when a halt still matters to the fleet. */
 export function haltOf({ releases }: FleetState, key: string): Release['halt'] {
   const release = releases[key];
   return release?.rollback ? undefined : release?.halt;

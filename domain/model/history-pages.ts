@@ -1,6 +1,6 @@
 /** What the history's ConfigMaps hold: full pages of entries, and the head, which is the page that is being filled. */
 import { z } from 'zod';
-import { entrySchema } from './history.js';
+import { entrySchema } from './events.js';
 
 /** By name, the nodes that the entries so far have told of. */
 const rosterSchema = z.array(

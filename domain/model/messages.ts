@@ -32,7 +32,7 @@ export interface HookRef extends AttemptRef {
 }
 
 /** What a node's workflow shows. */
-export interface Shown extends NodeStatus {
+export interface WorkflowDisplay extends NodeStatus {
   targetVersion?: string;
   /** Absent while no pool is configured. */
   pool?: string;
@@ -43,7 +43,7 @@ export type NextStep =
   | { step: 'stage'; version: string }
   | { step: 'update'; version: string; attempt: AttemptRef; hooks: Record<HookStage, string[]>; rebootOnly?: boolean }
   | { step: 'afterUncordon'; version: string; attempt: AttemptRef; hooks: string[] }
-  | { step: 'done'; shown: Shown };
+  | { step: 'done'; shown: WorkflowDisplay };
 
 export interface FleetReport {
   /** Changes seldom, and each change is worth a line of history. */
@@ -67,7 +67,10 @@ export type SearchAttribute =
 
 export const NO_REASON = 'None';
 
-export function searchAttributes(nodeName: string, { phase, reason, targetVersion, pool }: Shown): SearchAttribute[] {
+export function searchAttributes(
+  nodeName: string,
+  { phase, reason, targetVersion, pool }: WorkflowDisplay,
+): SearchAttribute[] {
   const keyword = (name: keyof typeof SEARCH_ATTRIBUTES, value: string): SearchAttribute => ({
     key: { name, type: 'KEYWORD' },
     value,
@@ -83,7 +86,7 @@ export function searchAttributes(nodeName: string, { phase, reason, targetVersio
 }
 
 /** Anyone who reaches Temporal can send anything, and a handler that throws would wedge its workflow. */
-export function readShown(payload: unknown): Shown | undefined {
+export function readDisplay(payload: unknown): WorkflowDisplay | undefined {
   if (!isRecord(payload) || typeof payload.message !== 'string') return undefined;
   const phase = PHASES.find((known) => known === payload.phase);
   const reason = Object.keys(REASONS).find((known) => known === payload.reason) as Reason | undefined;

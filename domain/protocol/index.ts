@@ -4,6 +4,8 @@
  */
 import { isRecord } from '../lib/json.js';
 
+/** Raised whenever the workers come to rely on something new in the agent. */
+export const AGENT_VERSION = 3;
 export const REPORT_PATH = '/v1/report';
 export const ORDERS_PATH = '/v1/orders';
 
@@ -35,8 +37,8 @@ export interface HostFacts extends HostSettings {
   armed: boolean;
   /** The interval that the agent works to. It learns of a change sooner or later than those who read this. */
   checkIntervalMs?: number;
-  /** It takes a `reboot` for the running version as one with no update. The agent of Gantry 0.1.0 refuses that. */
-  rebootsOnRequest?: boolean;
+  /** Its `AGENT_VERSION`. Agents before Gantry 0.3.0 send none. */
+  agentVersion?: number;
 }
 
 export type Action = 'check' | 'stage' | 'activate' | 'disarm' | 'reboot';

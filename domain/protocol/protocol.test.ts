@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import * as fc from 'fast-check';
 import { parseOs, parseSettings, parseUpdateStatus } from '../../agent/host-replies.js';
 import { aHost } from '../../lab/memory/fixtures.js';
-import { readShown } from '../model/messages.js';
+import { readDisplay } from '../model/messages.js';
 import { parseOrders } from './index.js';
 import { parseReport } from './report.js';
 import { parseState } from '../model/fleet-state.js';
@@ -48,7 +48,7 @@ test.each([
     { format: 1, grants: {}, pause: { by: 'a', why: 'b', at: '2027-01-01T00:00:00Z' } },
     /^never$/,
   ],
-  ['a wake signal', readShown, { phase: 'Waiting', reason: 'Queued', message: 'm', targetVersion: '1' }, /^never$/],
+  ['a wake signal', readDisplay, { phase: 'Waiting', reason: 'Queued', message: 'm', targetVersion: '1' }, /^never$/],
 ])('damaged %s give a value or a clear error', (_name, parse, valid, clear) => {
   expect(parse(valid)).toBeDefined();
   fc.assert(

@@ -21,7 +21,7 @@ const reportSchema = z.object({
     staged: version.optional(),
     armed: z.boolean(),
     checkIntervalMs: z.number().positive().optional(),
-    rebootsOnRequest: z.boolean().optional(),
+    agentVersion: z.number().optional(),
   }),
   result: z.object({ id: token, state: z.enum(RESULT_STATES), error: hostText.optional() }).optional(),
 });

@@ -346,7 +346,9 @@ test('evicted pods with no place are a doubt, which blames nobody, comes to need
   const lasting = judgeTwice(fixture);
   expect([reasons(lasting), lasting.release.failures]).toEqual([['ReleaseInDoubt', 'AwaitingEvidence'], []]);
   expect(judge({ ...fixture, pods: [on('old-1')], release: lasting.release }).admitted).toBe(3);
-  expect(liftHalts(lasting.state, lasting.snapshot)).toEqual([{ what: 'doubt', version: '1.10.0' }]);
+  expect(liftHalts(lasting.state, lasting.snapshot)).toEqual([
+    { what: 'doubt', variant: 'aws-k8s-1.34', version: '1.10.0' },
+  ]);
   expect(judge({ ...fixture, release: lasting.release }).admitted).toBe(3);
 });
 

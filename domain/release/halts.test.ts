@@ -1,8 +1,8 @@
 import { expect, test } from '@jest/globals';
 import { aPdb, aPod, aSnapshot, NOW, anAttempt } from '../../lab/memory/fixtures.js';
 import { iso } from '../lib/time.js';
-import { fleetEntries } from '../report/fleet-entries.js';
-import { fleetNotices } from '../report/notices.js';
+import { fleetEvents } from '../report/fleet-events.js';
+import { withEventsTold } from '../report/notices.js';
 import { overview } from '../report/overview.js';
 import { plan } from '../fleet/plan.js';
 import { planRollbacks } from './rollbacks.js';
@@ -123,9 +123,7 @@ test.each([
   const snapshot = aSnapshot({ nodes: victim, state: stateWith(releases), values: { rollout: { onHalt } } });
   const planned = plan(snapshot);
   expect(planned.state.releases['aws-k8s-1.34/1.10.0'].rollback?.to).toBe(to);
-  expect(fleetNotices(snapshot.state, planned, NOW).notices.some(({ event }) => event === 'RollbackStarted')).toBe(
-    Boolean(to),
-  );
+  expect(withEventsTold(snapshot, planned).notices.some(({ event }) => event === 'RollbackStarted')).toBe(Boolean(to));
 });
 
 const staged = { ...victim[0], host: { ...victim[0].host, versionLock: 'v1.9.0', chosen: '1.9.0', staged: '1.9.0' } };
@@ -188,11 +186,11 @@ test('a halt and its automatic rollback each enter the history once', () => {
   const before = aSnapshot({ nodes: victim, state: stateWith({ '1.10.0': { firstSeenAt: at, coverage: 'partial' } }) });
   const values = { rollout: { onHalt: 'rollback' } };
   const { state } = plan(aSnapshot({ nodes: victim, state: stateWith({ '1.10.0': harmed('GateFailed') }), values }));
-  expect(fleetEntries(before, state)).toMatchObject([
+  expect(fleetEvents(before, state)).toMatchObject([
     { event: 'Halted', to: '1.10.0', reason: 'It fell back.' },
     { event: 'RolledBack', from: '1.10.0', to: '1.9.0', reason: 'rollout.onHalt is rollback.' },
   ]);
-  expect(fleetEntries({ ...before, state }, state)).toEqual([]);
+  expect(fleetEvents({ ...before, state }, state)).toEqual([]);
 });
 
 test.each([
@@ -203,6 +201,6 @@ test.each([
   const rollout = { startedAt: iso(startedAt), updated: 1, slotMs: 1 };
   const snapshot = aSnapshot({ nodes, state: { ...stateWith(old), rollout } });
   const planned = plan(snapshot);
-  const told = fleetNotices(snapshot.state, planned, NOW).notices.map(({ event }) => event);
+  const told = withEventsTold(snapshot, planned).notices.map(({ event }) => event);
   expect([planned.halts.length, told.filter((event) => event.startsWith('Rollout'))]).toEqual([1, events]);
 });

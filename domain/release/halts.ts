@@ -61,6 +61,7 @@ export function withHaltLifted(release: Release, at: string): Release {
 
 export interface Lifted {
   what: 'halt' | 'rollback' | 'doubt';
+  variant: string;
   version: string;
 }
 
@@ -79,17 +80,17 @@ export function liftHalts(draft: FleetState, snapshot: Snapshot, allowed?: strin
   const doubted = Object.values(draft.releases).some(({ doubts }) => doubts?.some(({ needsPerson }) => needsPerson));
   const inForce = haltsToLift({ ...snapshot, state: draft }, doubted);
   return Object.entries(draft.releases).flatMap(([key, release]): Lifted[] => {
-    const { version } = splitReleaseKey(key);
+    const { variant, version } = splitReleaseKey(key);
     if (allowed && version !== allowed) return [];
     if (allowed ? (release.rollback ?? release.halt) : inForce.includes(key)) {
       draft.releases[key] = withHaltLifted(release, iso(snapshot.now));
-      return [{ what: release.rollback ? 'rollback' : 'halt', version }];
+      return [{ what: release.rollback ? 'rollback' : 'halt', variant, version }];
     }
     const subjects = release.doubts?.flatMap(({ needsPerson, subject }) => (needsPerson ? subject : [])) ?? [];
     if (subjects.length === 0 || release.rollback) return [];
     // The canary's progress stands, so the time of the excuse is not moved.
     release.excused = { at: release.excused?.at ?? release.firstSeenAt, workloads: withExcuses(release, subjects) };
     release.doubts = release.doubts?.filter(({ needsPerson }) => !needsPerson);
-    return [{ what: 'doubt', version }];
+    return [{ what: 'doubt', variant, version }];
   });
 }

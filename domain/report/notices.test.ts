@@ -1,37 +1,29 @@
 import { expect, test } from '@jest/globals';
-import { NOW } from '../../lab/memory/fixtures.js';
+import { aSnapshot, NOW } from '../../lab/memory/fixtures.js';
 import { iso, MINUTE, SECOND } from '../lib/time.js';
-import { parseState } from '../model/fleet-state.js';
+import { record } from '../model/events.js';
+import { plan } from '../fleet/plan.js';
 import { Bursts } from './bursts.js';
-import { fleetNotices, noticeBody } from './notices.js';
+import { withEventsTold, noticeBody } from './notices.js';
 
-const at = iso(NOW);
-const pause = { pause: { by: 'ops', why: 'incident', at } };
-const poolPause = { poolPauses: [{ ...pause.pause, pool: 'kafka' }] };
-const release = (fields) => ({ releases: { 'v/1.10.0': { firstSeenAt: at, ...fields } } });
-const halt = { halt: { at, evidence: 'it failed.', workloads: [] } };
-const rollback = { rollback: { to: '1.9.0', by: 'ops', at } };
+const release = { variant: 'v', to: '1.10.0' };
 
 test.each([
-  ['a pause', {}, pause, ['FleetPaused']],
-  ['its end', pause, {}, ['FleetResumed']],
-  ['the pause of a pool', {}, poolPause, ['FleetPaused']],
-  ['the end of that', poolPause, {}, ['FleetResumed']],
-  ['a pause that goes on', pause, pause, []],
-  ['a rollback by a person', release(halt), release({ ...halt, ...rollback }), ['RollbackStarted']],
-  ['a rollback that takes the place of a halt', release(halt), release(rollback), ['RollbackStarted']],
-  ['a lifted halt', release(halt), release({}), ['FleetResumed']],
-])('%s is told once, although the planner did not write it', (_name, first, second, events) => {
-  const look = (fields, told) => {
-    const state = parseState(JSON.stringify({ format: 1, ...fields, told }));
-    return fleetNotices(state, { state, nodes: [], halts: [] }, NOW);
-  };
-  const [upgraded, changed] = [look(first), look(second, look(first).told)];
-  expect([upgraded.notices, changed.notices.map(({ event }) => event), look(second, changed.told).notices]).toEqual([
-    [],
-    events,
-    [],
-  ]);
+  ['a pause', { event: 'Paused' }, ['FleetPaused']],
+  ['its end', { event: 'Resumed', lifts: 'pause' }, ['FleetResumed']],
+  ['the pause of a pool', { event: 'Paused', pool: 'kafka' }, ['FleetPaused kafka']],
+  ['the end of that', { event: 'Resumed', lifts: 'pause', pool: 'kafka' }, ['FleetResumed kafka']],
+  ['a rollback', { event: 'RolledBack', variant: 'v', from: '1.10.0', to: '1.9.0' }, ['RollbackStarted 1.10.0']],
+  ['a lifted halt', { event: 'Resumed', lifts: 'halt', ...release }, ['FleetResumed 1.10.0']],
+  ['a lifted doubt', { event: 'Resumed', lifts: 'doubt', ...release }, []],
+  ['an approval', { event: 'Approved', ...release }, []],
+])('%s goes to the history, and is told at most once', (_name, event, expected) => {
+  const snapshot = aSnapshot({ nodes: [] });
+  record(snapshot.state, NOW, { time: iso(NOW), by: 'ops', ...event });
+  const { state, notices } = withEventsTold(snapshot, plan(snapshot));
+  expect(notices.map(({ event, pool, version }) => `${event} ${pool ?? version ?? ''}`.trim())).toEqual(expected);
+  expect(state.history.entries).toMatchObject([event]);
+  expect(withEventsTold({ ...snapshot, state }, plan({ ...snapshot, state })).notices).toEqual([]);
 });
 
 test('every format names the cluster, as text', () => {

@@ -1,11 +1,16 @@
 /** What is worth telling people about, and how it is sent. */
 import type { NodePlan, Plan } from '../fleet/plan.js';
-import { fleetPause, poolPauses, asked } from '../model/directives.js';
+import { asked } from '../model/directives.js';
+import { record, type Entry } from '../model/events.js';
 import { splitReleaseKey, type FleetState } from '../model/fleet-state.js';
 import { needsPerson, isSharedStop, type Reason } from '../model/reasons.js';
 import { plainLines, plural, lines, shortList } from '../lib/text.js';
 import { formatDuration, iso, clock } from '../lib/time.js';
+import type { Snapshot } from '../model/snapshot.js';
+import { AUTOMATIC } from '../release/rollbacks.js';
 import { describeStop } from '../rules/reboot-request.js';
+import { fleetEvents } from './fleet-events.js';
+import { isUrgentRollback } from '../rules/versions.js';
 
 export interface Notice {
   event:
@@ -30,16 +35,7 @@ export interface Notice {
   left?: { node: string; reason?: Reason }[];
 }
 
-const POOL = 'pool:';
-const APPROVAL = 'approval ';
-const OVERDUE = 'overdue ';
-const REBOOT = 'reboot ';
 export const MAX_NAMED = 100;
-
-interface Told {
-  notices: Notice[];
-  told: string[];
-}
 
 /** One line for each reason. */
 export const namesByReason = (nodes: { name: string; reason?: string | null; phase: string }[]): string[] =>
@@ -54,41 +50,36 @@ export const namesByReason = (nodes: { name: string; reason?: string | null; pha
 const byReason = (nodes: NodePlan[]): string[] =>
   namesByReason(nodes.map(({ node, status }) => ({ name: node.name, ...status })));
 
-/** The notices for what is in force, each under a key that says which occasion it is. */
-function standingNotices(state: FleetState): Map<string, Notice> {
-  const pause = fleetPause(state);
-  const notices = new Map<string, Notice>();
-  if (pause) {
-    const text = `Updates are paused by ${pause.by}: ${pause.why}\nNext: gantry resume`;
-    notices.set(`pause fleet ${pause.at}`, { event: 'FleetPaused', text });
-  }
-  for (const { pool, by, why, at } of poolPauses(state)) {
-    const text = `Updates of the pool ${pool} are paused by ${by}: ${why}\nNext: gantry resume --pool ${pool}`;
-    notices.set(`pause ${POOL}${pool} ${at}`, { event: 'FleetPaused', pool, text });
-  }
-  for (const [key, { halt, rollback }] of Object.entries(state.releases)) {
-    const { variant, version } = splitReleaseKey(key);
-    if (halt) {
-      const text = `Rollout of ${version} (${variant}) halted: ${halt.evidence}\nNext: gantry status`;
-      notices.set(`halt ${key} ${halt.at}`, { event: 'RolloutHalted', version, text });
+function noticeOf(
+  state: FleetState,
+  { event, pool, by, reason, from = '', to, variant = '', lifts, time }: Entry,
+): Notice | [] {
+  switch (event) {
+    case 'Paused': {
+      const [whose, flag] = pool ? [` of the pool ${pool}`, ` --pool ${pool}`] : ['', ''];
+      const text = `Updates${whose} are paused by ${by}: ${reason ?? 'no reason given'}\nNext: gantry resume${flag}`;
+      return { event: 'FleetPaused', pool, text };
     }
-    if (rollback) {
-      const text = `Rolling ${version} (${variant}) back to ${rollback.to}${rollback.urgent ? ' now' : ''}, as ${rollback.by} asks.\nNext: gantry status --watch, or stop it with gantry pause`;
-      notices.set(`rollback ${key} ${rollback.at}`, { event: 'RollbackStarted', version, text });
+    case 'Resumed': {
+      if (lifts === 'halt' || lifts === 'rollback')
+        return { event: 'FleetResumed', version: to, text: `${to} (${variant}) may be installed again.` };
+      const text = pool ? `The pause of the pool ${pool} is over.` : 'The pause is over, and updates go on.';
+      return lifts === 'pause' ? { event: 'FleetResumed', pool, text } : [];
+    }
+    case 'Halted': {
+      const text = `Rollout of ${to} (${variant}) halted: ${reason}\nNext: gantry status`;
+      return { event: 'RolloutHalted', version: to, text };
+    }
+    case 'RolledBack': {
+      const when = isUrgentRollback(state, variant, from) ? ' now' : '';
+      const text = `Rolling ${from} (${variant}) back to ${to}${when}, as ${by ?? AUTOMATIC} asks.\nNext: gantry status --watch, or stop it with gantry pause`;
+      return { event: 'RollbackStarted', version: from, text };
+    }
+    default: {
+      const request = asked(state, 'reboot').find(({ stopped }) => stopped?.at === time);
+      return request ? { event: 'RebootStopped', text: describeStop(request) } : [];
     }
   }
-  return notices;
-}
-
-const subjectOf = (occasion: string): string => occasion.split(' ')[1] ?? '';
-
-function resumed(subject: string): Notice {
-  const pool = subject.startsWith(POOL) && subject.slice(POOL.length);
-  if (pool) return { event: 'FleetResumed', pool, text: `The pause of the pool ${pool} is over.` };
-  const { variant, version } = splitReleaseKey(subject);
-  return version
-    ? { event: 'FleetResumed', version, text: `${version} (${variant}) may be installed again.` }
-    : { event: 'FleetResumed', text: 'The pause is over, and updates go on.' };
 }
 
 function rolloutNotices(before: FleetState, { state, nodes, halts }: Plan, now: number): Notice[] {
@@ -112,78 +103,53 @@ function rolloutNotices(before: FleetState, { state, nodes, halts }: Plan, now: 
   return [{ event: 'RolloutFinished', text, left: named }];
 }
 
-/** One for each pool and version. It stays told while the release is on record, however often its nodes wait for something else. */
-function approvalNotices(known: string[], { nodes, state }: Plan): Told {
-  const waiting = Map.groupBy(
-    nodes.filter(({ status, awaited }) => status.reason === 'AwaitingApproval' && awaited),
-    ({ pool, awaited }) => `${APPROVAL}${pool}/${awaited}`,
-  );
-  const fresh = [...waiting].filter(([occasion]) => !known.includes(occasion));
-  const notices = fresh.map(([, group]): Notice => {
-    const [{ pool, awaited: version, status }] = group as [NodePlan];
-    const text = `${plural(group.length, 'node')} could be updated. ${status.message}`;
-    return { event: 'ApprovalNeeded', reason: status.reason, pool, version, text };
-  });
-  const onRecord = Object.keys(state.releases).map((key) => splitReleaseKey(key).version);
-  const kept = known.filter((one) => waiting.has(one) || onRecord.includes(splitReleaseKey(one).version));
-  return { notices, told: [...kept, ...fresh.map(([occasion]) => occasion)] };
+const approvalKey = (pool: string, version = ''): string => `approval ${pool}/${version}`;
+
+function approvalNotice(group: NodePlan[]): Notice {
+  const [{ pool, awaited: version, status }] = group as [NodePlan];
+  const text = `${plural(group.length, 'node')} could be updated. ${status.message}`;
+  return { event: 'ApprovalNeeded', reason: status.reason, pool, version, text };
 }
 
-/** One for the nodes of a pool that have been behind since the same moment. */
-function overdueNotices(known: string[], { nodes }: Plan): Told {
-  const groups = Map.groupBy(
-    nodes.filter(({ behind }) => behind?.overdue),
-    ({ pool, behind }) => `${OVERDUE}${pool}/${behind?.since}`,
+function overdueNotice(group: NodePlan[]): Notice {
+  const [{ pool, behind }] = group as [NodePlan];
+  const text = lines(
+    `Overdue: ${plural(group.length, 'node')} of the pool ${pool}, behind since ${clock(behind?.since ?? 0)}, which is longer than updates.deadline.`,
+    ...byReason(group),
+    'Next: gantry status',
   );
-  const notices = [...groups].flatMap(([occasion, group]): Notice[] => {
-    const [{ pool, behind }] = group as [NodePlan];
-    const text = lines(
-      `Overdue: ${plural(group.length, 'node')} of the pool ${pool}, behind since ${clock(behind?.since ?? 0)}, which is longer than updates.deadline.`,
-      ...byReason(group),
-      'Next: gantry status',
-    );
-    const names = group.slice(0, MAX_NAMED).map(({ node }) => node.name);
-    return known.includes(occasion) ? [] : [{ event: 'NodesOverdue', pool, nodes: names, text }];
-  });
-  return { notices, told: [...groups.keys()] };
+  return { event: 'NodesOverdue', pool, nodes: group.slice(0, MAX_NAMED).map(({ node }) => node.name), text };
 }
 
-function stoppedRebootNotices(known: string[], { state }: Plan): Told {
-  const stopped = new Map(
-    asked(state, 'reboot').flatMap((one) => (one.stopped ? [[REBOOT + one.stopped.at, one]] : [])),
+/** What one pass has to tell, and the state to store, with the events of that pass in it. */
+export function withEventsTold(observed: Snapshot, planned: Plan): { state: FleetState; notices: Notice[] } {
+  const { state: before, now, fleetPolicy } = observed;
+  const state = { ...planned.state, history: structuredClone(planned.state.history) };
+  record(state, now, ...fleetEvents(observed, state));
+  const approvals = Map.groupBy(
+    planned.nodes.filter(({ status, awaited }) => status.reason === 'AwaitingApproval' && awaited),
+    ({ pool, awaited }) => approvalKey(pool, awaited),
   );
-  const notices = [...stopped].flatMap(([occasion, request]): Notice[] =>
-    known.includes(occasion) ? [] : [{ event: 'RebootStopped', text: describeStop(request) }],
+  const overdue = Map.groupBy(
+    planned.nodes.filter(({ behind }) => behind?.overdue),
+    ({ pool, behind }) => `overdue ${pool}/${behind?.since}`,
   );
-  return { notices, told: [...stopped.keys()] };
-}
-
-/** Notices that tell when something begins, and not when it ends. */
-const ONE_WAY = { [APPROVAL]: approvalNotices, [OVERDUE]: overdueNotices, [REBOOT]: stoppedRebootNotices };
-
-/**
- * People pause, resume and roll back by writing the state themselves. So the state records what has been told, and
- * `told` is to be stored with the plan.
- */
-export function fleetNotices(before: FleetState, planned: Plan, now: number): Told {
-  const standing = standingNotices(planned.state);
-  const occasions = before.told ?? [...standingNotices(before).keys()];
-  const known = occasions.filter((one) => !Object.keys(ONE_WAY).some((kind) => one.startsWith(kind)));
-  const others = Object.entries(ONE_WAY).map(([kind, tell]) =>
-    tell(
-      occasions.filter((one) => one.startsWith(kind)),
-      planned,
-    ),
-  );
-  const told = [...standing.keys()];
-  const begun = [...standing].flatMap(([occasion, notice]) => (known.includes(occasion) ? [] : notice));
-  const ended = new Set(known.map(subjectOf).filter((subject) => !told.map(subjectOf).includes(subject)));
-  const halted = begun.some(({ event }) => event === 'RolloutHalted');
-  const rollout = rolloutNotices(before, planned, now).filter(({ event }) => !halted || event !== 'RolloutFinished');
-  return {
-    notices: [...[...ended].map(resumed), ...begun, ...rollout, ...others.flatMap((one) => one.notices)],
-    told: [...told, ...others.flatMap((one) => one.told)],
-  };
+  const untold = (groups: typeof overdue): NodePlan[][] =>
+    [...groups].flatMap(([key, group]) => (before.told?.includes(key) ? [] : [group]));
+  // An approval stays told while its release is on record, however often its nodes wait for something else.
+  const kept = Object.keys(state.releases)
+    .flatMap((key) => fleetPolicy().pools.map(({ pool }) => approvalKey(pool, splitReleaseKey(key).version)))
+    .filter((key) => before.told?.includes(key));
+  const told = [...new Set([...kept, ...approvals.keys(), ...overdue.keys()])].sort();
+  const happened = (state.unsent ?? []).flatMap((event) => noticeOf(state, event));
+  const halted = happened.some(({ event }) => event === 'RolloutHalted');
+  const notices = [
+    ...happened,
+    ...rolloutNotices(before, planned, now).filter(({ event }) => !halted || event !== 'RolloutFinished'),
+    ...untold(approvals).map(approvalNotice),
+    ...untold(overdue).map(overdueNotice),
+  ];
+  return { state: { ...state, unsent: undefined, told }, notices };
 }
 
 export function nodeNotice({ node, pool, status, target }: NodePlan): Notice | undefined {

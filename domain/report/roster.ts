@@ -4,7 +4,7 @@ import { iso } from '../lib/time.js';
 import type { AttemptEvent } from '../model/attempt.js';
 import type { NodeView } from '../model/cluster.js';
 import { shortUid, type Grant } from '../model/fleet-state.js';
-import type { Entry, NewEntry } from '../model/history.js';
+import type { Entry, NewEntry } from '../model/events.js';
 import { runningVersion } from '../model/shadow.js';
 import { shadowIn, type Snapshot } from '../model/snapshot.js';
 import type { Roster } from '../model/history-pages.js';

@@ -2,7 +2,7 @@
 import { isHeld, hasFailedHook } from '../attempt/next.js';
 import { tallyOf } from '../attempt/past.js';
 import type { FleetPolicy } from '../config/policies.js';
-import type { Shown } from '../model/messages.js';
+import type { WorkflowDisplay } from '../model/messages.js';
 import { changedKeys } from '../lib/json.js';
 import type { NodePlan } from '../fleet/plan.js';
 import type { Condition, ShadowSpec, ShadowStatus } from '../model/shadow.js';
@@ -46,7 +46,7 @@ export const shownTarget = ({ target, awaited, status: { reason } }: NodePlan): 
   target ?? (reason === 'AwaitingPool' || reason === 'AwaitingApproval' ? awaited : undefined);
 
 /** Without pools, a Temporal that others run needs no search attribute for them. */
-export const shownOf = (planned: NodePlan, { hasPools }: FleetPolicy): Shown => ({
+export const displayOf = (planned: NodePlan, { hasPools }: FleetPolicy): WorkflowDisplay => ({
   ...planned.status,
   targetVersion: shownTarget(planned),
   ...(hasPools && { pool: planned.pool }),

@@ -3,7 +3,7 @@ import { wasLeftCordoned } from '../attempt/marks.js';
 import { lastTally, hasRebootLeft, isAborted } from '../attempt/past.js';
 import type { NodeView } from '../model/cluster.js';
 import { SKIP_ANNOTATION } from '../model/names.js';
-import { DEFAULT_CHECK_INTERVAL_MS, ignoresLock, type HostFacts } from '../protocol/index.js';
+import { DEFAULT_CHECK_INTERVAL_MS, ignoresLock, AGENT_VERSION, type HostFacts } from '../protocol/index.js';
 import { answer, currentFacts, isStaged, owedDisarm, type Shadow } from '../model/shadow.js';
 import { isClear } from '../drain/forecast.js';
 import { haltOf, releaseKey, splitReleaseKey, type Release } from '../model/fleet-state.js';
@@ -104,6 +104,15 @@ export function unknownFacts(situation: Situation): Obstacle | undefined {
   const { node, shadow, update } = situation;
   const facts = currentFacts(node, shadow);
   return agentObstacle(situation, node, shadow) ?? (facts && update?.request ? undefined : checkObstacle(node, facts));
+}
+
+export function oldAgent({ node, shadow, update }: Situation): Obstacle | undefined {
+  if (!update || (shadow?.status.host?.agentVersion ?? 0) >= AGENT_VERSION) return undefined;
+  const message = lines(
+    "The node's agent is from an earlier release of Gantry, so the node waits until the agent is replaced.",
+    `Next: have the DaemonSet gantry-agent replace its pod. If it has, ask the new agent to report with gantry retry ${node.name}`,
+  );
+  return { reason: 'AgentTooOld', message };
 }
 
 /** A node that is current needs no reason, unless it goes down. */

@@ -69,7 +69,7 @@ const RULES: Rule[] = [
   { scope: 'node', steps: span('stage', 'grant'), obstacle: own.withoutVersion },
   { scope: 'node', steps: span('stage', 'grant'), obstacle: own.lockdown, waivedFor: ['reboot'] },
   { scope: 'node', steps: span('grant', 'reboot'), obstacle: reboot.stoppedRequest, waivedFor: ['rollback'] },
-  { scope: 'node', steps: span('grant', 'reboot'), obstacle: reboot.oldAgent },
+  { scope: 'node', steps: span('stage', 'grant'), obstacle: own.oldAgent },
   { scope: 'node', steps: span('stage', 'drain'), obstacle: own.skipped },
   { scope: 'node', steps: span('stage', 'cordon'), obstacle: own.foreignCordon },
   { scope: 'node', steps: span('stage', 'cordon'), obstacle: own.lastSetback },

@@ -5,7 +5,6 @@ import type { NodeView } from '../model/cluster.js';
 import { asked, type RebootRequest } from '../model/directives.js';
 import { shortUid, type FleetState } from '../model/fleet-state.js';
 import type { Obstacle } from '../model/reasons.js';
-import { currentFacts } from '../model/shadow.js';
 import type { Situation } from './situation.js';
 
 export const requestedBoot = ({ uid, bootId }: NodeView): [string, string] => [shortUid(uid), shortUid(bootId)];
@@ -42,13 +41,4 @@ export function withdrawnRequest(situation: Situation): Obstacle | undefined {
   const request = requestOf(situation);
   if (!situation.update?.request || (request && awaitsRebootOf(request, situation.node))) return undefined;
   return { reason: 'Interrupted', message: 'The reboot is no longer wanted.' };
-}
-
-export function oldAgent({ node, shadow, update }: Situation): Obstacle | undefined {
-  if (!update?.request || currentFacts(node, shadow)?.rebootsOnRequest) return undefined;
-  const message = lines(
-    "A reboot was asked for, but this node's agent is from Gantry 0.1.0, which reboots only for an update.",
-    `Next: have the DaemonSet gantry-agent replace its pod. If it has, ask the new agent to report with gantry retry ${node.name}`,
-  );
-  return { reason: 'AgentTooOld', message };
 }

@@ -6,7 +6,7 @@ import { configFrom } from '../../domain/config/index.js';
 import { policiesOf } from '../../domain/config/policies.js';
 import type { Reason } from '../../domain/model/reasons.js';
 import { withDirectives } from '../../domain/model/state-format1.js';
-import type { HostFacts } from '../../domain/protocol/index.js';
+import { AGENT_VERSION, type HostFacts } from '../../domain/protocol/index.js';
 import type { ShadowSpec, ShadowStatus } from '../../domain/model/shadow.js';
 import { emptyCluster, withAttempts, type Snapshot } from '../../domain/model/snapshot.js';
 import { parseState, type FleetState, type Grant } from '../../domain/model/fleet-state.js';
@@ -30,7 +30,7 @@ export const aHost = (facts: Partial<HostFacts> = {}): HostFacts => ({
   chosen: '1.10.0',
   staged: '1.10.0',
   armed: false,
-  rebootsOnRequest: true,
+  agentVersion: AGENT_VERSION,
   ...facts,
 });
 

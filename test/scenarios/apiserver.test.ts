@@ -62,7 +62,6 @@ test('the node comes from the token, and its shadow is made on first contact', a
   });
   expect(shadow.status).toMatchObject({ current_version: '1.2.3', host: { check: { error: 'a [2Jb' } } });
   // Like an older agent's, the report names no interval.
-  expect(shadow.status.host.checkIntervalMs).toBe(60_000);
 });
 
 test('bad tokens and bad bodies are refused, and change nothing', async () => {

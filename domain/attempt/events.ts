@@ -1,7 +1,7 @@
 import type { Attempt, AttemptEvent } from '../model/attempt.js';
 import { asked } from '../model/directives.js';
 import type { FleetState } from '../model/fleet-state.js';
-import type { NewEntry } from '../model/history.js';
+import type { NewEntry } from '../model/events.js';
 import { needsPerson, type Reason } from '../model/reasons.js';
 
 /** The history's entry for one event of an attempt, if it is worth one. */

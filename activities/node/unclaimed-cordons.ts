@@ -8,7 +8,7 @@ import { isOvertaken } from '../../kube/client.js';
 import { snapshot, type Context } from '../../runtime/context.js';
 import { announce, peekShadow } from './attempt-store.js';
 
-async function tend(context: Context, node: NodeView): Promise<void> {
+async function settleCordon(context: Context, node: NodeView): Promise<void> {
   const { kube, log } = context;
   const uncordon = withoutLeftCordon(
     node,
@@ -26,10 +26,10 @@ async function tend(context: Context, node: NodeView): Promise<void> {
 }
 
 /** One pass. A node that refuses its write holds up no other. */
-export async function tendUnheldCordons(context: Context): Promise<void> {
+export async function settleUnclaimedCordons(context: Context): Promise<void> {
   const failures: unknown[] = [];
   for (const node of cordonedNodes(context.kube.cache.cluster)) {
-    await tend(context, node).catch((error: unknown) => {
+    await settleCordon(context, node).catch((error: unknown) => {
       // After a conflict, the change that caused it brings another pass.
       if (!isOvertaken(error)) failures.push(error);
     });

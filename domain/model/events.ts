@@ -1,6 +1,6 @@
 /**
- * An entry of the history, and its way there. It is first written to the fleet state, with the change that it tells of,
- * so neither can land without the other. A worker then moves it on. docs/history.md lists the events.
+ * What has happened, as one typed event. It is written to the fleet state with the change that it tells of, so neither can
+ * land without the other. From there it goes to the history and, if people are told of it, to the webhook.
  */
 import { z } from 'zod';
 import { oneLine, plural } from '../lib/text.js';
@@ -25,6 +25,8 @@ export const entrySchema = z.looseObject({
   reason: text,
   detail: text,
   variant: text,
+  /** What a `Resumed` has ended. */
+  lifts: text,
   /** From first sight to full coverage. */
   seconds: z.number().optional(),
 });
@@ -79,13 +81,18 @@ export const droppedEntry = ({ count, from, until }: NonNullable<Pending['droppe
 
 const sizeOf = (value: unknown): number => Buffer.byteLength(JSON.stringify(value));
 
+/** domain/report/notices.ts words these. */
+const NOTIFIED: NewEntry['event'][] = ['Paused', 'Resumed', 'Halted', 'RolledBack', 'RebootStopped'];
+const MAX_UNSENT = 100;
+
 /** Edits `draft`. It never fails: what finds no room is counted. */
-export function record(draft: { history?: Pending }, now: number, ...entries: NewEntry[]): void {
+export function record(draft: { history?: Pending; unsent?: Entry[] }, now: number, ...entries: NewEntry[]): void {
   if (entries.length === 0) return;
   const pending = (draft.history ??= { since: iso(now), entries: [] });
   let size = sizeOf(pending);
   for (const { reason, detail, ...fields } of entries) {
     const entry = { ...fields, reason: reason && oneLine(reason, 400), detail: detail && oneLine(detail, 400) };
+    if (NOTIFIED.includes(entry.event)) draft.unsent = [...(draft.unsent ?? []), entry].slice(-MAX_UNSENT);
     if (size + sizeOf(entry) <= MAX_PENDING_BYTES[entry.by ? 'byPerson' : 'byGantry']) {
       size += sizeOf(entry) + 1;
       pending.entries.push(entry);

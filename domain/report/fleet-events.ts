@@ -1,8 +1,8 @@
-/** The history's entries for what one pass of the planner has found. They are stored with its state, and so once. */
+/** The events for what one pass of the planner has found. They are stored with its state, and so once. */
 import { clock, formatDuration, iso } from '../lib/time.js';
 import { asked } from '../model/directives.js';
 import { splitReleaseKey, type FleetState } from '../model/fleet-state.js';
-import type { NewEntry } from '../model/history.js';
+import type { NewEntry } from '../model/events.js';
 import type { Snapshot } from '../model/snapshot.js';
 import { describeExpedite } from '../rules/expedite.js';
 import { plural } from '../lib/text.js';
@@ -45,5 +45,5 @@ function requestEntries({ state: before, now }: Snapshot, after: FleetState): Ne
   return [...reboots, ...expired];
 }
 
-export const fleetEntries = (observed: Snapshot, planned: FleetState): NewEntry[] =>
+export const fleetEvents = (observed: Snapshot, planned: FleetState): NewEntry[] =>
   [releaseEntries, requestEntries].flatMap((entries) => entries(observed, planned));
