@@ -1,5 +1,6 @@
 /** One boot of a simulated kubelet's pod worker: it starts, crashes and stops the pods that are bound to its node. */
 import type { V1Pod } from '@kubernetes/client-node';
+import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { backoffMs } from '../../domain/lib/backoff.js';
 import { hasCode } from '../../kube/client.js';
@@ -8,12 +9,28 @@ import { crashed, lostAtBoot, statusFor, type Condition, type Restarts } from '.
 import { componentOf, type Program } from './programs.js';
 import type { MachineSite } from './site.js';
 import { inBackground, insist } from '../support/wait.js';
-import { keyOf, ownerKind, type Whole } from './world.js';
+import { isReady, keyOf, ownerKind, type Whole } from './world.js';
 
 /** A pod says how to behave in this annotation, which can be changed while it runs. */
 export const BEHAVIOUR = 'lab/behaviour';
 export type Behaviour =
-  'healthy' | 'crashloop' | 'flaky' | 'exitsOnce' | 'unready' | 'rejected' | 'complete' | 'fails' | 'neverStops';
+  | 'healthy'
+  | 'crashloop'
+  | 'flaky'
+  | 'exitsOnce'
+  | 'unready'
+  | 'rejected'
+  | 'complete'
+  | 'fails'
+  | 'neverStops'
+  | 'cannotPull'
+  | 'standby';
+
+/** In these annotations, a pod says how long it takes to turn Ready, to end if it is to `complete`, and to stop. */
+export const TIMINGS = { startMs: 'lab/start-ms', runMs: 'lab/run-ms', stopMs: 'lab/stop-ms' };
+
+const timingOf = ({ metadata }: V1Pod, timing: keyof typeof TIMINGS): number =>
+  Number(metadata?.annotations?.[TIMINGS[timing]] ?? 0);
 
 /** `refreshPod` is the first report after a reboot on a pod that rode through it. */
 export type KubeletStep = 'refreshPod' | 'startPod' | 'stopPod';
@@ -24,6 +41,8 @@ export interface KubeletHost {
   crashesWorkloads: boolean;
   /** What becomes of a healthy pod on this machine, if not that. */
   ailment?(pod: V1Pod): Behaviour | undefined;
+  /** Asked when a pod starts, and again while it waits for its image. */
+  cannotPull?(pod: V1Pod): boolean;
   /** Whether the agent's pod can start just now. */
   agentCanStart(): boolean;
   /** What really runs behind the pod, if anything does. */
@@ -50,6 +69,7 @@ interface Started {
 const EARLY_RESTARTS = [1, 3, 104];
 const CRASH_BACKOFF = { baseMs: 1000, maxMs: 300_000 };
 const FLAKY_RUN_MS = 1000;
+const PULL_RETRY_MS = 10_000;
 
 export class Kubelet {
   private readonly pods = new Map<string, Tracked>();
@@ -102,12 +122,47 @@ export class Kubelet {
     const [started] = await Promise.all([this.start(pod, tracked), this.reportStopped(pod, tracked)]);
     if (started) return this.watchProgram(pod, tracked, started);
     await sleep(this.site.options.podStartMs, undefined, { signal });
+    await this.pullImage(pod, tracked);
     if (tracked.behaviour === 'unready') return this.report(pod, tracked, 'notReady');
+    if (tracked.behaviour === 'standby') return this.standBy(pod, tracked);
+    await this.stay(pod, tracked, 'notReady', timingOf(pod, 'startMs'));
+    await this.stay(pod, tracked, 'ready', timingOf(pod, 'runMs'));
     if (tracked.behaviour === 'complete') return this.report(pod, tracked, 'Succeeded');
     if (tracked.behaviour === 'fails') return this.report(pod, tracked, 'Failed');
     if (tracked.behaviour === 'exitsOnce') await this.crashOnce(pod, tracked, 2000);
     if (tracked.behaviour === 'flaky') return this.crashNowAndThen(pod, tracked);
     return tracked.behaviour === 'crashloop' ? this.crashLoop(pod, tracked) : this.report(pod, tracked, 'ready');
+  }
+
+  private async stay(pod: Whole<V1Pod>, tracked: Tracked, condition: Condition, ms: number): Promise<void> {
+    if (ms === 0) return;
+    await this.report(pod, tracked, condition);
+    await sleep(ms, undefined, { signal: tracked.life.signal });
+  }
+
+  private async pullImage(pod: Whole<V1Pod>, tracked: Tracked): Promise<void> {
+    const fails = (): boolean => tracked.behaviour === 'cannotPull' || this.host.cannotPull?.(pod) === true;
+    if (fails()) await this.report(pod, tracked, 'pulling');
+    while (fails()) await sleep(PULL_RETRY_MS, undefined, { signal: tracked.life.signal });
+  }
+
+  /** Of the standbys with one `app` label, only the leader is Ready. The oldest takes over once that is told to stop. */
+  private async standBy(pod: Whole<V1Pod>, tracked: Tracked): Promise<never> {
+    const { signal } = tracked.life;
+    const { pods } = this.site.world;
+    const isCandidate = ({ metadata, status }: V1Pod): boolean =>
+      metadata?.labels?.app === pod.metadata?.labels?.app &&
+      !metadata?.deletionTimestamp &&
+      status?.phase === 'Running';
+    const leads = (): boolean => {
+      const candidates = pods.all().filter(isCandidate);
+      return (candidates.find(isReady) ?? candidates[0])?.uid === pod.uid;
+    };
+    for (let leading = false; ; leading = leads()) {
+      await this.report(pod, tracked, leading ? 'ready' : 'notReady');
+      while (leads() === leading) await once(pods, 'change', { signal });
+      await sleep(this.site.options.podStartMs, undefined, { signal });
+    }
   }
 
   private async reportStopped(pod: Whole<V1Pod>, tracked: Tracked): Promise<void> {
@@ -184,7 +239,9 @@ export class Kubelet {
 
   private async terminate(pod: Whole<V1Pod>, { life: { signal }, program }: Tracked): Promise<void> {
     await this.host.before('stopPod');
-    await Promise.all([program?.stop('SIGTERM'), sleep(this.site.options.podStopMs, undefined, { signal })]);
+    const untilKilled = new Date(pod.metadata?.deletionTimestamp ?? 0).getTime() - Date.now();
+    const stopMs = Math.max(this.site.options.podStopMs, Math.min(timingOf(pod, 'stopMs'), untilKilled));
+    await Promise.all([program?.stop('SIGTERM'), sleep(stopMs, undefined, { signal })]);
     const body = { gracePeriodSeconds: 0, preconditions: { uid: pod.uid } };
     await this.ask(pod, signal, (path) => this.site.plane.admin.request('DELETE', path, { body }));
   }

@@ -1,5 +1,5 @@
 /** A simulated Bottlerocket machine: a host API and a kubelet, which go down and come up together. */
-import type { V1Node, V1Pod } from '@kubernetes/client-node';
+import type { V1Node, V1Pod, V1Taint } from '@kubernetes/client-node';
 import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -22,6 +22,9 @@ export interface MachineSpec {
   labelled?: boolean;
   labels?: Record<string, string>;
   annotations?: Record<string, string>;
+  /** Over 16 cores, 64Gi and 110 pods. */
+  capacity?: Record<string, string>;
+  taints?: V1Taint[];
   /** Runs before the machine first boots. */
   prepare?: (machine: Machine) => void;
 }
@@ -43,6 +46,8 @@ export class Machine {
     staysDown?: boolean;
     /** What becomes of a healthy pod here. */
     ailment?: (pod: V1Pod) => Behaviour | undefined;
+    /** Such a pod does not start here. One that runs already goes on. */
+    cannotPull?: (pod: V1Pod) => boolean;
     /** Runs before each of these steps, and may hold it up. */
     before?: (step: 'boot' | KubeletStep) => void | Promise<void>;
   } = {};
@@ -97,7 +102,7 @@ export class Machine {
   }
 
   async join(): Promise<void> {
-    const { arch = 'amd64', labelled = true, labels, annotations } = this.spec;
+    const { arch = 'amd64', labelled = true, labels, annotations, taints } = this.spec;
     const optIn = labelled && { 'bottlerocket.aws/updater-interface-version': '2.0.0' };
     const metadata = {
       name: this.name,
@@ -110,7 +115,7 @@ export class Machine {
         ...labels,
       },
     };
-    const capacity = { cpu: '16', memory: '64Gi', pods: '110' };
+    const capacity = { cpu: '16', memory: '64Gi', pods: '110', ...this.spec.capacity };
     const endpoints = {
       addresses: [{ type: 'InternalIP', address: '127.0.0.1' }],
       daemonEndpoints: { kubeletEndpoint: { Port: this.site.kubeletPort } },
@@ -119,7 +124,7 @@ export class Machine {
     const status = { capacity, allocatable: capacity, nodeInfo: { osImage: this.host.osImage }, ...endpoints };
     const { admin } = this.site.plane;
     const register = async (): Promise<V1Node> =>
-      (await admin.find(paths.nodes(this.name))) ?? admin.create(paths.nodes(), { metadata, status });
+      (await admin.find(paths.nodes(this.name))) ?? admin.create(paths.nodes(), { metadata, spec: { taints }, status });
     this.uid = String((await insist(this.site.signal, register)).metadata?.uid);
     await this.powerOn();
   }
@@ -150,6 +155,7 @@ export class Machine {
       bootedAt,
       crashesWorkloads,
       ailment: (pod) => this.faults.ailment?.(pod),
+      cannotPull: (pod) => this.faults.cannotPull?.(pod) ?? false,
       agentCanStart,
       programFor: (pod) => this.site.runtime.programFor(pod, this.files),
       before: (step) => this.faults.before?.(step),

@@ -1,7 +1,7 @@
 /** A pod's status, as a real kubelet words it. */
 import type { V1Pod } from '@kubernetes/client-node';
 
-export type Condition = 'ready' | 'notReady' | 'crashing' | 'rejected' | 'Succeeded' | 'Failed';
+export type Condition = 'ready' | 'notReady' | 'crashing' | 'pulling' | 'rejected' | 'Succeeded' | 'Failed';
 
 /** All containers of a simulated pod start and stop together. */
 export interface Restarts {
@@ -33,12 +33,12 @@ export function statusFor(pod: V1Pod, condition: Condition, { count, lastExit }:
           message: pod.metadata?.annotations?.['lab/last-words'],
         },
       }
-    : condition === 'crashing'
-      ? { waiting: { reason: 'CrashLoopBackOff' } }
+    : condition === 'crashing' || condition === 'pulling'
+      ? { waiting: { reason: condition === 'pulling' ? 'ImagePullBackOff' : 'CrashLoopBackOff' } }
       : { running: { startedAt: now } };
   return {
     startTime: pod.status?.startTime ?? now,
-    phase: finished ? condition : 'Running',
+    phase: finished ? condition : condition === 'pulling' && !lastExit ? 'Pending' : 'Running',
     conditions: [{ type: 'Ready', status: ready ? 'True' : 'False', lastTransitionTime: now }],
     containerStatuses: pod.spec?.containers.map(({ name, image }) => ({
       name,

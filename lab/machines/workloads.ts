@@ -1,6 +1,13 @@
 /** Manifests for what runs on the simulated nodes. */
-import type { V1PodDisruptionBudgetSpec, V1PodSpec } from '@kubernetes/client-node';
-import { BEHAVIOUR, type Behaviour } from './kubelet.js';
+import type {
+  V1JobSpec,
+  V1PodDisruptionBudgetSpec,
+  V1PodSpec,
+  V1ServiceSpec,
+  V1ValidatingWebhook,
+} from '@kubernetes/client-node';
+import { merged } from '../../domain/lib/json.js';
+import { BEHAVIOUR, TIMINGS, type Behaviour } from './kubelet.js';
 
 export const WORKLOAD_NAMESPACE = 'shop';
 
@@ -11,7 +18,7 @@ export interface Manifest {
   [field: string]: unknown;
 }
 
-export interface PodOptions {
+export interface PodOptions extends Partial<Record<keyof typeof TIMINGS, number>> {
   behaviour?: Behaviour;
   /** Prefers this node, and goes elsewhere once it is cordoned. */
   near?: string;
@@ -23,8 +30,13 @@ export interface PodOptions {
 
 function template(
   app: string,
-  { behaviour = 'healthy', near, annotations, labels, spec }: PodOptions,
+  { behaviour = 'healthy', near, annotations, labels, spec, ...options }: PodOptions,
 ): { metadata: object; spec: object } {
+  const timings = Object.fromEntries(
+    (['startMs', 'runMs', 'stopMs'] as const).flatMap((key) =>
+      options[key] ? [[TIMINGS[key], `${options[key]}`]] : [],
+    ),
+  );
   const preference = { matchExpressions: [{ key: 'kubernetes.io/hostname', operator: 'In', values: [near] }] };
   const affinity = near && {
     nodeAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, preference }] },
@@ -33,7 +45,12 @@ function template(
   return {
     metadata: {
       labels: { app, ...labels },
-      annotations: { [BEHAVIOUR]: behaviour, ...(spec?.nodeName && { 'lab/pinned': 'true' }), ...annotations },
+      annotations: {
+        [BEHAVIOUR]: behaviour,
+        ...timings,
+        ...(spec?.nodeName && { 'lab/pinned': 'true' }),
+        ...annotations,
+      },
     },
     spec: { containers, automountServiceAccountToken: false, affinity, ...spec },
   };
@@ -72,6 +89,74 @@ export function budget(app: string, spec: V1PodDisruptionBudgetSpec = { maxUnava
     kind: 'PodDisruptionBudget',
     metadata,
     spec: { selector: { matchLabels: { app } }, ...spec },
+  };
+}
+
+/** The manifest with these fields in its spec, such as a Deployment's `strategy`. */
+export const withSpec = (manifest: Manifest, spec: object): Manifest => merged(manifest, { spec }) as Manifest;
+
+export function job(name: string, spec: Partial<V1JobSpec> = {}, options: PodOptions = {}): Manifest {
+  const pod = template(name, { ...options, spec: { restartPolicy: 'Never', ...options.spec } });
+  const metadata = { name, namespace: options.namespace ?? WORKLOAD_NAMESPACE };
+  return { apiVersion: 'batch/v1', kind: 'Job', metadata, spec: { ...spec, template: pod } };
+}
+
+/** A static pod, as its kubelet shows it. */
+export function mirrorPod(
+  app: string,
+  { name, uid }: Record<'name' | 'uid', string>,
+  options: PodOptions = {},
+): Manifest {
+  const pod = barePod(app, name, { ...options, annotations: { 'kubernetes.io/config.mirror': name } });
+  const ownerReferences = [{ apiVersion: 'v1', kind: 'Node', name, uid, controller: true }];
+  return { ...pod, metadata: { ...pod.metadata, name: `${app}-${name}`, ownerReferences } };
+}
+
+export const service = (app: string, spec: V1ServiceSpec = {}): Manifest => ({
+  apiVersion: 'v1',
+  kind: 'Service',
+  metadata: { name: app, namespace: WORKLOAD_NAMESPACE },
+  spec: { selector: { app }, ports: [{ port: 443 }], ...spec },
+});
+
+/** Bound to the claim of this name, and reachable from the nodes with these labels. */
+export function volume(claim: string, nodeLabels?: Record<string, string>, accessMode = 'ReadWriteOnce'): Manifest {
+  const matchExpressions = Object.entries(nodeLabels ?? {}).map(([key, value]) => ({
+    key,
+    operator: 'In',
+    values: [value],
+  }));
+  const spec = {
+    capacity: { storage: '1Gi' },
+    csi: { driver: 'lab.invalid', volumeHandle: claim },
+    accessModes: [accessMode],
+    claimRef: { namespace: WORKLOAD_NAMESPACE, name: claim },
+    nodeAffinity: nodeLabels && { required: { nodeSelectorTerms: [{ matchExpressions }] } },
+  };
+  return { apiVersion: 'v1', kind: 'PersistentVolume', metadata: { name: `volume-${claim}` }, spec };
+}
+
+/** A webhook behind the Service of `app`, for such requests in the core group as `CREATE` of `pods`. */
+export function webhook(
+  app: string,
+  operation: string,
+  resource: string,
+  fields: Partial<V1ValidatingWebhook> = {},
+): Manifest {
+  const rules = [{ apiGroups: [''], apiVersions: ['v1'], operations: [operation], resources: [resource] }];
+  const clientConfig = { service: { namespace: WORKLOAD_NAMESPACE, name: app } };
+  const hook = {
+    name: `${app}.lab.invalid`,
+    sideEffects: 'None',
+    admissionReviewVersions: ['v1'],
+    clientConfig,
+    rules,
+  };
+  return {
+    apiVersion: 'admissionregistration.k8s.io/v1',
+    kind: 'ValidatingWebhookConfiguration',
+    metadata: { name: app },
+    webhooks: [{ ...hook, ...fields }],
   };
 }
 

@@ -45,13 +45,17 @@ function mergePatch(target: unknown, patch: unknown): unknown {
   );
 }
 
-/** Gantry's JSON patches test or replace a top-level object, or one field of it. */
+/** Knows test, add, replace and remove on the fields of objects, and not on the items of lists. */
 function jsonPatch(item: Item, operations: { op: string; path: string; value: unknown }[]): Item {
   const patched = structuredClone(item);
   for (const { op, path, value } of operations) {
-    const [, part = '', field] = path.split('/');
-    const [parent, key] = field ? [(patched[part] ??= {}) as Item, field] : [patched, part];
-    if (op === 'test' && parent[key] !== value) throw refusal(422, `${path} has another value`);
+    const keys = path
+      .split('/')
+      .slice(1)
+      .map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'));
+    const key = String(keys.pop());
+    const parent = keys.reduce((outer, inner) => (outer[inner] ??= {}) as Item, patched);
+    if (op === 'test' && !sameJson(parent[key] ?? null, value)) throw refusal(422, `${path} has another value`);
     parent[key] = value ?? undefined;
   }
   return patched;

@@ -1,6 +1,7 @@
 /** Runs the stand-ins for Kubernetes' controllers and its scheduler, a moment after each change. */
-import type { KubernetesObject } from '@kubernetes/client-node';
+import type { KubernetesObject, V1Deployment, V1Pod } from '@kubernetes/client-node';
 import { SECOND } from '../../domain/lib/time.js';
+import { awaitsTime } from './deployments.js';
 import { countBudgets } from './disruption.js';
 import type { KubeApiserver } from './kube-apiserver.js';
 import { markSilentNodes, taintNodes } from './node-lifecycle.js';
@@ -10,6 +11,7 @@ import { syncWorkloads } from './workload-controllers.js';
 
 const REACTION_MS = 10;
 const NODE_MONITOR_MS = 5 * SECOND;
+const RESYNC_MS = 5 * SECOND;
 /** These change all the time, and no controller acts on that. */
 const IGNORED = ['leases', 'events', 'configmaps', 'bottlerocketshadows', 'nodeupdates'];
 
@@ -21,15 +23,23 @@ function collectGarbage(api: KubeApiserver, deleted: Set<string | undefined>): v
 
 export function startControllers(api: KubeApiserver, nodeGraceSeconds: number): void {
   const deleted = new Set<string | undefined>();
+  const deletedPods: V1Pod[] = [];
   let due: NodeJS.Timeout | undefined;
   const sync = (): void => {
     due = undefined;
     collectGarbage(api, deleted);
-    for (const controller of [taintNodes, syncWorkloads, schedule, countBudgets]) controller(api);
+    taintNodes(api);
+    syncWorkloads(api, deletedPods);
+    schedule(api);
+    countBudgets(api);
   };
   api.on('change', ({ plural, type, object }) => {
     if (type === 'DELETED') deleted.add(object.metadata.uid);
+    if (type === 'DELETED' && plural === 'pods') deletedPods.push(object as V1Pod);
     if (type !== 'MODIFIED' || !IGNORED.includes(plural)) due ??= setTimeout(sync, REACTION_MS);
   });
   setInterval(() => markSilentNodes(api, nodeGraceSeconds * SECOND), NODE_MONITOR_MS);
+  setInterval(() => {
+    if (api.all<V1Deployment>('deployments').some(awaitsTime)) due ??= setTimeout(sync, REACTION_MS);
+  }, RESYNC_MS);
 }

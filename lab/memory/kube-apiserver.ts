@@ -1,22 +1,20 @@
-/** What kube-apiserver adds to storage: defaults, graceful deletion, evictions, and an audit log. It has no RBAC and no admission. */
-import type { V1DeleteOptions, V1Eviction, V1Pod } from '@kubernetes/client-node';
+/** What kube-apiserver adds to storage: defaults, graceful deletion, evictions, webhooks and an audit log. It has no RBAC. */
+import type { V1DeleteOptions, V1Eviction, V1Pod, V1PodCondition } from '@kubernetes/client-node';
+import { sameJson } from '../../domain/lib/json.js';
 import { iso, SECOND } from '../../domain/lib/time.js';
 import { KubeError, type RequestOptions } from '../../kube/client.js';
 import type { AuditEvent, AuditSource } from '../control-plane/audit-log.js';
 import { MemoryApi, refusal, targetOf, type Item, type Target } from './api.js';
+import { withDefaults } from './defaults.js';
 import { expectEvictable } from './disruption.js';
-import { hasEnded } from './objects.js';
+import { CONTROLLER_MANAGER, hasEnded } from './objects.js';
+import { expectAdmitted } from './webhooks.js';
 
 export const ADMIN = 'lab-admin';
-const DEFAULT_GRACE_SECONDS = 30;
+const WITH_GENERATION = ['deployments', 'replicasets', 'statefulsets', 'daemonsets', 'jobs', 'poddisruptionbudgets'];
 
 /** The API's own times have whole seconds. A Lease's, and those in a custom resource or a string, keep their fractions. */
 const WHOLE_SECONDS = /("(?:time|startTime|startedAt|finishedAt|last\w+Time|\w+Timestamp)":"[\d-]+T[\d:]+)\.\d+Z"/g;
-
-const DEFAULTS: Record<string, object> = {
-  nodes: { spec: {} },
-  pods: { status: { phase: 'Pending' } },
-};
 
 export class KubeApiserver extends MemoryApi implements AuditSource {
   private audited: AuditEvent[] = [];
@@ -37,13 +35,15 @@ export class KubeApiserver extends MemoryApi implements AuditSource {
     if (plural.endsWith('accessreviews')) return { status: { allowed: true } };
     if (request.contentType === 'application/apply-patch+yaml' && !this.find(target))
       return this.handle('POST', path.slice(0, path.lastIndexOf('/')), { ...request, contentType: undefined });
-    if (method === 'POST' && !name) return super.handle(method, path, this.withDefaults(plural, request));
     if (subresource === 'eviction') return this.audit('create', path, request, () => this.evict(target, path, request));
+    if (method !== 'GET') expectAdmitted(this, method, target, request.body);
+    if (method === 'POST' && !name) return super.handle(method, path, this.withIdentity(request));
     if (method !== 'DELETE') return super.handle(method, path, request);
     const options = (request.body ?? {}) as V1DeleteOptions;
     const remove = (): unknown => this.delete(target, path, options);
     // The real log has only what Gantry's accounts ask. The lab and its kubelets always delete with no grace.
-    return options.gracePeriodSeconds === 0 ? remove() : this.audit('delete', path, request, remove);
+    const unlogged = options.gracePeriodSeconds === 0 || request.query?.fieldManager === CONTROLLER_MANAGER;
+    return unlogged ? remove() : this.audit('delete', path, request, remove);
   }
 
   /** At once, if it exists. */
@@ -62,15 +62,21 @@ export class KubeApiserver extends MemoryApi implements AuditSource {
     const emptyMapsDropped = (key: string, value: unknown): unknown =>
       ['labels', 'annotations'].includes(key) && Object.keys(value ?? {}).length === 0 ? undefined : value;
     const text = JSON.stringify(object, emptyMapsDropped).replace(WHOLE_SECONDS, '$1Z"');
-    return super.write(plural, JSON.parse(text) as Item);
+    const stored = withDefaults(plural, JSON.parse(text) as Item);
+    if (WITH_GENERATION.includes(plural)) {
+      const before = this.find({ plural, ...stored.metadata });
+      stored.metadata.generation =
+        Number(before?.metadata.generation ?? 0) + (sameJson(before?.spec, stored.spec) ? 0 : 1);
+    }
+    return super.write(plural, stored);
   }
 
-  private withDefaults(plural: string, request: RequestOptions): RequestOptions {
+  private withIdentity(request: RequestOptions): RequestOptions {
     const sent = request.body as Item;
     const serial = String(++this.created).padStart(5, '0');
     const name = sent.metadata.name ?? `${String(sent.metadata.generateName)}${serial}`;
     const metadata = { creationTimestamp: iso(this.now()), ...sent.metadata, name, uid: `uid-${serial}` };
-    return { ...request, body: { ...DEFAULTS[plural], ...sent, metadata } };
+    return { ...request, body: { ...sent, metadata } };
   }
 
   private existing(target: Target, { preconditions = {} }: V1DeleteOptions): Item {
@@ -84,20 +90,26 @@ export class KubeApiserver extends MemoryApi implements AuditSource {
 
   private evict(target: Target, path: string, { body, query }: RequestOptions): unknown {
     const options = (body as V1Eviction).deleteOptions ?? {};
+    expectAdmitted(this, 'POST', target, body);
     expectEvictable(this, this.existing(target, options));
-    return query?.dryRun ? {} : this.delete(target, path.replace(/\/eviction$/, ''), options);
+    if (query?.dryRun) return {};
+    const disruption = { type: 'DisruptionTarget', status: 'True', reason: 'EvictionByEvictionAPI' };
+    return this.delete(target, path.replace(/\/eviction$/, ''), options, [disruption]);
   }
 
   /** A pod that runs on a node is only marked, and its kubelet removes it. */
-  private delete(target: Target, path: string, options: V1DeleteOptions): unknown {
+  private delete(target: Target, path: string, options: V1DeleteOptions, conditions: V1PodCondition[] = []): unknown {
     const item = this.existing(target, options);
     const pod = item as V1Pod;
-    const seconds = options.gracePeriodSeconds ?? pod.spec?.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS;
-    if (target.plural !== 'pods' || !pod.spec?.nodeName || hasEnded(pod) || seconds === 0)
-      return super.handle('DELETE', path);
-    if (item.metadata.deletionTimestamp) return item;
-    const deletionTimestamp = iso(this.now() + seconds * SECOND);
-    return this.write('pods', { ...item, metadata: { ...item.metadata, deletionTimestamp } });
+    const seconds = options.gracePeriodSeconds ?? pod.spec?.terminationGracePeriodSeconds ?? 0;
+    if (target.plural !== 'pods' || hasEnded(pod)) return super.handle('DELETE', path);
+    const grace = pod.spec?.nodeName ? seconds : 0;
+    if (!item.metadata.deletionTimestamp && (grace > 0 || conditions.length > 0)) {
+      const deletion = { deletionTimestamp: iso(this.now() + grace * SECOND), deletionGracePeriodSeconds: grace };
+      const status = { ...pod.status, conditions: [...(pod.status?.conditions ?? []), ...conditions] };
+      this.write('pods', { ...item, metadata: { ...item.metadata, ...deletion }, status });
+    }
+    return grace > 0 ? this.find(target) : super.handle('DELETE', path);
   }
 
   private audit(verb: string, path: string, { query }: RequestOptions, act: () => unknown): unknown {

@@ -1,14 +1,12 @@
 /** Gives up on silent nodes, and keeps the taints that follow from a node's state. It evicts no pod from a node that is down. */
 import type { V1Lease, V1Node, V1Pod } from '@kubernetes/client-node';
 import { sameJson } from '../../domain/lib/json.js';
+import { UNSCHEDULABLE_TAINT } from '../machines/placement.js';
 import { isReady } from '../machines/world.js';
 import type { MemoryApi } from './api.js';
-import { patchObject } from './objects.js';
-import { UNSCHEDULABLE_TAINT } from './scheduler.js';
+import { millisOf, patchObject } from './objects.js';
 
 const NOT_READY_TAINT = { key: 'node.kubernetes.io/not-ready', effect: 'NoSchedule' };
-
-const millisOf = (time: Date | undefined): number => new Date(time ?? 0).getTime();
 
 export function taintNodes(api: MemoryApi): void {
   for (const node of api.all<V1Node>('nodes')) {
