@@ -1,5 +1,16 @@
 /** The lab's own, unabridged view of the cluster. */
-import type { KubernetesObject, V1ConfigMap, V1Node, V1Pod, V1Secret } from '@kubernetes/client-node';
+import type {
+  KubernetesObject,
+  V1ConfigMap,
+  V1Deployment,
+  V1Job,
+  V1Node,
+  V1PersistentVolume,
+  V1Pod,
+  V1PodDisruptionBudget,
+  V1Secret,
+  V1Service,
+} from '@kubernetes/client-node';
 import { EventEmitter } from 'node:events';
 import type { Stored } from '../../domain/model/cluster.js';
 import { Store } from '../../domain/lib/store.js';
@@ -67,6 +78,11 @@ export class World {
   readonly attempts;
   readonly configMaps;
   readonly secrets;
+  readonly deployments;
+  readonly jobs;
+  readonly budgets;
+  readonly services;
+  readonly volumes;
 
   constructor(client: KubeClient, namespace: string, signal: AbortSignal) {
     this.nodes = new Watched<V1Node>(client, paths.nodes(), signal);
@@ -76,6 +92,11 @@ export class World {
     this.attempts = new Watched<SeenAttempt>(client, paths.attempts(namespace), signal, undefined, nodeUid);
     this.configMaps = new Watched<V1ConfigMap>(client, paths.configMaps(namespace), signal);
     this.secrets = new Watched<V1Secret>(client, paths.secrets(namespace), signal);
+    this.deployments = new Watched<V1Deployment>(client, '/apis/apps/v1/deployments', signal, keyOf);
+    this.jobs = new Watched<V1Job>(client, paths.jobs(), signal, keyOf);
+    this.budgets = new Watched<V1PodDisruptionBudget>(client, paths.pdbs(), signal, keyOf);
+    this.services = new Watched<V1Service>(client, '/api/v1/services', signal, keyOf);
+    this.volumes = new Watched<V1PersistentVolume>(client, '/api/v1/persistentvolumes', signal);
   }
 
   /** Oldest first. */

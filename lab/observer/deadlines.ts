@@ -1,21 +1,44 @@
 /** Promise 3: a hold's deadline is one that the values allow, and it is kept. */
-import { HOUR, SECOND } from '../../domain/lib/time.js';
+import { HOUR, MINUTE, SECOND } from '../../domain/lib/time.js';
 import type { SeenHold } from './records.js';
 import { brokenIf } from './steps.js';
-import type { Allowances } from './values.js';
+import { BALANCER_WAIT_MS, type Allowances } from './values.js';
 
 /** The watchdog's 3 s, and a worker's start and its writes on a loaded machine. */
 const LATENESS_MS = 15 * SECOND;
 /** Without an agent, two renewals of a Lease prove that a node never rebooted. The slowest kubelet here takes 20 s each. */
 const TWO_LEASES_MS = 40 * SECOND;
 
-function latestDeadline(hold: SeenHold, heldFrom: number, now: number, { waits }: Allowances): number {
+/** `graceMs` is the longest grace period among the pods that the node has had. */
+type TimedHold = SeenHold & { graceMs?: number };
+
+/** A slow pod gets its grace period and a minute, and the drain a fresh timeout afterwards. */
+function latestAfterSlowStop(hold: TimedHold, now: number, { slowStopAbove, waits }: Allowances): number {
+  const { stage, slowStopUntil, graceMs = 0 } = hold;
+  if (graceMs <= slowStopAbove) return 0;
+  const stoppedBy = now + graceMs + MINUTE;
+  if (stage?.is === 'Stopping') return stoppedBy;
+  return slowStopUntil ? Math.max(now, Math.min(stoppedBy, Date.parse(slowStopUntil))) + waits.drain : 0;
+}
+
+function latestOutOfBalancers({ stage, rebootFrom = '' }: SeenHold, now: number, values: Allowances): number {
+  if (stage?.is !== 'LeavingBalancers' || !values.protects.traffic) return 0;
+  return Math.max(now, Math.min(now + BALANCER_WAIT_MS, Date.parse(rebootFrom) || 0)) + values.waits.answer;
+}
+
+function latestDeadline(hold: TimedHold, heldFrom: number, now: number, values: Allowances): number {
   const { step } = hold;
-  const { drain, trial, pods, volumes, answer, node, agent, verify, before, after } = waits;
+  const { drain, trial, pods, volumes, answer, node, agent, verify, before, after } = values.waits;
   if (step === 'Draining') {
     const evictedBy = heldFrom + before + (hold.trial ? trial : drain) + (hold.podWait ? pods : 0);
     // The wait for volumes starts when the last pod has left.
-    return Math.max(evictedBy, hold.hadVolumes !== false && volumes > 0 ? now + volumes + answer : 0);
+    const detachedBy = hold.hadVolumes !== false && volumes > 0 ? now + volumes + answer : 0;
+    return Math.max(
+      evictedBy,
+      detachedBy,
+      latestAfterSlowStop(hold, now, values),
+      latestOutOfBalancers(hold, now, values),
+    );
   }
   const allowed: Record<string, number> = {
     Activating: 2 * answer,
@@ -29,7 +52,7 @@ function latestDeadline(hold: SeenHold, heldFrom: number, now: number, { waits }
 /** For a deadline that has just been written, in a hold that was first seen at `heldFrom`. */
 export function deadlineTooFar(
   name: string,
-  hold: SeenHold,
+  hold: TimedHold,
   heldFrom: number,
   now: number,
   values: Allowances[],

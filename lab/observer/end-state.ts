@@ -17,6 +17,8 @@ export interface RestingNode {
   foreignCordon: boolean;
   /** Those that it did not have when it joined. */
   marks: string[];
+  /** It has the taint that keeps pods off a node that is still due. */
+  shunned?: boolean;
   /** It runs a release that has not passed its canary yet. */
   canary?: boolean;
   hold?: SeenHold;
@@ -30,6 +32,8 @@ export interface RestingNode {
   /** The version that its host would choose. */
   offered?: string;
 }
+
+export const OUTDATED_TAINT = 'gantry.bottlerocket.aws/outdated';
 
 const IN_ATTEMPT = ['Draining', 'Activating', 'Rebooting', 'Verifying'];
 const AT_REST = ['UpToDate', 'Waiting', 'Blocked', 'Failed'];
@@ -51,6 +55,12 @@ export function leftovers(node: RestingNode): string[] {
     ...brokenIf(foreignCordon && !cordoned, 3, `someone else's cordon on ${name} was undone`),
     ...brokenIf(!busy && left, 3, `${name} is left with ${marks.join(', ') || 'its cordon'}`),
   ];
+}
+
+/** The taint has a use only on a node that Gantry has yet to update. */
+export function leftTainted({ name, shunned, labelled, status }: RestingNode, installed: boolean): string[] {
+  const due = installed && labelled && status?.phase !== 'UpToDate';
+  return brokenIf(shunned && !due, 3, `${name} is left with the taint ${OUTDATED_TAINT}`);
 }
 
 /** A host that will not be disarmed is no breach, as long as Gantry keeps trying and says so. */

@@ -26,6 +26,8 @@ export interface Known {
   hold?: SeenHold;
   judgeCordon?: (hold: SeenHold | undefined) => void;
   heldFrom: number;
+  /** The longest grace period among the pods that it has had. */
+  graceMs?: number;
   deadlineChangedAt: number;
   lastAttemptFailed?: boolean;
   abort?: AbortScope;

@@ -18,6 +18,7 @@ function watched() {
 
 function observed() {
   const world = { nodes: watched(), pods: watched(), shadows: watched(), configMaps: watched(), attempts: watched() };
+  world.jobs = watched();
   world.attemptsOf = (uid) => world.attempts.all().filter(({ spec }) => spec.node.uid === uid);
   const stateMap = (state) => ({ name: 'gantry-state', data: { 'state.json': JSON.stringify(state) } });
   const site = {

@@ -2,15 +2,24 @@
  * Checks the promises from the outside. It shares no decision with the product: it reads the Helm values, the Nodes, the
  * fleet state, the hosts and the audit log for itself. This file gathers the facts, and the files beside it judge them.
  */
-import type { V1ConfigMap, V1Node, V1Pod } from '@kubernetes/client-node';
-import { MINUTE } from '../../domain/lib/time.js';
+import type { V1ConfigMap, V1Node, V1Pod, V1Service } from '@kubernetes/client-node';
+import { MINUTE, SECOND } from '../../domain/lib/time.js';
 import { paths } from '../../kube/paths.js';
 import type { RawShadow } from '../../kube/views.js';
 import type { AuditEvent, AuditSource } from '../control-plane/audit-log.js';
 import type { Host } from '../machines/host.js';
 import { isLabelled, KnownNodes, marksOn, readFrom, type Known } from './nodes.js';
 import { deadlineTooFar, leftCordoned } from './deadlines.js';
-import { leftArmed, leftovers, settingsNotReturned, silence, stalls, type RestingNode } from './end-state.js';
+import {
+  leftArmed,
+  leftovers,
+  leftTainted,
+  OUTDATED_TAINT,
+  settingsNotReturned,
+  silence,
+  stalls,
+  type RestingNode,
+} from './end-state.js';
 import {
   archOf,
   awaitsCanary,
@@ -30,6 +39,8 @@ import type { MachineSite } from '../machines/site.js';
 import { eventually, inBackground, insist } from '../support/wait.js';
 import { isReady, keyOf, type Whole, type SeenAttempt } from '../machines/world.js';
 import { ExpediteHistory, withExpedites } from './expedites.js';
+import { rebootInBalancer } from './availability.js';
+import { WorkloadWatch } from './workload-watch.js';
 
 const STATE_MAP = 'gantry-state';
 export interface ObservedSite extends Pick<MachineSite, 'namespace' | 'signal' | 'plane' | 'world' | 'repository'> {
@@ -71,6 +82,7 @@ export class Observer {
   peakOut = 0;
   /** Nodes that the scenario itself has cordoned. */
   readonly foreignCordons = new Set<string>();
+  readonly workloads: WorkloadWatch;
   private readonly violations = new Set<string>();
   private readonly open = new Map<string, Cordon & { healthySince: number }>();
   private readonly known: KnownNodes;
@@ -89,6 +101,13 @@ export class Observer {
     private readonly machines: Map<string, ObservedMachine>,
   ) {
     this.known = new KnownNodes(site.world.nodes);
+    this.workloads = new WorkloadWatch({
+      world: site.world,
+      namespace: site.namespace,
+      isOut: (name) => this.open.has(name),
+      valuesOn: (name) => this.valuesOn(name),
+      report: (broken) => this.report(broken),
+    });
     site.world.nodes.on('change', (node, exists) => this.onNode(node, exists));
     site.world.attempts.on('change', ({ spec }) => {
       const [node, known] = [site.world.nodes.get(spec.node.name), this.known.get(spec.node.uid)];
@@ -104,6 +123,8 @@ export class Observer {
     });
     site.world.pods.on('change', (pod, exists) => {
       if (!exists || pod.metadata?.deletionTimestamp) return;
+      const known = this.knownAs(pod.spec?.nodeName ?? '');
+      if (known) known.graceMs = Math.max(known.graceMs ?? 0, (pod.spec?.terminationGracePeriodSeconds ?? 0) * SECOND);
       // Between two crashes a kubelet shows the last exit for a while before it says CrashLoopBackOff.
       const looping = pod.status?.containerStatuses?.some(
         ({ state, restartCount }) =>
@@ -151,6 +172,9 @@ export class Observer {
       const stays = steps.mayRideThrough(pod, cordonedAt);
       this.report(brokenIf(!stays, 1, `${name} was told to reboot with ${keyOf(pod)} on it`));
     }
+    if (obeys) this.workloads.onReboot(name);
+    if (this.wasBalanced(name, cordonedAt))
+      this.report(rebootInBalancer(node, Date.now() - cordonedAt, this.valuesOn(name)));
     const order = obeys ? shadow?.spec?.command?.id : undefined;
     this.report(brokenIf(order && this.orders.has(order), 1, `${name} rebooted twice for one order`));
     if (order) this.orders.add(order);
@@ -208,6 +232,7 @@ export class Observer {
     for (const { arrivals } of this.known.values()) arrivals.clear();
     this.cordons = [];
     this.peakOut = 0;
+    this.workloads.reset();
     this.site.auditLog.reset();
   }
 
@@ -218,6 +243,24 @@ export class Observer {
   /** What the node's pool allows, under all values that were in force at some moment after `time`. */
   private valuesFor({ labels }: Known, time: number): Allowances[] {
     return [...new Set(this.allowances.since(time).flatMap(({ forNode }) => Object.values(labels).map(forNode)))];
+  }
+
+  private knownAs(name: string): Known | undefined {
+    return this.known.get(this.site.world.nodes.get(name)?.uid ?? '');
+  }
+
+  /** Those that may have been in force since the node's cordon. */
+  private valuesOn(name: string): Allowances[] {
+    const known = this.knownAs(name);
+    return known ? this.valuesFor(known, readFrom(known, this.open.get(name)?.from ?? Date.now())) : [];
+  }
+
+  /** A load balancer was there before the node's cordon, and has another node to send its traffic to. */
+  private wasBalanced(name: string, cordonedAt: number): boolean {
+    const { services, nodes } = this.site.world;
+    const balances = ({ metadata, spec }: V1Service): boolean =>
+      spec?.type === 'LoadBalancer' && new Date(metadata?.creationTimestamp ?? 0).getTime() < cordonedAt - MARGIN_MS;
+    return services.all().some(balances) && nodes.all().some((node) => node.name !== name && isReady(node));
   }
 
   private cohortOf(name: string): string {
@@ -280,7 +323,7 @@ export class Observer {
     known.deadlineChangedAt = now;
     if (!hold || hold.outcome) return;
     const values = this.valuesFor(known, readFrom(known, hold.since || known.heldFrom));
-    this.report(deadlineTooFar(name, hold, known.heldFrom, now, values));
+    this.report(deadlineTooFar(name, { ...hold, graceMs: known.graceMs }, known.heldFrom, now, values));
   }
 
   /** Notes who is out. The rest is judged once the attempt, which another watch brings, says what the cordon is for. */
@@ -379,6 +422,7 @@ export class Observer {
       cordoned: node.spec?.unschedulable === true,
       foreignCordon: this.foreignCordons.has(name),
       marks: marksOn(node).filter((mark) => !known?.firstMarks.includes(mark)),
+      shunned: node.spec?.taints?.some(({ key }) => key === OUTDATED_TAINT),
       canary: awaitsCanary(releaseOf(state, host.version)),
       hold: known?.hold,
       granted: state.grants?.[uid] !== undefined,
@@ -406,10 +450,12 @@ export class Observer {
     return [
       ...nodes.flatMap((node) => [
         ...leftovers(node),
+        ...leftTainted(node, installed),
         ...leftArmed(node),
         ...settingsNotReturned(node, anyRollback, installed ? values.map((one) => ofNode(one, node)) : []),
         ...silence(node),
       ]),
+      ...this.workloads.leftovers(),
       ...(installed ? stalls(nodes, now, values) : []),
     ];
   }

@@ -16,6 +16,9 @@ export interface SeenHold {
   trial?: unknown;
   podWait?: unknown;
   hadVolumes?: unknown;
+  stage?: { is?: string };
+  slowStopUntil?: string;
+  rebootFrom?: string;
   hooks?: { failed?: string };
   outcome?: { reason?: string };
 }
@@ -57,7 +60,16 @@ function readObject(json = ''): Record<string, unknown> {
   }
 }
 
-const DRAIN_STAGES = ['Granted', 'BeforeDrain', 'Trial', 'AwaitingPods', 'Evicting', 'DetachingVolumes'];
+const DRAIN_STAGES = [
+  'Granted',
+  'BeforeDrain',
+  'Trial',
+  'AwaitingPods',
+  'Evicting',
+  'Stopping',
+  'DetachingVolumes',
+  'LeavingBalancers',
+];
 
 function fieldsOf({ metadata, spec: { goal }, status = {} }: SeenAttempt): object {
   const { is = '', trial = is === 'Trial' } = status.stage ?? {};

@@ -13,6 +13,9 @@ import { ROOT } from '../support/tools.js';
 
 type Values = Record<string, unknown>;
 
+/** With `drain.loadBalancerWait: auto`, from the cordon until a node may reboot. */
+export const BALANCER_WAIT_MS = 60 * SECOND;
+
 /** What one set of values allows. Durations are in milliseconds. */
 export interface Allowances {
   pool: string;
@@ -28,6 +31,9 @@ export interface Allowances {
   nodesOut: (fleetSize: number) => number;
   mayCordonAt: (time: number) => boolean;
   override: boolean;
+  protects: Record<'availability' | 'bySurge' | 'work' | 'traffic', boolean>;
+  /** A pod whose grace period is longer than this stops the drain's clock. */
+  slowStopAbove: number;
   denied: string[];
   canary: { nodes: number; soak: number };
   waits: Record<
@@ -158,6 +164,13 @@ function read(values: Values, pool?: PoolValues): Omit<Allowances, 'pool' | 'has
       nodesOut(brupops('max_concurrent_updates', 'rollout.maxConcurrent') || text('rollout.maxConcurrent'), fleetSize),
     mayCordonAt: (time) => isOpen(schedule, time),
     override: flag('drain.crashLoopOverride.enabled'),
+    protects: {
+      availability: text('drain.keepAvailable').toLowerCase() !== 'false',
+      bySurge: text('drain.surge').toLowerCase() !== 'false',
+      work: text('drain.podsWithoutController').toLowerCase() === 'block',
+      traffic: text('drain.loadBalancerWait').toLowerCase() === 'auto' && loadBalancerWait === 0,
+    },
+    slowStopAbove: ms('drain.timeout') / 2,
     denied,
     canary: { nodes: Number(text('rollout.canary.nodes')), soak: ms('rollout.canary.soak') },
     waits: {
