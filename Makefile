@@ -6,7 +6,7 @@ JEST = node --experimental-vm-modules --disable-warning=ExperimentalWarning node
 IMAGE ?= gantry:0.3.0
 IMAGE_FLAGS ?= --load
 
-.PHONY: build lint format generate image test test-unit test-decisions test-scenarios test-long test-large test-ui test-package test-cluster chaos simulate bench demo
+.PHONY: build lint format generate image test test-unit test-decisions test-scenarios test-long test-large test-ui test-package test-cluster chaos simulate untidy bench demo
 
 node_modules/.package-lock.json: package-lock.json
 	@$(TOOLS) echo 'Installing the npm packages' >&2 && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
@@ -67,6 +67,9 @@ chaos: build
 
 simulate: build
 	@$(TOOLS) exec node dist/lab/simulation/main.js $(ARGS)
+
+untidy: build
+	@$(TOOLS) exec node dist/lab/untidy/main.js $(ARGS)
 
 bench: build
 	@$(TOOLS) exec node dist/lab/bench/main.js $(ARGS)

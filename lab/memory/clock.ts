@@ -32,6 +32,10 @@ function coarsened(fine: typeof setTimeout, stepMs: number): typeof setTimeout {
   return coarse as typeof setTimeout;
 }
 
+function coarsenedInterval(fine: typeof setInterval, stepMs: number): typeof setInterval {
+  return ((callback: () => void, ms = 0) => fine(callback, Math.max(ms, stepMs))) as typeof setInterval;
+}
+
 /** Returns the function that stops it. Whatever waits for a timer then waits for ever, so nothing else needs stopping. */
 export function startClock(now: number, seed: number, stepMs?: number): () => Promise<void> {
   const clock = FakeTimers.install({
@@ -39,7 +43,14 @@ export function startClock(now: number, seed: number, stepMs?: number): () => Pr
     toFake: ['Date', 'performance', 'hrtime', 'setTimeout', 'clearTimeout', 'setInterval', 'clearInterval'],
   });
   const restores = [
-    ...(stepMs ? [replace(globalThis, { setTimeout: coarsened(setTimeout, stepMs) })] : []),
+    ...(stepMs
+      ? [
+          replace(globalThis, {
+            setTimeout: coarsened(setTimeout, stepMs),
+            setInterval: coarsenedInterval(setInterval, stepMs),
+          }),
+        ]
+      : []),
     () => clock.uninstall(),
     replace(AbortSignal, { timeout }),
     replace(Math, { random: seededRandom(seed) }),

@@ -60,9 +60,9 @@ export class MemoryLab extends ObservedCluster<Machine> {
     startControllers(api, options.nodeGraceSeconds);
   }
 
-  /** The seed decides every jitter, so the same seed gives the same run. */
-  static async start(changes: Partial<LabOptions> = {}, seed = 1): Promise<MemoryLab> {
-    const stopClock = startClock(NOW, seed);
+  /** The seed decides every jitter, so the same seed gives the same run. `clockStepMs` makes hours cheap, and waits inexact. */
+  static async start(changes: Partial<LabOptions> = {}, seed = 1, clockStepMs?: number): Promise<MemoryLab> {
+    const stopClock = startClock(NOW, seed, clockStepMs);
     const lab = new MemoryLab({ ...DEFAULT_OPTIONS, ...changes }, new KubeApiserver(() => Date.now()), stopClock);
     await lab.gantry.configure({});
     await lab.apply(AGENT_DAEMON_SET);

@@ -195,6 +195,11 @@ export class Observer {
     this.judgeByState((state) => steps.rebootIntoDenied(name, to, this.stops.standingSince(state, from), values));
   }
 
+  /** A promise has been broken, whatever happens from here. */
+  get hasSeenBreach(): boolean {
+    return this.violations.size > 0;
+  }
+
   audit(): AuditEvent[] {
     return this.site.auditLog.events();
   }

@@ -198,7 +198,7 @@ export class WorkloadWatch {
       unreplaced: loss.unreplaced.slice(0, (deployment?.spec?.replicas ?? Infinity) - 1),
       released: rules.isReleased(pod),
       deployment,
-      hasUnreadySibling: siblings.some(({ metadata }) => !metadata?.deletionTimestamp),
+      hasUnreadySibling: siblings.some((other) => !isReady(other)),
       hasExclusiveVolume: volumesOf(pod, volumes.all()).some(({ spec }) =>
         spec?.accessModes?.every((mode) => mode.startsWith('ReadWriteOnce')),
       ),
