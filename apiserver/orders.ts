@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import type { NodeView } from '../domain/model/cluster.js';
 import { OPT_IN_LABEL } from '../domain/model/names.js';
 import { LONG_POLL_MS, type Orders, type Report } from '../domain/protocol/index.js';
-import { dueCommand } from '../domain/model/shadow.js';
+import { dueCommand, hasOldAgent } from '../domain/model/shadow.js';
 import { iso } from '../domain/lib/time.js';
 import { topics } from '../kube/changes.js';
 import { retryOnConflict } from '../kube/client.js';
@@ -40,7 +40,8 @@ function ordersFor(service: Service, node: NodeView): Orders {
     },
     checkIntervalMs: service.policyFor(node).updates.checkInterval,
     logLevel: service.config.current.logLevels.agent,
-    reportWanted: !shadow?.status.host,
+    // An older apiserver may have dropped the agent's version.
+    reportWanted: !shadow?.status.host || hasOldAgent(shadow),
   };
   // The id of a command that has been answered still counts, so that the answer itself wakes no poll.
   const identity = JSON.stringify([standing, shadow?.uid, shadow?.spec.command?.id]);

@@ -136,6 +136,8 @@ const rbac: Check = async ({ kube: { client, namespace }, config: { current } })
     ['worker', { verb: 'watch', resource: 'pods' }],
     ['worker', { verb: 'create', resource: 'pods', subresource: 'eviction' }],
     ['worker', { verb: 'watch', group: 'policy', resource: 'poddisruptionbudgets' }],
+    ['worker', { verb: 'watch', group: 'apps', resource: 'deployments' }],
+    ['worker', { verb: 'watch', resource: 'services' }],
     ['worker', { verb: 'patch', resource: 'configmaps', name: 'gantry-state', namespace }],
     ['worker', { verb: 'patch', ...shadows }],
     ['worker', { verb: 'watch', ...attempts }],
@@ -145,6 +147,7 @@ const rbac: Check = async ({ kube: { client, namespace }, config: { current } })
     ['apiserver', { verb: 'create', group: 'authentication.k8s.io', resource: 'tokenreviews' }],
     ['apiserver', { verb: 'patch', ...shadows, subresource: 'status' }],
   ];
+  if (current.pools.some(({ drain }) => drain.surge)) needs.push(['worker', { verb: 'patch', resource: 'pods' }]);
   const overrides = current.pools.map(({ drain }) => drain.crashLoopOverride).filter(({ enabled }) => enabled);
   for (const where of new Set(overrides.map(({ namespaces }) => namespaces[0])))
     needs.push(['worker', { verb: 'delete', resource: 'pods', namespace: where }]);
@@ -222,8 +225,8 @@ const certificate: Check = async ({ kube: { client, namespace }, config: { curre
   return (secretName && expiresAt < Date.now() + 14 * DAY ? warn : ok)(`valid until ${clock(expiresAt)}`);
 };
 
-const pdbs: Check = ({ kube }) => {
-  const impossible = impossiblePdbs(kube.cache.cluster.pdbs.all());
+const pdbs: Check = (session) => {
+  const impossible = impossiblePdbs(snapshot(session));
   return impossible.length === 0
     ? ok('each can be met')
     : warn(

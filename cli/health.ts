@@ -2,14 +2,10 @@
 import type { CoreV1Event } from '@kubernetes/client-node';
 import { oneLine } from '../domain/lib/text.js';
 import type { PlannerLease } from '../domain/model/planner-lease.js';
-import { hasCode } from '../kube/client.js';
+import { unlessForbidden } from '../kube/client.js';
 import { paths } from '../kube/paths.js';
 import { readPlannerLease } from '../kube/planner-lease.js';
 import type { Session } from './session.js';
-
-export function unlessForbidden(error: unknown): undefined {
-  if (!hasCode(error, 403)) throw error;
-}
 
 export const PLANNER_UNKNOWN =
   'Whether a worker is planning the fleet is not known: you may not read the Lease gantry-planner.';

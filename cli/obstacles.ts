@@ -4,9 +4,9 @@ import { lines, shortList } from '../domain/lib/text.js';
 import type { NodeView } from '../domain/model/cluster.js';
 import { plainObstacle, type Obstacle } from '../domain/model/reasons.js';
 import type { NodePlan, Plan } from '../domain/fleet/plan.js';
+import { AROUND_PODS } from '../kube/cache.js';
 import { indent, paint, sections } from './output.js';
-import { unlessForbidden } from './health.js';
-import type { Session } from './session.js';
+import { loadAllowed, type Session } from './session.js';
 
 const MAX_EXPLAINED = 30;
 
@@ -15,9 +15,8 @@ export interface ObstacleRow {
   obstacles: Obstacle[];
 }
 
-/** Without the right to list these, the obstacles that they would show are left out. */
-export const loadWorkloads = ({ kube }: Session): Promise<void> =>
-  kube.cache.load(['pods', 'pdbs']).catch(unlessForbidden);
+export const loadWorkloads = (session: Session): Promise<void> =>
+  loadAllowed(session, ['pods', 'pdbs', ...AROUND_PODS]);
 
 export const obstaclesOf = (planned: NodePlan | undefined): Obstacle[] => planned?.obstacles().map(plainObstacle) ?? [];
 

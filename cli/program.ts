@@ -1,7 +1,7 @@
 import { Command, CommanderError, Option } from 'commander';
 import { errorMessage } from '../domain/lib/text.js';
 import { MINUTE } from '../domain/lib/time.js';
-import { ALL_KINDS, type Kind } from '../kube/cache.js';
+import { WITH_PODS, type Kind } from '../kube/cache.js';
 import { EXIT, render, UsageError, type Result } from './output.js';
 import type { GlobalOptions, Session } from './session.js';
 import type * as ClusterCommands from './cluster-commands.js';
@@ -105,7 +105,7 @@ function buildProgram({ version, demo }: Invocation, done: (result: Result | num
     look(WITHOUT_PODS, (run, session) => run.explain(session, nodes, options)),
   );
   forNodes('plan', 'Show what would happen, in which order, and what would block. Changes nothing.', 'plan').action(
-    (options: object) => look(ALL_KINDS, (run, session) => run.preview(session, options)),
+    (options: object) => look(WITH_PODS, (run, session) => run.preview(session, options)),
   );
   command(
     'history',
@@ -124,7 +124,7 @@ function buildProgram({ version, demo }: Invocation, done: (result: Result | num
       look(options.node ? ['nodes'] : [], (run, session) => run.history(session, options)),
     );
   command('doctor', 'Check the installation and the cluster. Exits with 3 if it finds a problem.', 'doctor').action(
-    () => look(ALL_KINDS, (run, session) => run.doctor(session)),
+    () => look(WITH_PODS, (run, session) => run.doctor(session)),
   );
   command(
     'ui [node]',
@@ -147,7 +147,7 @@ function buildProgram({ version, demo }: Invocation, done: (result: Result | num
   )
     .option('--all', 'every node that needs attention')
     .action((nodes: string[], options: object) =>
-      change(ALL_KINDS, (run, session) => run.retry(session, nodes, options)),
+      change(WITH_PODS, (run, session) => run.retry(session, nodes, options)),
     );
   forNodes(
     'abort [nodes...]',
@@ -156,7 +156,7 @@ function buildProgram({ version, demo }: Invocation, done: (result: Result | num
   )
     .option(...WHY)
     .action((nodes: string[], options: object) =>
-      change(ALL_KINDS, (run, session) => run.abort(session, nodes, options)),
+      change(WITH_PODS, (run, session) => run.abort(session, nodes, options)),
     );
   forNodes(
     'release [nodes...]',
@@ -270,7 +270,7 @@ function buildProgram({ version, demo }: Invocation, done: (result: Result | num
     'prepare-uninstall',
     'Pause, and give back every node and host setting. helm uninstall runs this by itself.',
     'prepare-uninstall',
-  ).action(() => change(ALL_KINDS, (run, session) => run.prepareUninstall(session)));
+  ).action(() => change(WITH_PODS, (run, session) => run.prepareUninstall(session)));
   return program;
 }
 

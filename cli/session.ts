@@ -9,8 +9,8 @@ import { configInForce, hidePasswords, parseConfig, type Config } from '../domai
 import { policiesOf } from '../domain/config/policies.js';
 import { CONFIG_KEY, CONFIG_MAP, DEFAULT_NAMESPACE } from '../domain/model/names.js';
 import { oneLine } from '../domain/lib/text.js';
-import type { Kind } from '../kube/cache.js';
-import { hasCode, KubeClient } from '../kube/client.js';
+import { AROUND_PODS, type Kind } from '../kube/cache.js';
+import { hasCode, KubeClient, unlessForbidden } from '../kube/client.js';
 import { connectKube } from '../kube/index.js';
 import { kubeConfigAccess, loadKubeConfig } from '../kube/kubeconfig.js';
 import { paths } from '../kube/paths.js';
@@ -67,6 +67,11 @@ export async function reloadConfig(session: Session): Promise<void> {
   session.config.current = configInForce(map.data?.[CONFIG_KEY] ?? '');
 }
 
+/** What the user may not list is left out, and so are the obstacles that it would show. */
+export async function loadAllowed({ kube }: Session, kinds: readonly Kind[]): Promise<void> {
+  await Promise.all(kinds.map((kind) => kube.cache.load([kind]).catch(unlessForbidden)));
+}
+
 export async function openSession(options: GlobalOptions, kinds: Kind[], { watch = false } = {}): Promise<Session> {
   const kubeConfig = kubeConfigFor(options);
   const namespace = options.namespace ?? process.env.GANTRY_NAMESPACE ?? (await findNamespace(kubeConfig));
@@ -85,6 +90,7 @@ export async function openSession(options: GlobalOptions, kinds: Kind[], { watch
   await reloadConfig(session);
   // A plain listing first, so that missing rights are an error and not an endless retry.
   await kube.cache.load(kinds);
+  if (kinds.includes('pods')) await loadAllowed(session, AROUND_PODS);
   if (watch) {
     kube.cache.watch(kinds, session.signal);
     await kube.cache.whenLive(AbortSignal.timeout(options.timeout));

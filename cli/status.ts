@@ -1,6 +1,7 @@
 /** The commands that only look: status, explain and plan. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { tallyOf, lastTally } from '../domain/attempt/past.js';
+import { unlessForbidden } from '../kube/client.js';
 import { snapshot } from '../runtime/context.js';
 import { nodeWorkflowId, OPT_IN_LABEL, OPT_IN_VALUE } from '../domain/model/names.js';
 import { lacksAgent, overview, isTroubled, type Overview } from '../domain/report/overview.js';
@@ -12,7 +13,7 @@ import { lines, oneLine, plainLines, plural } from '../domain/lib/text.js';
 import { clock, SECOND } from '../domain/lib/time.js';
 import { shownTarget } from '../domain/report/shadow-status.js';
 import type { PlannerLease } from '../domain/model/planner-lease.js';
-import { agentsRefused, PLANNER_UNKNOWN, plannerLease, unlessForbidden } from './health.js';
+import { agentsRefused, PLANNER_UNKNOWN, plannerLease } from './health.js';
 import { EXIT, indent, paint, render, sections, table, type Result } from './output.js';
 import { chooseNodes, nodeFilter, type NodeFilter } from './choose-nodes.js';
 import { reloadConfig, type Session } from './session.js';
@@ -183,6 +184,7 @@ export function preview(session: Session, options: NodeFilter = {}): Result {
     message: plainLines(planned.status.message),
     rebootOnly: planned.goal?.request !== undefined,
     obstacles: obstaclesOf(planned),
+    downtime: planned.downtime.map((line) => oneLine(line)),
   }));
   const inLine = rows.filter(({ position }) => position).sort((a, b) => Number(a.position) - Number(b.position));
   const updating = rows.filter(({ position, phase }) => !position && isActive(phase));
@@ -208,6 +210,7 @@ export function preview(session: Session, options: NodeFilter = {}): Result {
           when(row),
         ]),
       ),
+    lines(...inLine.flatMap(({ name, downtime }) => downtime.map((line) => paint('yellow', `${name}: ${line}`)))),
     obstacleText(explained),
     gateNote(pools),
   );

@@ -1,7 +1,8 @@
+import { settleDetachedPods } from '../activities/node/detached-pods.js';
 import { whatComesNext } from '../domain/attempt/next.js';
 import { owesHooks } from '../domain/attempt/owed-hooks.js';
 import type { Attempt, Outcome } from '../domain/model/attempt.js';
-import { withdraw, asked, fleetPause, isUninstalling } from '../domain/model/directives.js';
+import { withdraw, asked, fleetPause, isUninstalling, UNINSTALLING } from '../domain/model/directives.js';
 import type { AttemptRef } from '../domain/model/messages.js';
 import { snapshot } from '../runtime/context.js';
 import { recordSetback, finish } from '../activities/node/finish.js';
@@ -13,7 +14,7 @@ import { borrowedFrom } from '../domain/model/borrowed.js';
 import { parseState } from '../domain/model/fleet-state.js';
 import { owedDisarm, type BorrowedSettings } from '../domain/model/shadow.js';
 import { shadowIn, heldNodes, markedCanaries } from '../domain/model/snapshot.js';
-import { lines } from '../domain/lib/text.js';
+import { lines, errorMessage } from '../domain/lib/text.js';
 import { SECOND } from '../domain/lib/time.js';
 import { topics } from '../kube/changes.js';
 import { unlessOvertaken } from '../kube/client.js';
@@ -26,7 +27,6 @@ import { sign } from './signature.js';
 
 const SETTINGS_TIMEOUT_MS = 30 * SECOND;
 const HOOKS_TIMEOUT_MS = 60 * SECOND;
-const LEAVING = 'Gantry is being uninstalled';
 
 /** Undoes `prepare-uninstall`, but leaves the fleet paused. It says whether the fleet was stopped before. */
 export async function callOffUninstall(session: Session): Promise<boolean> {
@@ -68,7 +68,7 @@ async function restoreHosts(session: Session): Promise<string[]> {
   const giveUpAt = session.now() + SETTINGS_TIMEOUT_MS;
   return cache.changes.until([topics.any], async () => {
     const planned = plan(snapshot(session));
-    await records.unprotect(planned.unprotect);
+    await records.writeMarks(planned);
     for (const { node, shadow, settings } of planned.nodes) {
       if (!shadow?.status.host) continue;
       await records.copyBorrowed(node, settings).catch(unlessOvertaken);
@@ -79,7 +79,7 @@ async function restoreHosts(session: Session): Promise<string[]> {
       return settings ? restoreByHand(node.name, settings) : [];
     });
     left.push(...armedHosts(session));
-    const done = left.length + markedCanaries(cache.cluster).length === 0;
+    const done = left.length + markedCanaries(cache.cluster).length + planned.retaint.length === 0;
     return done || session.now() > giveUpAt ? left : undefined;
   });
 }
@@ -109,15 +109,15 @@ async function stopBeforeOrder(session: Session, ref: AttemptRef, outcome: Outco
 /** Gives everything back, as the chart's pre-delete hook or by hand. A reboot that has been ordered is waited for, up to its deadline. */
 export async function prepareUninstall(session: Session): Promise<Result> {
   const { records, cache } = session.kube;
-  const { by, at, record } = await sign(session, { reason: LEAVING });
-  const uninstall = { kind: 'uninstall', by, why: LEAVING, at } as const;
+  const { by, at, record } = await sign(session, { reason: UNINSTALLING });
+  const uninstall = { kind: 'uninstall', by, why: UNINSTALLING, at } as const;
   const setAside = await records.replaceUnreadableState({ ...parseState(), directives: [uninstall] });
   const grants = await records.updateState((state) => {
     if (!fleetPause(state)) record(state, { event: 'Paused' });
     if (!isUninstalling(state)) state.directives.push(uninstall);
     return state.grants;
   });
-  const outcome: Outcome = { reason: 'Paused', message: LEAVING, retry: 'now' };
+  const outcome: Outcome = { reason: 'Paused', message: UNINSTALLING, retry: 'now' };
   await Promise.all(
     Object.values(grants).map(({ node, id }) => stopBeforeOrder(session, { nodeName: node.name, id }, outcome)),
   );
@@ -135,7 +135,14 @@ export async function prepareUninstall(session: Session): Promise<Result> {
   );
 
   await settleUnclaimedCordons(session);
-  const left = await restoreHosts(session);
+  await cache.load(['pods']);
+  const orphans = await settleDetachedPods(session).then(
+    () => [],
+    (error: unknown) => [
+      `Pods are still detached from their Deployment, and nothing would remove them. Delete them yourself. ${errorMessage(error)}`,
+    ],
+  );
+  const left = [...orphans, ...(await restoreHosts(session))];
   const giveUp = left.length > 0 && 'Then, to uninstall all the same: helm uninstall --no-hooks';
   const ready =
     !giveUp && result.exitCode === EXIT.ok && 'Gantry is paused, and can be removed. To stay instead: gantry resume';

@@ -68,12 +68,18 @@ drain:
   trialTimeout: "5m"
   # Cordon a node with protected pods, and let them end for up to this long. 0s: wait uncordoned.
   doNotDisturbWait: "0s"
-  # Take the node out of external load balancers this long before draining.
-  loadBalancerWait: "0s"
+  # Treat a workload without a PodDisruptionBudget as if it had one.
+  keepAvailable: true
+  # Start the replacement first for a Deployment that would have no Ready pod. false also takes the right to patch pods out of the chart.
+  surge: true
+  # How long a node waits, uncordoned, while its pods would find no room. 0s: not at all.
+  roomWait: "1h"
+  # Take the node out of external load balancers this long before draining. auto: only with a Service of type LoadBalancer, and 60s before the reboot.
+  loadBalancerWait: "auto"
   # Wait up to this long for the evicted pods' volumes to detach.
   volumeDetachTimeout: "2m"
-  # What to do about pods that nothing will re-create.
-  podsWithoutController: "evict"
+  # What to do about pods that nothing will re-create: bare pods, and those of a Job that would not retry them.
+  podsWithoutController: "block"
   # What to do about pods whose emptyDir data would be lost.
   podsWithEmptyDir: "evict"
   # Pods that hold back their node, like those annotated karpenter.sh/do-not-disrupt.

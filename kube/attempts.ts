@@ -10,7 +10,7 @@ import type { Cluster } from '../domain/model/snapshot.js';
 import type { KubeClient } from './client.js';
 import type { Informer } from './informer.js';
 import { ATTEMPT_API, paths } from './paths.js';
-import { stored } from './views.js';
+import { stored } from './workload-views.js';
 
 export interface RawAttempt {
   metadata: V1ObjectMeta;

@@ -12,7 +12,17 @@ import { Changes, topics } from './changes.js';
 import type { KubeClient } from './client.js';
 import { Informer, type InformerOptions } from './informer.js';
 import { paths } from './paths.js';
-import { pdbView, nodeView, podView, shadowView, stored } from './views.js';
+import { pdbView, nodeView, podView, shadowView } from './views.js';
+import {
+  deploymentView,
+  replicaSetView,
+  statefulSetView,
+  jobView,
+  volumeView,
+  serviceView,
+  webhooksView,
+  stored,
+} from './workload-views.js';
 
 export interface StateMap extends Stored {
   read(): FleetState;
@@ -28,8 +38,23 @@ export function stateView({ metadata, data }: V1ConfigMap): StateMap {
 }
 
 /** `brupop` is Brupop's pods in Gantry's namespace, for a process that does without `pods`. */
-export type Kind = 'nodes' | 'attempts' | 'shadows' | 'pods' | 'brupop' | 'pdbs' | 'state';
-export const ALL_KINDS: Kind[] = ['nodes', 'attempts', 'shadows', 'pods', 'pdbs', 'state'];
+export type Kind =
+  'nodes' | 'attempts' | 'shadows' | 'pods' | 'brupop' | 'pdbs' | 'state' | (typeof AROUND_PODS)[number];
+
+/** What says how many pods a workload can spare, and where they can go. */
+export const AROUND_PODS = [
+  'deployments',
+  'replicaSets',
+  'statefulSets',
+  'jobs',
+  'volumes',
+  'services',
+  'validatingWebhooks',
+  'mutatingWebhooks',
+] as const;
+
+export const WITH_PODS: Kind[] = ['nodes', 'attempts', 'shadows', 'pods', 'pdbs', 'state'];
+export const ALL_KINDS: Kind[] = [...WITH_PODS, ...AROUND_PODS];
 
 /** A process's picture of the cluster. Good for waiting and planning; what disrupts a node reads afresh. */
 export class ClusterCache {
@@ -51,6 +76,12 @@ export class ClusterCache {
         onError: (error) => log?.warn(`cannot watch ${options.path}: ${errorMessage(error)}`),
       });
     const { nodes, attempts, shadows, pods, pdbs } = this.cluster;
+    const plain = <Raw, View extends Stored>(
+      path: string,
+      view: (raw: Raw) => View,
+      store: Store<View>,
+    ): Informer<Raw, View> => informer({ path, view, store }, () => []);
+    const { cluster } = this;
     const onlyState = { fieldSelector: `metadata.name=${STATE_MAP}` };
     this.informers = {
       nodes: informer(
@@ -81,6 +112,18 @@ export class ClusterCache {
         () => [],
       ),
       pdbs: informer({ path: paths.pdbs(), view: pdbView, store: pdbs }, (pdb) => [topics.pdbs(pdb.namespace)]),
+      deployments: plain(paths.deployments(), deploymentView, cluster.deployments),
+      replicaSets: plain(paths.replicaSets(), replicaSetView, cluster.replicaSets),
+      statefulSets: plain(paths.statefulSets(), statefulSetView, cluster.statefulSets),
+      jobs: plain(paths.jobs(), jobView, cluster.jobs),
+      volumes: plain(paths.volumes, volumeView, cluster.volumes),
+      services: plain(paths.services(), serviceView, cluster.services),
+      validatingWebhooks: plain(
+        paths.admission('validatingwebhookconfigurations'),
+        webhooksView,
+        cluster.validatingWebhooks,
+      ),
+      mutatingWebhooks: plain(paths.admission('mutatingwebhookconfigurations'), webhooksView, cluster.mutatingWebhooks),
       state: informer(
         { path: paths.configMaps(namespace), query: onlyState, view: stateView, store: this.states },
         () => [topics.state],

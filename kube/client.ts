@@ -56,6 +56,10 @@ export function unlessOvertaken(error: unknown): undefined {
   if (!isOvertaken(error)) throw error;
 }
 
+export function unlessForbidden(error: unknown): undefined {
+  if (!hasCode(error, 403)) throw error;
+}
+
 /** RBAC or admission has said no, or a webhook that must agree is dead. The write has not landed. */
 export const isRefusal = (error: unknown): boolean =>
   [400, 403, 422].some((code) => hasCode(error, code)) ||

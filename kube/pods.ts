@@ -9,6 +9,7 @@ import type {
 import type { PodView } from '../domain/model/cluster.js';
 import { classifyRefusal, type EvictionResult } from '../domain/drain/eviction.js';
 import { errorMessage } from '../domain/lib/text.js';
+import { TEMPLATE_HASH_LABEL, TEMPLATE_HASH_ANNOTATION } from '../domain/model/names.js';
 import { isOvertaken, KubeError, type KubeClient } from './client.js';
 import { paths } from './paths.js';
 import { podView } from './views.js';
@@ -93,11 +94,21 @@ export class Pods {
     }
   }
 
-  /** How many pods a workload wants now, where its kind says. */
-  async wantedReplicas(workload: string): Promise<number | undefined> {
-    const [namespace, kind, name] = workload.split('/');
-    const path = kind === 'ReplicaSet' ? paths.replicaSets : kind === 'StatefulSet' ? paths.statefulSets : undefined;
-    if (!path) return undefined;
-    return (await this.client.find<V1ReplicaSet>(path(namespace, name)))?.spec?.replicas ?? 0;
+  /** Moves `pod-template-hash` from the label to Gantry's note, or back. Fails with 409 if the pod has changed. */
+  async setDetached(
+    { namespace, name, resourceVersion, labels, detachedHash }: PodView,
+    detached: boolean,
+  ): Promise<void> {
+    const metadata = {
+      resourceVersion,
+      labels: { [TEMPLATE_HASH_LABEL]: detached ? null : detachedHash },
+      annotations: { [TEMPLATE_HASH_ANNOTATION]: detached ? labels[TEMPLATE_HASH_LABEL] : null },
+    };
+    await this.client.patch(paths.pods(namespace, name), { metadata });
+  }
+
+  async hasReplicaSet({ namespace, workload = '' }: PodView): Promise<boolean> {
+    const set = await this.client.find<V1ReplicaSet>(paths.replicaSets(namespace, workload.split('/').at(-1)));
+    return set !== undefined && !set.metadata?.deletionTimestamp;
   }
 }

@@ -1,6 +1,7 @@
 /** Fresh reads and conditional writes of what Gantry keeps in Kubernetes. */
 import type { V1ConfigMap, V1Node } from '@kubernetes/client-node';
-import { withoutCanaryMarks, type NodeChange } from '../domain/attempt/marks.js';
+import { withoutCanaryMarks, withTaintToggled, type NodeChange } from '../domain/attempt/marks.js';
+import type { Plan } from '../domain/fleet/plan.js';
 import type { NodeView } from '../domain/model/cluster.js';
 import { changedKeys, sameJson } from '../domain/lib/json.js';
 import { BORROWED_ANNOTATION, CLAIM_ANNOTATION, shadowName, STATE_MAP } from '../domain/model/names.js';
@@ -18,6 +19,7 @@ type Part = 'spec' | 'status';
 
 /** Longer than a webhook may take, so that a dead one shows as a refusal and not as a write that may yet land. */
 const NODE_WRITE_TIMEOUT_MS = 40_000;
+const MAX_TAINTS_AT_ONCE = 50;
 const SET_ASIDE_KEY = 'unreadable-state.json';
 
 export class CrdMissing extends Error {
@@ -56,14 +58,21 @@ export class Records {
   }
 
   /** Fails with 409 if the node has changed since it was read. */
-  async writeNode(node: NodeView, { claim, unschedulable, labels, annotations }: NodeChange): Promise<NodeView> {
+  async writeNode(
+    node: NodeView,
+    { claim, unschedulable, taints, labels, annotations }: NodeChange,
+  ): Promise<NodeView> {
     const metadata = {
       resourceVersion: node.resourceVersion,
       labels,
       annotations: { ...annotations, [CLAIM_ANNOTATION]: claim && JSON.stringify(claim) },
     };
     return this.sawNode(
-      await this.client.patch(paths.nodes(node.name), { metadata, spec: { unschedulable } }, NODE_WRITE_TIMEOUT_MS),
+      await this.client.patch(
+        paths.nodes(node.name),
+        { metadata, spec: { unschedulable, taints } },
+        NODE_WRITE_TIMEOUT_MS,
+      ),
     );
   }
 
@@ -74,9 +83,14 @@ export class Records {
     this.sawNode(await this.client.patch(paths.nodes(node.name), { metadata: { uid: node.uid, annotations } }));
   }
 
-  /** Lets autoscalers have these canaries again. After a conflict, the next plan names the node anew. */
-  async unprotect(nodes: NodeView[]): Promise<void> {
-    await Promise.all(nodes.map((node) => this.writeNode(node, withoutCanaryMarks(node)).catch(unlessOvertaken)));
+  /** Lets autoscalers have canaries again, and toggles taints. After a conflict, the next plan names the node anew. */
+  async writeMarks({ unprotect, retaint }: Pick<Plan, 'unprotect' | 'retaint'>): Promise<void> {
+    const write = (node: NodeView, change: NodeChange): Promise<unknown> =>
+      this.writeNode(node, change).catch(unlessOvertaken);
+    await Promise.all([
+      ...unprotect.map((node) => write(node, withoutCanaryMarks(node))),
+      ...retaint.slice(0, MAX_TAINTS_AT_ONCE).map((node) => write(node, withTaintToggled(node))),
+    ]);
   }
 
   async readShadow(node: NodeView): Promise<Shadow | undefined> {

@@ -1,4 +1,5 @@
 /** Cuts Kubernetes objects down to what decisions read, so that a cache of every pod stays small. */
+import { amounts, needsOf, stored } from './workload-views.js';
 import type {
   V1ContainerStatus,
   V1ManagedFieldsEntry,
@@ -11,11 +12,11 @@ import type {
 import { claimOfFormat1 } from '../domain/attempt/format1.js';
 import { marksAmong } from '../domain/attempt/marks.js';
 import { claimSchema } from '../domain/model/attempt.js';
-import type { PdbView, NodeView, PodView, Restarts, Stored } from '../domain/model/cluster.js';
+import type { PdbView, NodeView, PodView, Restarts } from '../domain/model/cluster.js';
 import { parseQuantity } from '../domain/lib/quantity.js';
 import { isRecord, parseJson } from '../domain/lib/json.js';
 import { oneLine } from '../domain/lib/text.js';
-import { parseGoDuration, HOUR, iso } from '../domain/lib/time.js';
+import { parseGoDuration, HOUR, iso, SECOND } from '../domain/lib/time.js';
 import {
   DO_NOT_DISRUPT_ANNOTATION,
   FIELD_MANAGER,
@@ -25,6 +26,10 @@ import {
   OPT_IN_LABEL,
   OPT_IN_VALUE,
   shadowName,
+  TEMPLATE_HASH_LABEL,
+  TEMPLATE_HASH_ANNOTATION,
+  SAFE_TO_EVICT_ANNOTATION,
+  MAY_GO_DOWN_ANNOTATION,
 } from '../domain/model/names.js';
 import type { Shadow, ShadowSpec, ShadowStatus } from '../domain/model/shadow.js';
 
@@ -34,12 +39,6 @@ const CRITICAL_PRIORITY = 2_000_000_000;
 /** The library types times as Date; on the wire they are text. */
 const time = (value: Date | string | undefined | null): number | undefined =>
   value ? new Date(value).getTime() : undefined;
-
-export const stored = ({ name = '', uid = '', resourceVersion = '' }: V1ObjectMeta = {}): Stored => ({
-  name,
-  uid,
-  resourceVersion,
-});
 
 function writersOf(metadata: V1ObjectMeta | undefined, ...path: string[]): V1ManagedFieldsEntry[] {
   const owns = ({ fieldsV1 }: V1ManagedFieldsEntry): boolean =>
@@ -105,6 +104,8 @@ export function nodeView(raw: V1Node): NodeView {
     attachedVolumes: status?.volumesAttached?.length ?? 0,
     resources: extendedResources(status?.allocatable),
     taints: spec?.taints?.filter(keepsPodsOff).map(({ key }) => key) ?? [],
+    allTaints: spec?.taints ?? [],
+    allocatable: status?.allocatable && amounts(status.allocatable),
     taintedByHand: writersOf(metadata, 'spec', 'taints').some(({ manager }) => manager?.startsWith('kubectl')),
     claim,
     format1Hold,
@@ -121,14 +122,12 @@ function restartsOf({ restartCount, state, lastState }: V1ContainerStatus): Rest
   };
 }
 
-function ignoresCordon({ metadata, spec }: V1Pod): boolean {
-  const tolerates = spec?.tolerations?.some(
+function toleratesCordon({ spec }: V1Pod): boolean | undefined {
+  return spec?.tolerations?.some(
     ({ key, operator, effect, value }) =>
       (!effect || effect === 'NoSchedule') &&
       (key ? key === 'node.kubernetes.io/unschedulable' && (operator === 'Exists' || !value) : operator === 'Exists'),
   );
-  // The scheduler's binding leaves no entry, so any entry means that whoever made the pod named the node.
-  return tolerates || writersOf(metadata, 'spec', 'nodeName').length > 0;
 }
 
 /** As Karpenter reads it: a duration counts from the pod's start, and any other value but `true` means nothing. */
@@ -160,10 +159,26 @@ function rejection({ status }: V1Pod): string | undefined {
   return phase === 'Failed' && reason && !ENDED_BY_KUBELET.includes(reason) ? oneLine(reason, 80) : undefined;
 }
 
+const INDEX_FAILURES_ANNOTATION = 'batch.kubernetes.io/job-index-failure-count';
+
+const flag = (text = ''): boolean | undefined => (/^(true|false)$/i.test(text) ? /^t/i.test(text) : undefined);
+
 export function podView(pod: V1Pod): PodView {
   const { metadata, spec, status } = pod;
   const { namespace = '', labels = {}, annotations = {} } = metadata ?? {};
-  const owner = metadata?.ownerReferences?.find(({ controller }) => controller);
+  const detachedHash = TEMPLATE_HASH_LABEL in labels ? undefined : annotations[TEMPLATE_HASH_ANNOTATION];
+  // A ReplicaSet disowns a detached pod, but has named it after itself.
+  const formerOwner = detachedHash
+    ? { apiVersion: 'apps/v1', kind: 'ReplicaSet', name: metadata?.generateName?.slice(0, -1) }
+    : undefined;
+  const owner = metadata?.ownerReferences?.find(({ controller }) => controller) ?? formerOwner;
+  // The scheduler's binding leaves no entry, so any entry means that whoever made the pod named the node.
+  const pinned = writersOf(metadata, 'spec', 'nodeName').length > 0;
+  const claims = spec?.volumes?.flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? []);
+  const statuses = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
+  const waiting = statuses
+    .map(({ state }) => state?.waiting?.reason)
+    .find((reason) => reason && reason !== 'PodInitializing');
   const readiness = status?.conditions?.find(({ type }) => type === 'Ready');
   const createdAt = time(metadata?.creationTimestamp) ?? 0;
   const isSidecar = ({ name }: V1ContainerStatus): boolean =>
@@ -199,10 +214,22 @@ export function podView(pod: V1Pod): PodView {
     nodeBound:
       (owner?.kind === 'DaemonSet' && owner.apiVersion === 'apps/v1') || 'kubernetes.io/config.mirror' in annotations,
     longRunning: (spec?.restartPolicy ?? 'Always') === 'Always' && owner?.kind !== 'Job',
-    ignoresCordon: ignoresCordon(pod),
+    ignoresCordon: toleratesCordon(pod) || pinned,
     critical: (spec?.priority ?? 0) >= CRITICAL_PRIORITY,
     emptyDir: spec?.volumes?.some(({ emptyDir }) => emptyDir) ?? false,
     volumeClaims: spec?.volumes?.filter((volume) => volume.persistentVolumeClaim ?? volume.ephemeral).length ?? 0,
+    claims: claims?.length ? claims : undefined,
+    needs: needsOf(namespace, spec, pinned),
+    placeholder: (spec?.priority ?? 0) < 0,
+    graceMs: (metadata?.deletionGracePeriodSeconds ?? spec?.terminationGracePeriodSeconds ?? 30) * SECOND,
+    waiting: waiting && oneLine(waiting, 80),
+    ofJob:
+      owner?.kind === 'Job' && !operated
+        ? { indexFailures: Number(annotations[INDEX_FAILURES_ANNOTATION] ?? 0) }
+        : undefined,
+    safeToEvict: flag(annotations[SAFE_TO_EVICT_ANNOTATION]),
+    mayGoDown: flag(annotations[MAY_GO_DOWN_ANNOTATION]),
+    detachedHash,
     protectedUntil: protectedUntil(annotations[DO_NOT_DISRUPT_ANNOTATION], time(status?.startTime) ?? starts[0]),
     restarts: restarted.length > 0 ? restarted.map(restartsOf) : undefined,
   };
@@ -214,6 +241,8 @@ export function pdbView({ metadata, spec, status }: V1PodDisruptionBudget): PdbV
     ...stored(metadata),
     namespace: metadata?.namespace ?? '',
     selector: spec?.selector,
+    minAvailable: spec?.minAvailable,
+    maxUnavailable: spec?.maxUnavailable,
     allowed: status?.disruptionsAllowed ?? 0,
     healthy: status?.currentHealthy ?? 0,
     required: status?.desiredHealthy ?? 0,

@@ -142,7 +142,9 @@ export function fleetMetrics({ nodes, state, halts }: Plan, stalls: Stall[], sna
       untried.set({ node: node.name }, 1);
     if (node.claim && node.attempt) {
       cordoned.set({ node: node.name }, (now - Date.parse(node.attempt.since)) / 1000);
-      cordonLimit.set({ node: node.name }, cordonLimitMs(policyFor(node), node.attempt.waitedForPods ?? false) / 1000);
+      const { since, slowStopUntil = since, waitedForPods = false } = node.attempt;
+      const limitMs = cordonLimitMs(policyFor(node), waitedForPods) + Date.parse(slowStopUntil) - Date.parse(since);
+      cordonLimit.set({ node: node.name }, limitMs / 1000);
     }
     if (behind) behindMs.set(pool, Math.max(behindMs.get(pool) ?? 0, now - Date.parse(behind.since)));
     if (behind?.overdue) overdue.inc({ pool });

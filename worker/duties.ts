@@ -1,3 +1,4 @@
+import { settleDetachedPods } from '../activities/node/detached-pods.js';
 import { SECOND } from '../domain/lib/time.js';
 import { ALL_KINDS } from '../kube/cache.js';
 import type { Context } from '../runtime/context.js';
@@ -27,6 +28,7 @@ export async function runDuties(
   context.kube.cache.watch(ALL_KINDS, context.signal);
   void repeat('watch over cordons', SECOND, createWatchdog(context), context);
   void repeat("follow other people's cordons", 0, createCordonWatch(context), context);
+  void repeat('give detached pods back', SECOND, () => context.kube.cache.live && settleDetachedPods(context), context);
   void repeat('write the history', 3 * SECOND, createHistoryRecorder(context), context);
   void repeat('refresh the mounted certificates', SECOND, createCaRefresher(context, sync), context);
   void repeat('plan the fleet', SECOND / 4, () => planner.planWhile(() => election.won), context);

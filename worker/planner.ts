@@ -162,7 +162,7 @@ export class Planner {
       this.prune(planned),
       this.statusWriter.dropUnlabelled(planned),
       this.statusWriter.copyBorrowed(planned),
-      this.context.kube.records.unprotect(planned.unprotect),
+      this.context.kube.records.writeMarks(planned),
     ];
     void Promise.allSettled(chores).then((results) => {
       this.reportAudit(results.find((result) => result.status === 'rejected')?.reason);

@@ -2,10 +2,12 @@ import { describeStayingCordon } from '../../domain/attempt/marks.js';
 import { mayBeStopped } from '../../domain/attempt/next.js';
 import { interrupted, stepAside } from '../../domain/attempt/outcomes.js';
 import { awaitsAgent } from '../../domain/attempt/verdict.js';
+import { leavesBalancers, balancerWaitMs } from '../../domain/drain/balancers.js';
+import { appsAtCordon, describeDowntime } from '../../domain/drain/exits.js';
 import { drainBlockedBy } from '../../domain/drain/obstruction.js';
 import { withReturningPods } from '../../domain/drain/pods.js';
 import { errorMessage } from '../../domain/lib/text.js';
-import { SECOND } from '../../domain/lib/time.js';
+import { SECOND, iso } from '../../domain/lib/time.js';
 import type { Attempt } from '../../domain/model/attempt.js';
 import * as transitions from '../../domain/attempt/transitions.js';
 import type { AttemptRef } from '../../domain/model/messages.js';
@@ -51,10 +53,14 @@ async function cordonIfGranted(
   const outcome = refusal(situation, 'cordon');
   if (outcome) throw new Setback(outcome);
 
-  const { obstruction } = situation.fleet.forecast(node);
+  const { obstruction, exits } = situation.fleet.forecast(node);
+  const leftBalancers = leavesBalancers(cluster, node, situation.policy) || undefined;
   const found = {
     runId,
     before: takeRecord(cluster, node, shadow),
+    apps: appsAtCordon(cluster, node),
+    leftBalancers,
+    rebootFrom: leftBalancers && iso(cluster.now + balancerWaitMs(situation.policy)),
     arch: archOf(node, shadow),
     spot: isSpot(node) || undefined,
     canary: goesAsCanary(situation) || undefined,
@@ -73,6 +79,8 @@ async function cordonIfGranted(
   const despite = obstruction ? ', although its drain looks blocked' : '';
   const purpose = request ? 'reboot on request' : `update from ${from} to ${to}`;
   announce(context, node, ref.id, 'UpdateCordoned', `cordoned to ${purpose}${despite}`);
+  for (const message of describeDowntime(exits))
+    announce(context, node, `${ref.id} ${message}`, 'WorkloadGoesDown', message, true);
   return cordoned.attempt;
 }
 
@@ -95,7 +103,11 @@ export async function cordon(
 export async function uncordon(context: Context, ref: AttemptRef): Promise<void> {
   const { node, attempt, changed } = await changeAttempt(context, ref, (held) => {
     const deadline = context.now() + context.policyFor(held.node).verify.timeout;
-    return transitions.beginVerification(deadline, awaitsAgent(held.node, peekShadow(context, held.node)))(held);
+    return transitions.beginVerification(
+      context.now(),
+      deadline,
+      awaitsAgent(held.node, peekShadow(context, held.node)),
+    )(held);
   });
   if (changed) announceUncordon(context, { node, attempt });
 }

@@ -1,17 +1,19 @@
 import { wasOrdered } from '../../domain/attempt/next.js';
 import { beginVolumeWait, noteBlockers, type Held } from '../../domain/attempt/transitions.js';
 import type { Policy } from '../../domain/config/policies.js';
+import type { Blocker } from '../../domain/drain/blockers.js';
 import type { PodView } from '../../domain/model/cluster.js';
 import { drainForecaster, reportBlockedAfterMs } from '../../domain/drain/forecast.js';
 import { nextMove } from '../../domain/drain/next-move.js';
 import { mustLeave } from '../../domain/drain/pods.js';
 import type { AttemptRef } from '../../domain/model/messages.js';
-import { podsOn } from '../../domain/model/snapshot.js';
+import { podsOn, podsOf } from '../../domain/model/snapshot.js';
 import { SECOND } from '../../domain/lib/time.js';
 import { topics } from '../../kube/changes.js';
 import { answerTimeoutMs } from '../../domain/rules/limits.js';
 import { snapshot, type Context } from '../../runtime/context.js';
 import { announce, changeAttempt, peekHeld, readHeld, Setback, watchHeld } from './attempt-store.js';
+import { podDetacher } from './detached-pods.js';
 import { Evictor } from './evictor.js';
 import { confirmPermitted, expectStillPermitted, mayEvict } from './permission.js';
 
@@ -36,14 +38,20 @@ function blockerReporter(context: Context, ref: AttemptRef): (held: Held, text?:
  * listing counts as empty; that is costly in a large cluster, so it is asked for once, just before the reboot.
  */
 export async function emptyNode(context: Context, ref: AttemptRef, { confirm = false } = {}): Promise<void> {
-  const { cache, pods: podApi, namespace } = context.kube;
+  const { cache, pods: podApi } = context.kube;
   const { nodeName } = ref;
-  const namespaces = new Set(podsOn(cache.cluster, nodeName).map((pod) => pod.namespace));
+  const present = podsOn(cache.cluster, nodeName).filter((pod) => !pod.nodeBound);
+  // A large workload changes all the time, and has pods to spare.
+  const small = present.flatMap(({ workload = '' }) =>
+    podsOf(cache.cluster, workload).length < 100 ? topics.workload(workload) : [],
+  );
   const changes = cache.changes.subscribe(
-    [topics.node(nodeName), topics.state, topics.config, ...[...namespaces].map(topics.pdbs)],
+    [topics.node(nodeName), topics.state, topics.config, ...present.map((pod) => topics.pdbs(pod.namespace)), ...small],
     context.signal,
   );
   const report = blockerReporter(context, ref);
+  const detach = podDetacher(context, () => confirmPermitted(context, ref));
+  let notDetached: Blocker[] = [];
   try {
     const evictor = new Evictor(
       context,
@@ -64,12 +72,12 @@ export async function emptyNode(context: Context, ref: AttemptRef, { confirm = f
       if (pods.length === 0 && confirm) pods = leaving(await podApi.on(nodeName));
 
       const move = nextMove({
+        snapshot: snapshot(context),
+        node,
         attempt,
         pods,
-        refused: pods.flatMap((pod) => evictor.blocker(pod) ?? []),
-        drain: context.policyFor(node).drain,
-        namespace,
-        now: context.now(),
+        refused: [...pods.flatMap((pod) => evictor.blocker(pod) ?? []), ...notDetached],
+        answerMs: answerTimeoutMs(context.policyFor(node)),
         mayEvict: () => mayEvict(context, held),
         forecast: () => drainForecaster(snapshot(context))(node).obstruction,
       });
@@ -80,6 +88,7 @@ export async function emptyNode(context: Context, ref: AttemptRef, { confirm = f
         continue;
       }
       wakeAt = evictor.advance(move.pods, node.ready);
+      notDetached = await detach(move.detach ?? []);
       await report(held, move.blockedBy);
     }
   } finally {

@@ -106,11 +106,11 @@ export class Evictor {
   }
 
   private async remove(cached: PodView, nodeReady: boolean): Promise<EvictionReply> {
-    const { kube, log, metrics, policyFor, now } = this.context;
+    const { kube, log, metrics, policyFor } = this.context;
     // An eviction with a stale UID fails, yet still spends the PDB.
     const [pod] = await Promise.all([kube.pods.reread(cached), this.confirmed()]);
     if (!pod) return { result: 'gone', detail: '' };
-    if (protection(pod, policyFor(this.node).drain, kube.namespace, now()))
+    if (protection(snapshot(this.context), pod, policyFor(this.node).drain) || pod.detachedHash !== cached.detachedHash)
       return { result: 'error', detail: 'the pod became protected just before its eviction' };
     const reply = await kube.pods.evict(pod);
     metrics?.evictions.inc({ result: reply.result });

@@ -1,15 +1,17 @@
 /** The one way out of an attempt, whoever takes it: the workflow, the watchdog or `gantry release`. */
-import { mayBeArmed } from '../../domain/attempt/next.js';
+import { mayBeArmed, isDraining } from '../../domain/attempt/next.js';
 import { outcomeName } from '../../domain/attempt/outcomes.js';
 import { retryTime, tallyOf } from '../../domain/attempt/past.js';
 import { end, fenceCordon, noteLoss, stop, liftCordon, type Held } from '../../domain/attempt/transitions.js';
-import { oneLine } from '../../domain/lib/text.js';
+import { oneLine, errorMessage } from '../../domain/lib/text.js';
 import type { Outcome } from '../../domain/model/attempt.js';
+import type { NodeView } from '../../domain/model/cluster.js';
 import type { AttemptRef } from '../../domain/model/messages.js';
 import { isRefusal } from '../../kube/client.js';
 import type { Context } from '../../runtime/context.js';
 import { awaitAnswer, disarmCommand, postCommand } from './agent-commands.js';
 import { announceUncordon } from './cordon.js';
+import { settleDetachedPods } from './detached-pods.js';
 import { stopBeforeDrain } from './hooks.js';
 import {
   announce,
@@ -52,6 +54,18 @@ async function disarm(
   if (posted && node.claim && !evenIfDown && !node.leaving) await awaitAnswer(context, node, command.id);
 }
 
+/** Every worker also keeps trying, so a failure here holds nothing up. */
+async function reattachPods(context: Context, { name }: NodeView): Promise<void> {
+  try {
+    await settleDetachedPods(
+      context,
+      (await context.kube.pods.on(name)).filter(({ detachedHash }) => detachedHash),
+    );
+  } catch (error) {
+    context.log.warn(`cannot give a detached pod back yet: ${errorMessage(error)}`);
+  }
+}
+
 async function giveBack(
   context: Context,
   ref: AttemptRef,
@@ -71,6 +85,7 @@ async function giveBack(
     if (uncordoned.changed && wasCordoned) announceUncordon(context, uncordoned);
   }
   await stopBeforeDrain(context, held);
+  if (isDraining(held.attempt)) await reattachPods(context, held.node);
   // An image that would not activate is downloaded again.
   if (outcome.reason === 'ActivateFailed')
     await forgetDownload(context, held.node).catch(unlessShadowIsOut({ ...context, lastResort: true }));

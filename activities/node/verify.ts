@@ -1,6 +1,6 @@
 import { hasFailedHook } from '../../domain/attempt/next.js';
 import { interrupted } from '../../domain/attempt/outcomes.js';
-import { conclude, type Held } from '../../domain/attempt/transitions.js';
+import { conclude } from '../../domain/attempt/transitions.js';
 import { awaitsAgent, verdict } from '../../domain/attempt/verdict.js';
 import type { AttemptRef } from '../../domain/model/messages.js';
 import { releaseKey } from '../../domain/model/fleet-state.js';
@@ -13,19 +13,6 @@ import { topics } from '../../kube/changes.js';
 import type { Context } from '../../runtime/context.js';
 import type { PrometheusGate } from '../../runtime/prometheus-gate.js';
 import { changeAttempt, peekHeld, peekShadow, Setback, watchHeld } from './attempt-store.js';
-
-/** The displaced workloads that are still short. One that was scaled down or replaced meanwhile is not waited for. */
-async function stillShort({ kube }: Context, { node, attempt }: Held, awaited: string[]): Promise<string[]> {
-  const short = await Promise.all(
-    shortfalls(kube.cache.cluster, node.name, attempt)
-      .filter(({ key }) => awaited.includes(key))
-      .map(async ({ key, ready, fewerPods }) => {
-        const wanted = fewerPods ? await kube.pods.wantedReplicas(key) : undefined;
-        return wanted !== undefined && ready >= wanted ? [] : [key];
-      }),
-  );
-  return short.flat();
-}
 
 /**
  * Holds the slot until the agent, the node's fitness, the workloads and the operator's gate are back, and records the
@@ -45,7 +32,7 @@ export async function verify(context: Context, ref: AttemptRef, prometheus: Prom
       if (hasFailedHook(attempt)) throw new Setback(interrupted('An afterUncordon hook has failed.'));
       if (attempt.stage.is !== 'Verifying') throw new Setback(interrupted('The node has not returned.'));
       const overdue = context.now() > Date.parse(attempt.deadline);
-      short = await stillShort(context, { node, attempt }, short);
+      short = shortfalls(context.kube.cache.cluster, node.name, attempt).filter((key) => short.includes(key));
       const shadow = peekShadow(context, node);
       const { cluster, state } = context.kube.cache;
       // An unlabelled node loses its agent, which is a DaemonSet pod too.

@@ -11,12 +11,15 @@ import {
   LOAD_BALANCER_LABEL,
   NO_SCALE_DOWN_ANNOTATION,
   UPDATING_LABEL,
+  OUTDATED_TAINT,
 } from '../model/names.js';
+import type { Taint } from '../model/workloads.js';
 
 /** One conditional write to a Node. Null removes, and undefined leaves alone. */
 export interface NodeChange {
   claim?: Claim | null;
   unschedulable?: true | null;
+  taints?: Taint[];
   labels?: Record<string, string | null>;
   annotations?: Record<string, string | null>;
 }
@@ -91,6 +94,15 @@ export function withoutCordon(node: NodeView, attempt?: Attempt): NodeChange | u
 
 export const withoutCanaryMarks = (node: NodeView): NodeChange => ({
   annotations: setAll([...canaryMarks(node), CANARY_MARKS_ANNOTATION], null),
+});
+
+export const repelsPods = ({ allTaints }: NodeView): boolean => allTaints.some(({ key }) => key === OUTDATED_TAINT);
+
+/** Puts on the taint that makes the scheduler prefer other nodes, or takes it off if it is on. */
+export const withTaintToggled = (node: NodeView): NodeChange => ({
+  taints: repelsPods(node)
+    ? node.allTaints.filter(({ key }) => key !== OUTDATED_TAINT)
+    : [...node.allTaints, { key: OUTDATED_TAINT, effect: 'PreferNoSchedule' }],
 });
 
 export const wasLeftCordoned = (node: NodeView): boolean => LEFT_CORDONED_ANNOTATION in node.annotations;

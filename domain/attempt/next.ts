@@ -9,6 +9,8 @@ const STEP_AT = {
   Trial: 'drain',
   AwaitingPods: 'drain',
   Evicting: 'drain',
+  Stopping: 'drain',
+  LeavingBalancers: 'drain',
   DetachingVolumes: 'drain',
   Activating: 'reboot',
   Rebooting: 'awaitBoot',

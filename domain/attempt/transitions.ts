@@ -3,7 +3,7 @@
  * what to write, or nothing if the attempt is not at a stage that allows it.
  */
 import type { Policy } from '../config/policies.js';
-import { iso, MINUTE } from '../lib/time.js';
+import { iso, MINUTE, SECOND } from '../lib/time.js';
 import type { Attempt, AttemptEvent, AttemptStatus, Outcome, Stage } from '../model/attempt.js';
 import type { NodeView } from '../model/cluster.js';
 import type { Grant } from '../model/fleet-state.js';
@@ -52,7 +52,7 @@ const isAt =
     !outcome && stages.includes(stage.is);
 
 /** No hook, trial or protected pod stands between the drain and its end. */
-export const isEvicting = isAt('Evicting', 'DetachingVolumes');
+export const isEvicting = isAt('Evicting', 'LeavingBalancers', 'DetachingVolumes');
 
 const enter = (stage: Stage, deadline: number): Change['status'] => ({
   stage,
@@ -110,16 +110,25 @@ export function beginCordon(
   found: Change['status'],
   trial?: string[],
 ): Change {
-  const { drain, hooks } = policy;
+  const {
+    hooks,
+    drain: { loadBalancerWait },
+  } = policy;
   const namesOf = (stage: keyof typeof hooks): string[] => hooks[stage].map(({ name }) => name);
   const status = {
     ...found,
-    ...beginHooks(namesOf('beforeDrain'), now, now + drain.loadBalancerWait, policy, trial),
+    ...beginHooks(
+      namesOf('beforeDrain'),
+      now,
+      now + (loadBalancerWait === 'auto' ? 0 : loadBalancerWait),
+      policy,
+      trial,
+    ),
     since: iso(now),
     bootId: node.bootId,
     afterUncordon: hooks.afterUncordon.length > 0 ? { names: namesOf('afterUncordon') } : undefined,
   };
-  return { status, node: withCordon(node, attempt.id, String(status.deadline), drain.loadBalancerWait > 0) };
+  return { status, node: withCordon(node, attempt.id, String(status.deadline), found?.leftBalancers ?? false) };
 }
 
 export const passBeforeDrain =
@@ -139,17 +148,36 @@ export const passTrial =
     stage.is === 'Trial' ? { status: beginEvictions(Date.parse(stage.since), drain) } : undefined;
 
 export const beginPodWait = (deadline: number, blockedBy: string): Transition =>
-  when(isEvicting, { ...enter({ is: 'AwaitingPods' }, deadline), blockedBy, waitedForPods: true });
+  when(isAt('Evicting', 'Stopping', 'LeavingBalancers', 'DetachingVolumes'), {
+    ...enter({ is: 'AwaitingPods' }, deadline),
+    blockedBy,
+    waitedForPods: true,
+  });
 
+/** Other drains have not been leaving anything for this node's pods, and get a moment to notice. */
 export const endPodWait = (now: number, drain: Policy['drain'], trial?: string[]): Transition =>
-  when(isAt('AwaitingPods'), beginEvictions(now, drain, trial));
+  when(isAt('AwaitingPods'), { ...beginEvictions(now, drain, trial), drainFrom: iso(now + 2 * SECOND) });
+
+export const awaitSlowStop = (deadline: number): Transition =>
+  when(isAt('Evicting', 'Stopping'), { ...enter({ is: 'Stopping' }, deadline), slowStopUntil: iso(deadline) });
+
+export const endSlowStop = (now: number, drain: Policy['drain']): Transition =>
+  when(isAt('Stopping'), beginEvictions(now, drain));
+
+export const awaitBalancers =
+  (deadline: number): Transition =>
+  (held) =>
+    when(
+      isAt('Evicting'),
+      enter({ is: 'LeavingBalancers' }, Math.max(deadline, Date.parse(held.attempt.deadline))),
+    )(held);
 
 /** The wait begins once, however often the drain is run. */
 export const beginVolumeWait =
   (now: number, deadline: number): Transition =>
   (held) =>
     when(
-      isAt('Evicting'),
+      isAt('Evicting', 'LeavingBalancers'),
       enter({ is: 'DetachingVolumes', since: iso(now) }, Math.max(deadline, Date.parse(held.attempt.deadline))),
     )(held);
 
@@ -170,11 +198,15 @@ export const enterReturned =
     })(held);
 
 export const beginVerification =
-  (deadline: number, agentLost: boolean): Transition =>
+  (now: number, deadline: number, agentLost: boolean): Transition =>
   ({ node, attempt }) =>
     attempt.stage.is === 'Returned'
       ? {
-          status: { ...enter({ is: 'Verifying' }, deadline), agentLost: agentLost || undefined },
+          status: {
+            ...enter({ is: 'Verifying' }, deadline),
+            uncordonedAt: iso(now),
+            agentLost: agentLost || undefined,
+          },
           node: withoutCordon(node, attempt),
         }
       : undefined;

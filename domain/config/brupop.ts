@@ -54,7 +54,7 @@ function overrides(policy: PolicyValues, typed: unknown): string[] {
       waitSeconds && waitSeconds * SECOND,
       'drain.loadBalancerWait',
       policy.drain.loadBalancerWait,
-      0,
+      'auto',
     ],
   ] as const;
   const isTyped = (path: string): boolean => valueAt(typed, path.split('.')) !== undefined;

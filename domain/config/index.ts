@@ -164,7 +164,8 @@ function shortestWindowMs({ windows, cron }: Config['schedule']): number {
 
 function doubts({ updates: { version, deny }, schedule, drain, hooks }: ResolvedValues): string[] {
   const windowMs = shortestWindowMs(schedule);
-  const drainMs = hooks.beforeDrain.reduce((sum, { timeout }) => sum + timeout, drain.loadBalancerWait + drain.timeout);
+  const beforeDrainMs = drain.loadBalancerWait === 'auto' ? 0 : drain.loadBalancerWait;
+  const drainMs = hooks.beforeDrain.reduce((sum, { timeout }) => sum + timeout, beforeDrainMs + drain.timeout);
   return [
     deny.includes(version) && `updates.version is ${version}, which updates.deny lists, so no node is updated.`,
     windowMs < drainMs &&

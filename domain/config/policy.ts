@@ -114,12 +114,27 @@ export const policyShape = {
       '0s',
       'Cordon a node with protected pods, and let them end for up to this long. 0s: wait uncordoned.',
     ),
-    loadBalancerWait: setting(wait, '0s', 'Take the node out of external load balancers this long before draining.'),
+    keepAvailable: setting(is.flag, true, 'Treat a workload without a PodDisruptionBudget as if it had one.'),
+    surge: setting(
+      is.flag,
+      true,
+      'Start the replacement first for a Deployment that would have no Ready pod. false also takes the right to patch pods out of the chart.',
+    ),
+    roomWait: setting(
+      wait,
+      '1h',
+      'How long a node waits, uncordoned, while its pods would find no room. 0s: not at all.',
+    ),
+    loadBalancerWait: setting(
+      is.durationOrAuto,
+      'auto',
+      'Take the node out of external load balancers this long before draining. auto: only with a Service of type LoadBalancer, and 60s before the reboot.',
+    ),
     volumeDetachTimeout: setting(wait, '2m', "Wait up to this long for the evicted pods' volumes to detach."),
     podsWithoutController: setting(
       is.oneOf('evict', 'block'),
-      'evict',
-      'What to do about pods that nothing will re-create.',
+      'block',
+      'What to do about pods that nothing will re-create: bare pods, and those of a Job that would not retry them.',
     ),
     podsWithEmptyDir: setting(
       is.oneOf('evict', 'block'),

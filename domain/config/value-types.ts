@@ -90,6 +90,12 @@ export const duration = (minMs: number, maxMs = 365 * DAY): ValueType<number> =>
     },
   );
 
+export const durationOrAuto = valueType<number | 'auto'>(
+  'auto, or a duration from 0s to 365d, such as 45s, 10m or 1h30m',
+  { type: ['string', 'integer'], minimum: 0, maximum: 0, pattern: `^0$|${anyCase('^auto$')}|${DURATION_PATTERN}` },
+  (value) => (value.toLowerCase() === 'auto' ? 'auto' : duration(0).safeParse(value).data),
+);
+
 export type Amount = { count: number } | { percent: number };
 
 export const amount = valueType<Amount>(

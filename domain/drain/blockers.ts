@@ -2,13 +2,23 @@
 import { qualified, type PdbView, type PodView } from '../model/cluster.js';
 import { oneLine, shortList } from '../lib/text.js';
 import { clock } from '../lib/time.js';
+import type { Protection } from './pods.js';
+import { MAY_GO_DOWN_ANNOTATION, SAFE_TO_EVICT_ANNOTATION } from '../model/names.js';
 
 export type Blocker = { pod: PodView } & (
   | { cause: 'pdb'; pdb: PdbView; crashLooping: boolean; unscheduled?: PodView[] }
   | { cause: 'twoPdbs'; pdbs: PdbView[] }
-  | { cause: 'doNotDisturb' | 'noController' | 'emptyDir' | 'terminating' | 'namespaceTerminating' | 'forbidden' }
-  | { cause: 'refused'; detail: string }
+  | { cause: Protection | 'terminating' | 'namespaceTerminating' | 'forbidden' }
+  | { cause: 'refused' | 'notDetached'; detail: string }
+  | { cause: 'short' | 'unreplaced'; app: string; detail: string; passes?: Passes }
+  | { cause: 'lastWebhook'; webhook: string; detail: string }
+  | { cause: 'rebootPdb'; pdb: PdbView; left: number; required: number; passes?: Passes }
 );
+
+/** It ends when some pods have started, or with other nodes' updates. */
+type Passes = 'soon' | 'withOthers';
+
+const LET_GO = `annotate the pods ${MAY_GO_DOWN_ANNOTATION}=true`;
 
 const SHOWN_CAUSES = 3;
 const LATEST_SHOWN = Date.UTC(9999, 0);
@@ -53,7 +63,39 @@ function explain(blocker: Blocker): [string, string] {
     case 'noController':
       return [
         'they have no controller, so nothing would re-create them',
-        'delete the pods yourself, or set drain.podsWithoutController: evict',
+        `delete the pods yourself, ${LET_GO}, or set drain.podsWithoutController: evict`,
+      ];
+    case 'noRetry':
+      return [
+        'their Job has no retry left, so an eviction would fail it for good',
+        `let the Job finish, ${LET_GO}, or set drain.podsWithoutController: evict`,
+      ];
+    case 'notSafeToEvict':
+      return [`marked ${SAFE_TO_EVICT_ANNOTATION}=false`, 'let the pods finish, or take the mark off'];
+    case 'short':
+      return [
+        `${blocker.app} has no Ready pod to spare: ${blocker.detail}`,
+        `get its pods running, or ${LET_GO}; see kubectl -n ${namespace} get pods`,
+      ];
+    case 'unreplaced':
+      return [
+        `${blocker.app} would have no Ready pod, so its replacement has to start first, but ${blocker.detail}`,
+        `get the replacement running, or ${LET_GO}; see kubectl -n ${namespace} get pods`,
+      ];
+    case 'notDetached':
+      return [
+        `its replacement cannot be started first, because the pod could not be patched: ${oneLine(blocker.detail, 300)}`,
+        `let the worker change the label pod-template-hash, ${LET_GO}, or set drain.surge: false`,
+      ];
+    case 'lastWebhook':
+      return [
+        `the admission webhook ${oneLine(blocker.webhook, 100)} fails closed, and would have no pod: ${blocker.detail}. The node might then never return to service`,
+        `give it a replica on another node, set its failurePolicy to Ignore, or ${LET_GO}`,
+      ];
+    case 'rebootPdb':
+      return [
+        `they would be down during the reboot, which leaves PodDisruptionBudget ${qualified(blocker.pdb)} ${blocker.left} healthy of ${blocker.required} required`,
+        `get its other pods running, or loosen it; see kubectl -n ${namespace} describe pdb ${blocker.pdb.name}`,
       ];
     case 'emptyDir':
       return ['their emptyDir data would be lost', 'move the pods yourself, or set drain.podsWithEmptyDir: evict'];

@@ -3,7 +3,7 @@ import { aPdb, aPod, aSnapshot, NOW, anAttempt } from '../../lab/memory/fixtures
 import { configFrom } from '../config/index.js';
 import { describeBlockers } from './blockers.js';
 import { classifyRefusal, evictionDelayMs } from './eviction.js';
-import { drainForecaster, isPassing } from './forecast.js';
+import { drainForecaster } from './forecast.js';
 import { mayOverride, mustLeave, nextWave } from './pods.js';
 
 const pdbCause = (message) => [{ reason: 'DisruptionBudget', message }];

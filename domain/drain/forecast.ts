@@ -10,20 +10,22 @@ import {
   podsOf,
   podsOn,
   unscheduledUnder,
+  podsIn,
   type Snapshot,
 } from '../model/snapshot.js';
 import { SECOND } from '../lib/time.js';
+import { exitsIn, type Exit } from './exits.js';
 import { readyCount } from './workloads.js';
 import type { Blocker } from './blockers.js';
 import { obstructionOf, type Obstruction } from './obstruction.js';
 import {
-  crashBeforeReady,
   isCrashLooping,
   isStuckTerminating,
-  lastRunMs,
   mayOverride,
   mustLeave,
   protection,
+  afterNextCrash,
+  RESTARTS_OF_A_LOOP,
 } from './pods.js';
 
 export interface Forecast {
@@ -32,6 +34,9 @@ export interface Forecast {
   obstruction?: Obstruction;
   /** How many evictions the drain takes from each PDB. */
   spends: Map<PdbView, number>;
+  exits: Exit[];
+  /** The pods that could move, and would find no room on the nodes that are not `away`. */
+  withoutRoom: (away?: (node: NodeView) => boolean) => PodView[];
 }
 
 export const isClear = ({ blockers, obstruction }: Forecast): boolean => blockers.length === 0 && !obstruction;
@@ -42,20 +47,6 @@ export function evictsFreely(pod: PodView, pdb: PdbView): boolean {
   return !pod.ready && (pdb.alwaysAllowUnhealthy || (pdb.healthy >= pdb.required && pdb.required > 0));
 }
 
-/** A pod that has restarted this often, and has just done so again, is expected to go on crashing. */
-const RESTARTS_OF_A_LOOP = 3;
-
-/** A pod that runs for this long between crashes can be evicted in that time. */
-const LONG_RUN_MS = 10 * SECOND;
-
-/** A crashlooper that is caught running, as it will be in a moment. Otherwise each restart would get its node cordoned. */
-function afterNextCrash(pod: PodView, now: number): PodView {
-  const justStarted = pod.ready ? pod : { ...pod, ready: true, readyChangedAt: pod.startedAt ?? 0 };
-  if (!pod.restarts || lastRunMs(pod) >= LONG_RUN_MS || !crashBeforeReady(justStarted, RESTARTS_OF_A_LOOP, now))
-    return pod;
-  return { ...pod, ready: false, restarts: pod.restarts?.map((restarts) => ({ ...restarts, state: 'backoff' })) };
-}
-
 /** A PDB shuts whenever one of its pods is replaced. That is not worth a report until it has lasted this long. */
 export const reportBlockedAfterMs = ({ drain }: Policy): number => Math.min(30 * SECOND, drain.timeout / 10);
 
@@ -64,9 +55,11 @@ export function pdbBlocker(snapshot: Snapshot, { drain }: Policy, pod: PodView, 
   return { pod, cause: 'pdb', pdb, crashLooping, unscheduled: unscheduledUnder(snapshot, pdb) };
 }
 
-/** A PDB that shut a moment ago, and can be expected to open by itself. */
-export function isPassing(blocker: Blocker, policy: Policy, snapshot: Snapshot): boolean {
-  if (blocker.cause !== 'pdb') return false;
+/** A budget that shut a moment ago, and can be expected to open by itself. */
+function isPassing(blocker: Blocker, policy: Policy, snapshot: Snapshot, waitedMs: number): boolean {
+  if ('passes' in blocker && blocker.passes)
+    return blocker.passes === 'withOthers' || waitedMs < 2 * policy.verify.timeout;
+  if (blocker.cause !== 'pdb' || waitedMs >= reportBlockedAfterMs(policy)) return false;
   const { now } = snapshot;
   const { pod, pdb } = blocker;
   return (
@@ -101,6 +94,7 @@ export function drainForecaster(snapshot: Snapshot): (node: NodeView) => Forecas
   const owed = owedByUpdates(snapshot);
   const usableNodes = snapshot.nodes.all().filter((node) => isHeld(node) || isInService(node)).length;
 
+  const allExits = exitsIn(snapshot);
   const crashLoopers = new Map<string, number>();
   /** The PDB without the health that it is lent by replicas of `pod` that are between crashes. */
   const steady = (pdb: PdbView, { workload = '' }: PodView): PdbView => {
@@ -126,16 +120,25 @@ export function drainForecaster(snapshot: Snapshot): (node: NodeView) => Forecas
     const policy = snapshot.policyFor(node);
     const blockers: Blocker[] = [];
     const spenders = new Map<PdbView, PodView[]>();
-    for (const seen of podsOn(snapshot, node.name)) {
-      if (!mustLeave(seen)) continue;
+    const { leaving = [], staying = [] } = Object.groupBy(podsOn(snapshot, node.name), (pod) =>
+      mustLeave(pod) ? 'leaving' : 'staying',
+    );
+    const exits = allExits.of(node, leaving, true);
+    const exitOf = new Map(exits.map((exit) => [exit.pod.uid, exit]));
+    for (const seen of leaving) {
       const pod = afterNextCrash(seen, now);
-      const cause = protection(pod, policy.drain, snapshot.namespace, now);
+      const cause = protection(snapshot, pod, policy.drain);
       const pdbs = isLive(pod) && pod.phase !== 'Pending' ? pdbsFor(snapshot, pod) : [];
       const [pdb] = pdbs;
       if (cause) blockers.push({ pod, cause });
       else if (isStuckTerminating(pod, now)) blockers.push({ pod, cause: 'terminating' });
       else if (pdbs.length > 1) blockers.push({ pod, cause: 'twoPdbs', pdbs });
-      else if (pdb && !evictsFreely(pod, steady(pdb, pod)) && !mayOverride(pod, policy.drain, now)) {
+      else if (
+        pdb &&
+        !exitOf.get(pod.uid)?.surges &&
+        !evictsFreely(pod, steady(pdb, pod)) &&
+        !mayOverride(pod, policy.drain, now)
+      ) {
         spenders.set(pdb, [...(spenders.get(pdb) ?? []), pod]);
       }
     }
@@ -143,17 +146,44 @@ export function drainForecaster(snapshot: Snapshot): (node: NodeView) => Forecas
     for (const [pdb, pods] of spenders) {
       spends.set(pdb, pods.length);
       // A replacement that turns Ready pays the PDB back, so one eviction at a time is enough for those.
-      const unreplaced = pods.filter((pod) => !pod.workload || (usableNodes < 2 && !pod.ignoresCordon)).length;
+      const unreplaced = pods.filter(
+        (pod) => !pod.workload || ((usableNodes < 2 || exitOf.get(pod.uid)?.stranded) && !pod.ignoresCordon),
+      ).length;
       if (allowance(pdb, pods) < Math.max(1, unreplaced)) {
         blockers.push(...pods.map((pod) => pdbBlocker(snapshot, policy, pod, steady(pdb, pod))));
       }
     }
+    const blocked = new Set(blockers.map(({ pod }) => pod.uid));
+    blockers.push(
+      ...exits.flatMap(({ pod, blocker }) =>
+        blocker && (!blocked.has(pod.uid) || blocker.cause === 'lastWebhook') ? blocker : [],
+      ),
+      ...allExits.ofReboot(node, staying),
+    );
+
     const { status = {} } = shadowIn(snapshot, node) ?? {};
-    // The node keeps its own clock too, since a PDB may open and shut between two passes for ever.
-    const overdue = now - Date.parse(status.budgetWaitSince ?? '') >= reportBlockedAfterMs(policy);
-    const lasting = blockers.filter((blocker) => overdue || !isPassing(blocker, policy, snapshot));
-    return { blockers, obstruction: obstructionOf(lasting, status, policy.drain), spends };
+    // The node keeps its own clock too, since a budget may open and shut between two passes for ever.
+    const waitedMs = now - Date.parse(status.budgetWaitSince ?? '') || 0;
+    const lasting = blockers.filter((blocker) => !isPassing(blocker, policy, snapshot, waitedMs));
+    const movers = exits.flatMap(({ pod, stranded }) => (stranded || pod.ignoresCordon || pod.placeholder ? [] : pod));
+    const withoutRoom: Forecast['withoutRoom'] = (away) => allExits.withoutRoom(movers, away);
+    return { blockers, obstruction: obstructionOf(lasting, status, policy.drain), spends, exits, withoutRoom };
   };
 }
 
-export const impossiblePdbs = (pdbs: PdbView[]): string[] => pdbs.filter(isImpossible).map(qualified);
+/** A pod whose replacement starts first passes one that asks for every pod. */
+export function impossiblePdbs(snapshot: Snapshot): string[] {
+  const exits = exitsIn(snapshot);
+  const surges = (pod: PodView): boolean => {
+    const node = snapshot.nodes.get(pod.nodeName ?? '');
+    return node !== undefined && exits.of(node, [pod]).some((exit) => exit.surges);
+  };
+  return snapshot.pdbs
+    .all()
+    .filter(
+      (pdb) =>
+        isImpossible(pdb) &&
+        !podsIn(snapshot, pdb.namespace).some((pod) => pdbsFor(snapshot, pod).includes(pdb) && surges(pod)),
+    )
+    .map(qualified);
+}

@@ -1,27 +1,28 @@
 /** What a drain does next. A trial and a wait for protected pods come before the other evictions. */
 import { isDraining } from '../attempt/next.js';
 import { interrupted, stepAside } from '../attempt/outcomes.js';
-import type { Policy } from '../config/policies.js';
 import { lines } from '../lib/text.js';
-import { clock } from '../lib/time.js';
+import { clock, MINUTE } from '../lib/time.js';
 import type { Attempt, Outcome } from '../model/attempt.js';
-import { isLive, type PodView } from '../model/cluster.js';
+import { isLive, type PodView, type NodeView } from '../model/cluster.js';
 import * as transitions from '../attempt/transitions.js';
+import { podsOn, type Snapshot } from '../model/snapshot.js';
 import { describeBlockers, type Blocker } from './blockers.js';
 import { isFromWebhook } from './eviction.js';
+import { exitsIn, type Exit, type Exits } from './exits.js';
 import { isProtected, standingObstacle, type Obstruction } from './obstruction.js';
 import { isStuckTerminating, nextWave, protection, withReturningPods } from './pods.js';
 
 export interface DrainState {
+  snapshot: Snapshot;
+  node: NodeView;
   attempt: Attempt;
   /** Those that must still leave. */
   pods: PodView[];
   /** Those among them whose eviction has been refused. */
   refused: Blocker[];
-  drain: Policy['drain'];
-  /** Gantry's own. */
-  namespace: string;
-  now: number;
+  /** How long the agent has to answer a command. */
+  answerMs: number;
   /** Whether the rules would let evictions begin. */
   mayEvict: () => boolean;
   forecast: () => Obstruction | undefined;
@@ -31,7 +32,7 @@ export type Move =
   | { to: 'finish' }
   | { to: 'stop'; outcome: Outcome }
   | { to: 'change'; transition: transitions.Transition }
-  | { to: 'evict'; pods: PodView[]; blockedBy?: string };
+  | { to: 'evict'; pods: PodView[]; detach?: PodView[]; blockedBy?: string };
 
 const AWAITS_WINDOW = 'The protected pods have ended. The drain starts when the next window opens.';
 
@@ -55,7 +56,8 @@ const isKeptByOperator = (blocker: Blocker): boolean =>
 
 const change = (transition: transitions.Transition): Move => ({ to: 'change', transition });
 
-function awaitProtected({ attempt, drain, now, mayEvict, forecast }: DrainState, awaited: Blocker[]): Move {
+function awaitProtected({ snapshot, node, attempt, mayEvict, forecast }: DrainState, awaited: Blocker[]): Move {
+  const [{ now }, { drain }] = [snapshot, snapshot.policyFor(node)];
   const blockedBy = describeBlockers(awaited) || AWAITS_WINDOW;
   if (attempt.stage.is !== 'AwaitingPods')
     return change(transitions.beginPodWait(Date.parse(attempt.drainFrom) + drain.doNotDisturbWait, blockedBy));
@@ -67,23 +69,69 @@ function awaitProtected({ attempt, drain, now, mayEvict, forecast }: DrainState,
   return change(transitions.endPodWait(now, drain, obstruction?.trial));
 }
 
-function evict({ attempt, pods, refused, now }: DrainState, chosen: PodView[]): Move {
+/** `waiting` are the pods that Gantry itself holds back. */
+function evict(
+  { snapshot: { now }, attempt, pods, refused }: DrainState,
+  chosen: PodView[],
+  waiting: Blocker[] = [],
+): Move {
   if (now > Date.parse(attempt.deadline)) {
     const lingering = pods.flatMap((pod): Blocker[] => (pod.deletionAt ? [{ pod, cause: 'terminating' }] : []));
     return {
       to: 'stop',
-      outcome: drainTimedOut(attempt, describeBlockers([...refused, ...lingering]) || attempt.blockedBy),
+      outcome: drainTimedOut(attempt, describeBlockers([...refused, ...waiting, ...lingering]) || attempt.blockedBy),
     };
   }
   const evictOnce = withReturningPods(attempt.evictOnce, pods);
   if (evictOnce !== attempt.evictOnce) return change(transitions.noteReturningPods(evictOnce));
   if (isDraining(attempt) && attempt.volumesLeft === undefined && chosen.some(({ volumeClaims }) => volumeClaims > 0))
     return change(transitions.noteVolumes(pods.reduce((sum, { volumeClaims }) => sum + volumeClaims, 0)));
-  return { to: 'evict', pods: chosen, blockedBy: describeBlockers(refused) || undefined };
+  // Waiting for a pod that is starting is the drain at work, and nothing to report.
+  const lasting = waiting.filter((blocker) => !('passes' in blocker && blocker.passes));
+  return { to: 'evict', pods: chosen, blockedBy: describeBlockers([...refused, ...lasting]) || undefined };
+}
+
+/** Of `due`, evicts those that their apps can spare, and detaches those whose replacement has to start first. */
+function evictSpared(state: DrainState, due: PodView[], exits: Exit[]): Move {
+  const own = exits.filter(({ pod }) => due.includes(pod));
+  const detach = own.flatMap(({ pod, surges, blocker }) => (surges && !blocker && !pod.detachedHash ? pod : []));
+  const waiting = own.flatMap(({ blocker }) => blocker ?? []);
+  const move = evict(
+    state,
+    due.filter((pod) => !detach.includes(pod) && !waiting.some((blocker) => blocker.pod === pod)),
+    waiting,
+  );
+  return move.to === 'evict' ? { ...move, detach } : move;
+}
+
+/** A grace period is the pod's own, so it takes nothing from `drain.timeout`. */
+function slowStop({ snapshot, node, attempt: { stage, deadline }, pods }: DrainState): Move | undefined {
+  const { drain } = snapshot.policyFor(node);
+  const ends = pods.flatMap(({ deletionAt, graceMs }) =>
+    deletionAt && graceMs > drain.timeout / 2 ? deletionAt + MINUTE : [],
+  );
+  if (stage.is === 'Stopping' && ends.length === 0) return change(transitions.endSlowStop(snapshot.now, drain));
+  const mayWait = stage.is === 'Evicting' || stage.is === 'Stopping';
+  return mayWait && Math.max(...ends) > Date.parse(deadline)
+    ? change(transitions.awaitSlowStop(Math.max(...ends)))
+    : undefined;
+}
+
+/** For a node that no pod must leave. */
+function finish(state: DrainState, exits: Exits): Move {
+  const { snapshot, node, attempt } = state;
+  const rebootFrom = Date.parse(attempt.rebootFrom ?? '');
+  if (snapshot.now < rebootFrom)
+    return attempt.stage.is === 'Evicting'
+      ? change(transitions.awaitBalancers(rebootFrom + state.answerMs))
+      : { to: 'evict', pods: [] };
+  const waiting = exits.ofReboot(node, podsOn(snapshot, node.name));
+  return waiting.length > 0 ? evict(state, [], waiting) : { to: 'finish' };
 }
 
 export function nextMove(state: DrainState): Move {
-  const { attempt, pods, refused, namespace, now } = state;
+  const { snapshot, node, attempt, pods, refused } = state;
+  const { now, namespace, policyFor } = snapshot;
   const { stage } = attempt;
   if (stage.is === 'BeforeDrain')
     return {
@@ -93,9 +141,9 @@ export function nextMove(state: DrainState): Move {
       ),
     };
   // Once the host is activated, no wait can begin.
-  const drain = isDraining(attempt) ? state.drain : { ...state.drain, doNotDisturbWait: 0 };
+  const drain = isDraining(attempt) ? policyFor(node).drain : { ...policyFor(node).drain, doNotDisturbWait: 0 };
   const shielded = pods.flatMap((pod): Blocker[] => {
-    const cause = protection(pod, drain, namespace, now);
+    const cause = protection(snapshot, pod, drain);
     return cause ? [{ pod, cause }] : [];
   });
   if (shielded.some((blocker) => !isProtected(blocker) || drain.doNotDisturbWait === 0))
@@ -103,15 +151,24 @@ export function nextMove(state: DrainState): Move {
   if (refused.some(({ cause }) => cause === 'forbidden'))
     return { to: 'stop', outcome: drainTimedOut(attempt, describeBlockers(refused)) };
 
+  const allExits = exitsIn(snapshot);
+  const exits = allExits.of({ ...node, attempt }, pods);
   if (stage.is === 'Trial') {
     const stays = (pod: PodView): boolean =>
       isLive(pod) ? !shielded.some((blocker) => blocker.pod === pod) : isStuckTerminating(pod, now);
     const staying = pods.filter((pod) => stage.pods.includes(pod.uid) && stays(pod));
-    if (staying.length > 0) return evict(state, staying);
+    if (staying.length > 0) return evictSpared(state, staying, exits);
     return change(transitions.passTrial(drain));
   }
   if (shielded.length > 0 || attempt.stage.is === 'AwaitingPods') return awaitProtected(state, shielded);
-  if (pods.length === 0) return { to: 'finish' };
+  const stopping = slowStop(state);
+  if (stopping ?? pods.length === 0) return stopping ?? finish(state, allExits);
   const kept = refused.flatMap((blocker) => (isKeptByOperator(blocker) ? blocker.pod : []));
-  return evict(state, nextWave(pods, namespace, kept));
+  // What cannot move goes last, so it is down for the shortest time, and not at all if the drain fails.
+  const goesLast = new Set(
+    exits.flatMap(({ pod, stranded, goesDown, surges }) => (stranded || (goesDown && !surges) ? pod : [])),
+  );
+  const waveOf = (pod: PodView): number =>
+    2 * Number(goesLast.has(pod)) + Number(pod.critical || allExits.webhookOf(pod) !== undefined);
+  return evictSpared(state, nextWave(pods, namespace, kept, waveOf), exits);
 }

@@ -27,7 +27,8 @@ export const drainBlockedBy = (causes: string): Obstacle => ({
   message: `The node cannot be drained, so it stays in service.\n${causes}`,
 });
 
-export const isProtected = ({ cause }: Blocker): boolean => cause === 'doNotDisturb';
+export const isProtected = ({ cause }: Blocker): boolean =>
+  ['doNotDisturb', 'notSafeToEvict', 'noRetry'].includes(cause);
 
 /** For blockers that keep the node in service. */
 export function standingObstacle(blockers: Blocker[], drain: Policy['drain'], refusal?: string): Obstacle {
@@ -43,7 +44,9 @@ export function standingObstacle(blockers: Blocker[], drain: Policy['drain'], re
 }
 
 const isHopeless = (blocker: Blocker): boolean =>
-  blocker.cause === 'pdb' ? blocker.crashLooping : blocker.cause === 'noController' || blocker.cause === 'emptyDir';
+  blocker.cause === 'pdb'
+    ? blocker.crashLooping
+    : ['noController', 'emptyDir', 'lastWebhook', 'rebootPdb'].includes(blocker.cause);
 
 // Kubernetes cuts the time of a PDB's condition down to whole seconds.
 const mayPass = (blocker: Blocker, since: number): boolean =>

@@ -3,7 +3,8 @@ import type { Attempt } from '../model/attempt.js';
 import { gantryComponent, isFinished, isLive, type PodView } from '../model/cluster.js';
 import type { Policy } from '../config/policies.js';
 import { matches } from '../lib/selector.js';
-import { MINUTE } from '../lib/time.js';
+import { MINUTE, SECOND } from '../lib/time.js';
+import { podsOf, type Cluster, type Snapshot } from '../model/snapshot.js';
 
 type EvictOnce = Attempt['evictOnce'];
 
@@ -26,13 +27,18 @@ export function withReturningPods(evictOnce: EvictOnce, pods: PodView[]): EvictO
 }
 
 /**
- * The pods to evict now: ordinary ones, then critical ones, then Gantry's, with Temporal the very last. A pod that its
- * operator keeps holds up no later wave, since the operator may be waiting for just those pods to leave.
+ * The pods to evict now: the first of the waves that `waveOf` numbers, then Gantry's own, and Temporal the very last. A pod that
+ * its operator keeps holds up no later wave, since the operator may be waiting for just those pods to leave.
  */
-export function nextWave(pods: PodView[], gantryNamespace: string, kept: PodView[] = []): PodView[] {
+export function nextWave(
+  pods: PodView[],
+  gantryNamespace: string,
+  kept: PodView[] = [],
+  waveOf = (pod: PodView): number => Number(pod.critical),
+): PodView[] {
   const wave = (pod: PodView): number => {
     const component = gantryComponent(pod, gantryNamespace);
-    return component ? (component === 'temporal' ? 3 : 2) : Number(pod.critical);
+    return component ? (component === 'temporal' ? 101 : 100) : waveOf(pod);
   };
   const first = Math.min(...pods.filter((pod) => !kept.includes(pod)).map(wave));
   return pods.filter((pod) => wave(pod) <= first);
@@ -68,18 +74,42 @@ export function mayOverride(pod: PodView, { crashLoopOverride }: Policy['drain']
   return enabled && inScope && pod.workload !== undefined && isCrashLooping(pod, minRestarts, now);
 }
 
-/** Why the operator's settings forbid evicting this pod, if they do. */
-export function protection(
-  pod: PodView,
-  drain: Policy['drain'],
-  gantryNamespace: string,
-  now: number,
-): 'doNotDisturb' | 'noController' | 'emptyDir' | undefined {
+/** A pod that has restarted this often, and has just done so again, is expected to go on crashing. */
+export const RESTARTS_OF_A_LOOP = 3;
+/** A pod that runs for this long between crashes can be evicted in that time. */
+const LONG_RUN_MS = 10 * SECOND;
+
+/** A crashlooper that is caught running, as it will be in a moment. Otherwise each restart would get its node cordoned. */
+export function afterNextCrash(pod: PodView, now: number): PodView {
+  if (!pod.restarts || lastRunMs(pod) >= LONG_RUN_MS) return pod;
+  const justStarted = pod.ready ? pod : { ...pod, ready: true, readyChangedAt: pod.startedAt ?? 0 };
+  if (!crashBeforeReady(justStarted, RESTARTS_OF_A_LOOP, now)) return pod;
+  return { ...pod, ready: false, restarts: pod.restarts.map((restarts) => ({ ...restarts, state: 'backoff' })) };
+}
+
+/** Every eviction counts as a failure of the Job. One that is not known may have no retry left. */
+function failsItsJob(cluster: Cluster, { ofJob, workload = '', nodeName }: PodView): boolean {
+  if (!ofJob) return false;
+  const { retries = 0, retriesPerIndex = 0 } = cluster.jobs.get(workload) ?? {};
+  const evictions = podsOf(cluster, workload).filter((pod) => isLive(pod) && pod.nodeName === nodeName).length;
+  return retries < evictions || retriesPerIndex <= ofJob.indexFailures;
+}
+
+export type Protection = 'doNotDisturb' | 'notSafeToEvict' | 'noRetry' | 'noController' | 'emptyDir';
+
+/** Why the pod's marks or the operator's settings forbid evicting it, if they do. */
+export function protection(snapshot: Snapshot, pod: PodView, drain: Policy['drain']): Protection | undefined {
   if (!isLive(pod)) return undefined;
+  const { now, namespace } = snapshot;
   const selected = drain.doNotDisturbSelector && matches(drain.doNotDisturbSelector, pod.labels);
   if (selected || now < (pod.protectedUntil ?? 0)) return 'doNotDisturb';
-  if (!pod.workload && drain.podsWithoutController === 'block') return 'noController';
-  // Gantry's own scratch data can always be lost.
-  const holdsData = pod.emptyDir && !gantryComponent(pod, gantryNamespace);
-  return holdsData && drain.podsWithEmptyDir === 'block' ? 'emptyDir' : undefined;
+  // Nothing of Gantry's own is lost with its pod.
+  if (gantryComponent(pod, namespace)) return undefined;
+  const keepsWork = drain.podsWithoutController === 'block' && !pod.mayGoDown && !pod.safeToEvict;
+  if (keepsWork && !pod.workload) return 'noController';
+  // A pod that has long failed to start would never end, and has done no work.
+  const isAtWork = !pod.longRunning && (pod.phase !== 'Pending' || now - pod.createdAt < drain.timeout);
+  if (isAtWork && pod.safeToEvict === false && !pod.mayGoDown) return 'notSafeToEvict';
+  if (isAtWork && keepsWork && failsItsJob(snapshot, pod)) return 'noRetry';
+  return pod.emptyDir && drain.podsWithEmptyDir === 'block' ? 'emptyDir' : undefined;
 }

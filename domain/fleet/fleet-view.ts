@@ -1,11 +1,11 @@
 /** Gathers what the rules for "may this node go?" read. */
 import { isHeld } from '../attempt/next.js';
 import { countedWith, poolSelecting, type Policy } from '../config/policies.js';
+import { sinceReturnMs, balancerWaitMs } from '../drain/balancers.js';
 import { drainForecaster } from '../drain/forecast.js';
 import { memoized, once } from '../lib/memo.js';
 import type { NodeView } from '../model/cluster.js';
 import { releaseKey, shortUid } from '../model/fleet-state.js';
-import { LOAD_BALANCER_LABEL } from '../model/names.js';
 import type { Obstacle } from '../model/reasons.js';
 
 import { currentFacts, type Shadow } from '../model/shadow.js';
@@ -50,6 +50,7 @@ export function fleetView(snapshot: Snapshot, gate: Gates, members: () => Counte
     const down = counted.filter((member) => !member.node.ready && !member.node.leaving && !usesSlot(member));
     return { size: counted.length, down: down.length };
   });
+  const nodes = once(() => snapshot.nodes.all());
   const forecaster = once(() => drainForecaster(snapshot));
   return {
     gate,
@@ -60,11 +61,8 @@ export function fleetView(snapshot: Snapshot, gate: Gates, members: () => Counte
     sizeOf: (pool) => byPool().get(pool)?.length ?? 0,
     health: (pool) => health(countedWith('maxUnhealthy', pool)),
     owedHooks: memoized((pool: Policy) => owedHookObstacle(snapshot, pool)),
-    balanced: once(() =>
-      members().flatMap(({ node }) =>
-        node.ready && !node.leaving && !(LOAD_BALANCER_LABEL in node.labels) ? node : [],
-      ),
-    ),
+    nodes,
+    returning: once(() => nodes().filter((node) => sinceReturnMs(node, now) < balancerWaitMs(policyFor(node)))),
     brupop: once(() => brupopObstacle(snapshot)),
     closedWindow: (schedule, node) => windows(schedule)(run().has(shortUid(node.uid))),
     forecast: memoized((node: NodeView) => forecaster()(node)),

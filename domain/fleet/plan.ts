@@ -1,6 +1,10 @@
 /** The fleet's one decision. docs/scheduling.md lists the order of precedence. */
+import { repelsPods } from '../attempt/marks.js';
 import { isHeld } from '../attempt/next.js';
+import { noteLeftShort } from '../drain/availability.js';
+import { describeDowntime } from '../drain/exits.js';
 import { memoized, once } from '../lib/memo.js';
+import { lines } from '../lib/text.js';
 import { iso } from '../lib/time.js';
 import type { Target } from '../model/attempt.js';
 import type { NodeView } from '../model/cluster.js';
@@ -31,7 +35,7 @@ import {
   type Standing,
 } from '../rules/members.js';
 import { noteEmptyPools, noteProofs } from '../release/proofs.js';
-import { candidate, comparePriority, type Candidate } from './queue.js';
+import { candidate, comparePriority, nodesToAvoid, type Candidate } from './queue.js';
 import { AUTOMATIC, automaticRollbacks, recordRollbacks } from '../release/rollbacks.js';
 import { closeRollout, closeRun } from './runs.js';
 import { borrowedFrom } from '../model/borrowed.js';
@@ -57,6 +61,9 @@ export interface NodePlan {
   mayStage?: string;
   budgetWaitSince?: string;
   blockedSince?: string;
+  noRoomSince?: string;
+  /** What its update will take down, once it is in line. */
+  downtime: string[];
   settings?: BorrowedSettings;
   /** It has work to do, or a person needs somewhere to look and to send a retry. */
   needsWorkflow: boolean;
@@ -73,10 +80,14 @@ export interface Plan {
   halts: Halt[];
   /** Nodes that still carry a canary's protection from autoscalers, and need it no longer. */
   unprotect: NodeView[];
+  /** Nodes that should get the taint that repels pods, or lose it. */
+  retaint: NodeView[];
   /** Names of the nodes that get a slot in this pass, and of those that wait for one, in order. */
   admitted: string[];
   queue: string[];
 }
+
+const MAX_DOWNTIME_SHOWN = 10;
 
 const ownObstacle = firstObstacleAt('grant', 'node');
 const advice = firstObstacleAt('grant', 'advice');
@@ -86,7 +97,7 @@ function nodePlan(
   member: AssessedMember,
   obstacle: Obstacle | undefined,
   mayStage: boolean,
-): Omit<NodePlan, 'obstacles' | 'obstaclesTo'> {
+): Omit<NodePlan, 'obstacles' | 'obstaclesTo' | 'downtime'> {
   const { node, shadow, version, host, choice, armed } = member;
   const grant = snapshot.state.grants[node.uid];
   const target = targetOf(member);
@@ -133,10 +144,23 @@ function pdbWaitSince(
   return fleet.forecast(node).blockers.length > 0 ? since : undefined;
 }
 
+/** The clock runs on through a try, so that a node waits only once. */
+function roomWaitSince(
+  { node, shadow }: AssessedMember,
+  fleet: Fleet,
+  obstacle: Obstacle | undefined,
+  now: number,
+): string | undefined {
+  const since = shadow?.status.noRoomSince;
+  if (since === undefined) return obstacle?.reason === 'NoRoom' ? iso(now) : undefined;
+  return isHeld(node) || fleet.forecast(node).withoutRoom().length > 0 ? since : undefined;
+}
+
 export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
   const state = structuredClone(observed.state);
   const snapshot = { ...observed, state };
   const { now } = snapshot;
+  noteLeftShort(state, snapshot);
   settleGrants(state, snapshot);
   const present = membersOf(snapshot);
   settleRequests(state, present);
@@ -207,7 +231,9 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
     standings.push({ member, status: planned.status });
     const waits = !holdsSlot({ node, grant: state.grants[node.uid] });
     const shown = waits && !armed ? advised.get(node) : undefined;
-    const status = shown ? restingStatus(shown) : planned.status;
+    const downtime = advised.has(node) ? describeDowntime(fleet.forecast(node).exits) : [];
+    const { message, ...stated } = shown ? restingStatus(shown) : planned.status;
+    const status = { ...stated, message: lines(message, ...downtime.slice(0, MAX_DOWNTIME_SHOWN)) };
     published.push({ member, status });
     // Both clocks run on under a grant, since the cordon asks the same rules.
     const awaitsTry = advised.get(node) ?? (grant && !isHeld(node));
@@ -216,6 +242,8 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
       goal,
       behind: behindOf(member),
       status,
+      downtime,
+      noRoomSince: goal && roomWaitSince(member, fleet, obstacles.get(node), now),
       budgetWaitSince:
         !isHeld(node) && goal ? pdbWaitSince(member, fleet, obstacles.get(node)?.behindPdb === true, now) : undefined,
       blockedSince: awaitsTry ? (shadow?.status.blockedSince ?? (advised.get(node) && iso(now))) : undefined,
@@ -233,7 +261,9 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
   const unprotect = markedCanaries(snapshot).filter(
     (node) => !isHeld(node) && (isUninstalling(state) || !(still || canaries.has(node.name) || state.grants[node.uid])),
   );
+  const avoided = nodesToAvoid([...admission.waiting.keys()].filter(mayStart), fleet);
   return {
+    retaint: fleet.nodes().filter((node) => avoided.has(node) !== repelsPods(node)),
     state: still ? observed.state : state,
     nodes,
     halts,

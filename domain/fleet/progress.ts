@@ -19,7 +19,7 @@ const ABOUT_TO_CORDON: NodeStatus = {
   message: 'The node has a slot and is about to be cordoned.',
 };
 
-function draining({ stage, since, drainFrom, deadline, blockedBy, goal }: Attempt): NodeStatus {
+function draining({ stage, since, drainFrom, rebootFrom = since, deadline, blockedBy, goal }: Attempt): NodeStatus {
   const until = clock(deadline);
   const [waits, onTrial] = [stage.is === 'AwaitingPods', stage.is === 'Trial'];
   if (blockedBy) {
@@ -27,7 +27,17 @@ function draining({ stage, since, drainFrom, deadline, blockedBy, goal }: Attemp
     const message = `${doing} since ${clock(since)}. At ${until} the node returns to service without the ${goalName(goal)}.\n${blockedBy}`;
     return { phase: 'Draining', reason: waits ? 'DoNotDisturb' : 'DrainBlocked', message };
   }
-  const wait = drainFrom > since ? `Leaving the load balancers until ${clock(drainFrom)}, then evicting` : 'Evicting';
+  if (stage.is === 'Stopping')
+    return {
+      phase: 'Draining',
+      message: `Waiting for evicted pods to use their grace period, until ${until} at the latest.`,
+    };
+  if (stage.is === 'LeavingBalancers')
+    return { phase: 'Draining', message: `Drained, and leaving the load balancers until ${clock(rebootFrom)}.` };
+  const wait =
+    drainFrom > since && drainFrom === rebootFrom
+      ? `Leaving the load balancers until ${clock(drainFrom)}, then evicting`
+      : 'Evicting';
   return {
     phase: 'Draining',
     message: `${wait} ${onTrial ? 'only the pods that block the drain' : 'pods'}, until ${until} at the latest.`,
@@ -41,7 +51,7 @@ function verifying(cluster: Cluster, node: NodeView, attempt: Attempt, shadow: S
     return { phase: 'Verifying', reason: 'AgentLost', message };
   }
   const missing = [
-    ...shortfalls(cluster, node.name, attempt).map(({ key }) => key),
+    ...shortfalls(cluster, node.name, attempt),
     ...daemonsNotBack(cluster, node.name, attempt),
     ...lossesUnder(cluster, node, attempt).map(({ subject }) => subject),
   ];

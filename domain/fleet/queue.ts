@@ -1,8 +1,8 @@
 /** The nodes that could be updated, in the order in which they should be. */
-import { gantryComponent } from '../model/cluster.js';
+import { gantryComponent, type NodeView } from '../model/cluster.js';
 import { isStaged } from '../model/shadow.js';
 import { podsOn } from '../model/snapshot.js';
-import { tallyIn, type Situation } from '../rules/situation.js';
+import { tallyIn, type Situation, type Fleet } from '../rules/situation.js';
 import { compareVersions } from '../rules/versions.js';
 import { goesAsCanary } from '../rules/fleet-rules.js';
 import { isChosenCanary, runsBadRelease, transience } from '../release/canary.js';
@@ -13,6 +13,8 @@ export interface Candidate extends Situation {
   /** It has nothing left to download. */
   staged: boolean;
   looksBlocked: boolean;
+  /** It comes after the nodes that nothing speaks against. */
+  goesLate: boolean;
   /** Lower goes first. */
   rank: number[];
 }
@@ -20,7 +22,11 @@ export interface Candidate extends Situation {
 export function candidate(situation: Situation, update: Candidate['update']): Candidate {
   const { snapshot, node, shadow } = situation;
   const ownPods = podsOn(snapshot, node.name).some((pod) => !pod.nodeBound && gantryComponent(pod, snapshot.namespace));
-  const looksBlocked = situation.fleet.forecast(node).obstruction !== undefined;
+  const { obstruction, exits } = situation.fleet.forecast(node);
+  const looksBlocked = obstruction !== undefined;
+  const lacksRoom = shadow?.status.noRoomSince !== undefined;
+  // Its pods then land on updated nodes, and go down only once.
+  const takesDown = exits.some(({ goesDown }) => goesDown);
   const asCanary = goesAsCanary(situation);
   const rank = [
     looksBlocked,
@@ -28,6 +34,8 @@ export function candidate(situation: Situation, update: Candidate['update']): Ca
     !runsBadRelease(snapshot, { shadow, version: update.from }),
     !isChosenCanary(node),
     !situation.expedited,
+    lacksRoom,
+    takesDown,
     // A canary comes back empty, and gets its first pods from the next node's drain.
     asCanary && !podsOn(snapshot, node.name).some((pod) => !pod.nodeBound && isEvidence(snapshot, pod)),
     asCanary ? transience(node) : 0,
@@ -35,11 +43,27 @@ export function candidate(situation: Situation, update: Candidate['update']): Ca
     tallyIn(situation).setbacks,
   ].map(Number);
   const staged = update.request !== undefined || isStaged(node, shadow, update.to);
-  return { ...situation, update, staged, looksBlocked, rank };
+  return {
+    ...situation,
+    update,
+    staged,
+    looksBlocked,
+    goesLate: looksBlocked || lacksRoom || takesDown || situation.hostsTemporal,
+    rank,
+  };
 }
 
 /** Zero between nodes whose order does not matter. */
 export function comparePriority(a: Candidate, b: Candidate): number {
   const index = a.rank.findIndex((value, position) => value !== b.rank[position]);
   return index >= 0 ? Number(a.rank[index]) - Number(b.rank[index]) : compareVersions(a.update.from, b.update.from);
+}
+
+/** While a pod that has to go down could move, the nodes that go late repel it, or it would go down again with them. */
+export function nodesToAvoid(queue: Candidate[], fleet: Fleet): Set<NodeView> {
+  const takesMoverDown = ({ node }: { node: NodeView }): boolean =>
+    fleet.forecast(node).exits.some(({ goesDown, stranded, surges }) => goesDown && !stranded && !surges);
+  const late = queue.filter(({ goesLate }) => goesLate);
+  const movers = [...late, ...fleet.out()].filter(takesMoverDown);
+  return new Set(late.flatMap(({ node }) => (movers.some((mover) => mover.node !== node) ? node : [])));
 }

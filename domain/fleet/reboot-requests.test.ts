@@ -70,7 +70,7 @@ test.each([
   ['a host that cannot check for updates', { a: { host: { check: { ok: false, error: 'x' } } } }, 'reboots'],
   ['a host that has yet to check', { a: { host: { check: undefined } } }, 'Checking'],
   ['an old agent', { a: { host: { ...CURRENT, agentVersion: undefined } } }, 'AgentTooOld'],
-  ['an old agent with an update', { a: { host: { agentVersion: 2 } } }, 'AgentTooOld'],
+  ['an old agent with an update', { a: { host: { agentVersion: 2 } } }, 'updates'],
   ['a setback of its own', { a: { status: { rebootTally: tally('r1', aborted) } } }, 'Aborted'],
   [
     'a closed window',

@@ -12,6 +12,8 @@ export function matches({ matchLabels = {}, matchExpressions = [] }: Selector, l
     const listed = value !== undefined && values.includes(value);
     if (operator === 'In') return listed;
     if (operator === 'NotIn') return !listed;
+    if (operator === 'Gt' || operator === 'Lt')
+      return Math.sign(Number(value) - Number(values[0])) === (operator === 'Gt' ? 1 : -1);
     return (operator === 'Exists') === (value !== undefined);
   });
 }

@@ -32,7 +32,18 @@ const stageSchema = z.discriminatedUnion('is', [
   /** Until these pods, which block the drain, have left, no other is evicted. */
   z.object({ is: z.literal('Trial'), pods: podUids, since: time }),
   z.object({ is: z.literal('DetachingVolumes'), since: time }),
-  z.object({ is: z.enum(['AwaitingPods', 'Evicting', 'Activating', 'Rebooting', 'Returned', 'Verifying']) }),
+  z.object({
+    is: z.enum([
+      'AwaitingPods',
+      'Evicting',
+      'Stopping',
+      'LeavingBalancers',
+      'Activating',
+      'Rebooting',
+      'Returned',
+      'Verifying',
+    ]),
+  }),
   /** The attempt has ended, and only its afterUncordon hooks are left. */
   z.object({ is: z.literal('AfterUncordon') }),
   z.object({ is: z.literal('Finished') }),
@@ -105,6 +116,14 @@ export const attemptStatusSchema = z.object({
   canary: z.boolean().optional(),
   /** No pod is evicted before this, so that the load balancers can let go of the node. */
   drainFrom: time,
+  /** The node is out of the load balancers while it is cordoned, and is not activated before `rebootFrom`. */
+  leftBalancers: z.boolean().optional(),
+  rebootFrom: time.optional(),
+  uncordonedAt: time.optional(),
+  /** Per app with a pod here: how many served in the whole cluster, and how many of those here can run nowhere else. */
+  apps: z.record(z.string(), z.object({ serving: z.number(), stranded: z.number() })).optional(),
+  /** The end of the longest grace period that the drain has had to wait for. */
+  slowStopUntil: time.optional(),
   /** Per workload that ignores the cordon, the pods to evict. Their replacements stay. */
   evictOnce: z.record(z.string(), podUids),
   /** The forecast had found blockers, and the node was cordoned all the same. */

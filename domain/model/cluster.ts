@@ -1,4 +1,5 @@
 /** The parts of Kubernetes objects that Gantry's decisions read. Times are milliseconds since the epoch. */
+import type { Needs, Share, Taint } from './workloads.js';
 import type { Claim, Attempt } from './attempt.js';
 import { APP_LABEL, COMPONENT_LABEL } from './names.js';
 import type { Labels, Selector } from '../lib/selector.js';
@@ -32,6 +33,9 @@ export interface NodeView extends Stored {
   resources: Record<string, number>;
   /** The keys of the taints that keep pods off, other than for a cordon or readiness. A failing condition shows as one. */
   taints: string[];
+  allTaints: Taint[];
+  /** Everything that it can give to pods. Absent until its kubelet has said. */
+  allocatable?: Record<string, number>;
   /** The last change to its taints was made with kubectl. */
   taintedByHand: boolean;
   claim?: Claim;
@@ -83,6 +87,22 @@ export interface PodView extends Stored {
   critical: boolean;
   emptyDir: boolean;
   volumeClaims: number;
+  /** The names of its PersistentVolumeClaims, which its replacement will use too. */
+  claims?: string[];
+  needs: Needs;
+  /** Its priority is below zero, so it only keeps room free for others. */
+  placeholder?: boolean;
+  graceMs: number;
+  /** Why a container does not run, such as ImagePullBackOff. */
+  waiting?: string;
+  /** For a Job's pod, how often its index has failed. */
+  ofJob?: { indexFailures: number };
+  /** What it tells the Cluster Autoscaler. */
+  safeToEvict?: boolean;
+  /** Its owner has waived every protection of promise 10. */
+  mayGoDown?: boolean;
+  /** The `pod-template-hash` that Gantry has taken off it, so that its replacement starts first. */
+  detachedHash?: string;
   /** When its karpenter.sh/do-not-disrupt runs out, which may be Infinity. */
   protectedUntil?: number;
   restarts?: Restarts[];
@@ -92,6 +112,8 @@ export interface PdbView extends Stored {
   namespace: string;
   /** Absent selects no pod; empty selects the whole namespace. */
   selector?: Selector;
+  minAvailable?: Share;
+  maxUnavailable?: Share;
   allowed: number;
   healthy: number;
   required: number;

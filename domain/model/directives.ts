@@ -69,4 +69,6 @@ export const poolPauses = (state: HasDirectives): Pause[] => asked(state, 'pause
 export const fleetPause = (state: HasDirectives): Pause | undefined =>
   pausesOf(state)[0] ?? asked(state, 'uninstall')[0];
 
+export const UNINSTALLING = 'Gantry is being uninstalled';
+
 export const isUninstalling = (state: HasDirectives): boolean => asked(state, 'uninstall').length > 0;

@@ -46,6 +46,7 @@ export const REASONS = {
   DoNotDisturb: aside,
   OtherZoneBusy: inLine,
   LastInLoadBalancer: aside,
+  NoRoom: inLine,
   HostsGantry: inLine,
   FleetUnhealthy: inLine,
   AwaitingCanary: inLine,

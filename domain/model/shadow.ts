@@ -1,7 +1,7 @@
 /** The BottlerocketShadow: a node's command, its host's facts and its status. Each field has one writer, though a retry clears a few. */
 import type { Baseline, Target } from './attempt.js';
 import type { NodeView, Stored } from './cluster.js';
-import type { Command, CommandResult, HostFacts } from '../protocol/index.js';
+import { AGENT_VERSION, type Command, type CommandResult, type HostFacts } from '../protocol/index.js';
 import { ARCH_LABEL } from './names.js';
 import type { Obstacle, Phase, Reason } from './reasons.js';
 import { releaseKey } from './fleet-state.js';
@@ -92,6 +92,8 @@ export interface ShadowStatus {
   refusedBy?: Record<string, Refuser>;
   /** Since when the node has reported a blocked drain that Gantry will try all the same. */
   blockedSince?: string;
+  /** Since when its pods would find no room. */
+  noRoomSince?: string;
   pool?: string;
   current_state?: string;
   target_version?: string;
@@ -120,6 +122,9 @@ export const shadowOf = (node: NodeView, shadow: Shadow | undefined): Shadow | u
 export function currentFacts(node: NodeView, shadow: Shadow | undefined): HostFacts | undefined {
   return shadow?.status.host?.bootId === node.bootId ? shadow.status.host : undefined;
 }
+
+export const hasOldAgent = (shadow: Shadow | undefined): boolean =>
+  shadow?.status.host !== undefined && (shadow.status.host.agentVersion ?? 0) < AGENT_VERSION;
 
 export function runningVersion(node: NodeView, shadow: Shadow | undefined): string | undefined {
   return currentFacts(node, shadow)?.version ?? node.osVersion ?? shadow?.status.host?.version;

@@ -1,4 +1,5 @@
 /** Everything a decision may read. */
+import type { ControllerView, JobView, ServiceView, VolumeView, WebhooksView } from './workloads.js';
 import type { Attempt } from './attempt.js';
 import {
   gantryComponent,
@@ -30,6 +31,15 @@ export interface Cluster {
   attempts: Store<Attempt & Stored>;
   pods: Store<PodView>;
   pdbs: Store<PdbView>;
+  /** These four by `namespace/Kind/name`. A Deployment's key finds its ReplicaSets. */
+  deployments: Store<ControllerView>;
+  replicaSets: Store<ControllerView>;
+  statefulSets: Store<ControllerView>;
+  jobs: Store<JobView>;
+  volumes: Store<VolumeView>;
+  services: Store<ServiceView>;
+  validatingWebhooks: Store<WebhooksView>;
+  mutatingWebhooks: Store<WebhooksView>;
 }
 
 export const shadowIn = ({ shadows }: Pick<Cluster, 'shadows'>, node: NodeView): Shadow | undefined =>
@@ -67,6 +77,7 @@ function requirementsOf({ namespace, selector }: PdbView): string[][] {
 }
 
 export function emptyCluster(): Cluster {
+  const [byKey, byName] = [({ key }: ControllerView): string => key, ({ name }: Stored): string => name];
   return {
     nodes: new Store(
       (node) => node.name,
@@ -84,11 +95,24 @@ export function emptyCluster(): Cluster {
     pods: new Store<PodView>(qualified, (pod) => [
       pod.nodeName && `node:${pod.nodeName}`,
       pod.workload,
+      `namespace:${pod.namespace}`,
+      pod.detachedHash && 'detached',
       BRUPOP_COMPONENT_LABEL in pod.labels && isLive(pod) ? 'brupop' : undefined,
       pod.unscheduled !== undefined && isLive(pod) ? `unscheduled:${pod.namespace}` : undefined,
       pod.unscheduled !== undefined && isLive(pod) ? 'unscheduled' : undefined,
       pod.labels[APP_LABEL] === 'gantry' && !pod.nodeBound && isLive(pod) ? `gantry:${pod.namespace}` : undefined,
     ]),
+    deployments: new Store(byKey),
+    replicaSets: new Store<ControllerView>(byKey, ({ deployment }) => [deployment]),
+    statefulSets: new Store(byKey),
+    jobs: new Store<JobView>(({ key }) => key),
+    volumes: new Store<VolumeView>(byName, ({ claim }) => [claim]),
+    services: new Store<ServiceView>(qualified, ({ namespace, balances }) => [
+      `namespace:${namespace}`,
+      balances && 'balancer',
+    ]),
+    validatingWebhooks: new Store<WebhooksView>(byName),
+    mutatingWebhooks: new Store<WebhooksView>(byName),
     // Filed under its rarest requirement, so that a pod is not tried against every PDB in its namespace.
     pdbs: new Store<PdbView>(
       qualified,
@@ -124,6 +148,24 @@ export const markedCanaries = ({ nodes }: Pick<Cluster, 'nodes'>): NodeView[] =>
 export const cordonedNodes = ({ nodes }: Pick<Cluster, 'nodes'>): NodeView[] => nodes.find('cordoned');
 export const podsOn = ({ pods }: Cluster, nodeName: string): PodView[] => pods.find(`node:${nodeName}`);
 export const podsOf = ({ pods }: Cluster, workload: string): PodView[] => pods.find(workload);
+export const podsIn = ({ pods }: Cluster, namespace: string): PodView[] => pods.find(`namespace:${namespace}`);
+
+export const detachedPods = ({ pods }: Cluster): PodView[] => pods.find('detached');
+
+export const controllerOf = (
+  { deployments, replicaSets, statefulSets }: Cluster,
+  key: string,
+): ControllerView | undefined => deployments.get(key) ?? replicaSets.get(key) ?? statefulSets.get(key);
+
+/** One for each claim, and undefined where the volume is not known. */
+export const volumesOf = ({ volumes }: Cluster, { namespace, claims = [] }: PodView): (VolumeView | undefined)[] =>
+  claims.map((name) => volumes.find(`${namespace}/${name}`)[0]);
+
+export const servicesFor = ({ services }: Cluster, { namespace, labels }: PodView): ServiceView[] =>
+  services
+    .find(`namespace:${namespace}`)
+    .filter(({ selector }) => selector && matches({ matchLabels: selector }, labels));
+
 export const unscheduledPods = ({ pods }: Cluster): PodView[] => pods.find('unscheduled');
 export const brupopPods = ({ pods }: Cluster): PodView[] => pods.find('brupop');
 

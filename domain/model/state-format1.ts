@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { DEFAULT_POOL } from '../config/policies.js';
 import type { Goal } from './attempt.js';
+import { UNINSTALLING } from './directives.js';
 import { REASONS } from './reasons.js';
 
 const time = z.iso.datetime();
@@ -93,7 +94,8 @@ const requestsSchema = z.looseObject({
 export function withDirectives(stored: object): object {
   const { pause, poolPauses, approvals, expedites, rebootRequests, ...rest } = requestsSchema.parse(stored);
   const byKind = {
-    pause: pause ? [pause, ...poolPauses] : poolPauses,
+    // An uninstall paused the fleet in its own words, unless a person had already.
+    pause: pause && !(pause.leaving && pause.why === UNINSTALLING) ? [pause, ...poolPauses] : poolPauses,
     uninstall: pause?.leaving ? [pause] : [],
     approval: approvals,
     expedite: expedites,

@@ -80,7 +80,7 @@ export interface Orders {
   settings: HostSettings;
   checkIntervalMs: number;
   logLevel: string;
-  /** The shadow holds no report. */
+  /** The shadow holds no report of a current agent. */
   reportWanted: boolean;
 }
 

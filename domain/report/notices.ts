@@ -1,14 +1,13 @@
 /** What is worth telling people about, and how it is sent. */
 import type { NodePlan, Plan } from '../fleet/plan.js';
-import { asked } from '../model/directives.js';
 import { record, type Entry } from '../model/events.js';
-import { splitReleaseKey, type FleetState } from '../model/fleet-state.js';
+import { splitReleaseKey, releaseKey, type FleetState } from '../model/fleet-state.js';
 import { needsPerson, isSharedStop, type Reason } from '../model/reasons.js';
 import { plainLines, plural, lines, shortList } from '../lib/text.js';
 import { formatDuration, iso, clock } from '../lib/time.js';
 import type { Snapshot } from '../model/snapshot.js';
 import { AUTOMATIC } from '../release/rollbacks.js';
-import { describeStop } from '../rules/reboot-request.js';
+import { AFTER_A_STOP } from '../rules/reboot-request.js';
 import { fleetEvents } from './fleet-events.js';
 import { isUrgentRollback } from '../rules/versions.js';
 
@@ -52,7 +51,7 @@ const byReason = (nodes: NodePlan[]): string[] =>
 
 function noticeOf(
   state: FleetState,
-  { event, pool, by, reason, from = '', to, variant = '', lifts, time }: Entry,
+  { event, pool, by, reason, from = '', to, variant = '', lifts, detail }: Entry,
 ): Notice | [] {
   switch (event) {
     case 'Paused': {
@@ -67,7 +66,7 @@ function noticeOf(
       return lifts === 'pause' ? { event: 'FleetResumed', pool, text } : [];
     }
     case 'Halted': {
-      const text = `Rollout of ${to} (${variant}) halted: ${reason}\nNext: gantry status`;
+      const text = `Rollout of ${to} (${variant}) halted: ${state.releases[releaseKey(variant, to ?? '')]?.halt?.evidence ?? reason}\nNext: gantry status`;
       return { event: 'RolloutHalted', version: to, text };
     }
     case 'RolledBack': {
@@ -75,10 +74,8 @@ function noticeOf(
       const text = `Rolling ${from} (${variant}) back to ${to}${when}, as ${by ?? AUTOMATIC} asks.\nNext: gantry status --watch, or stop it with gantry pause`;
       return { event: 'RollbackStarted', version: from, text };
     }
-    default: {
-      const request = asked(state, 'reboot').find(({ stopped }) => stopped?.at === time);
-      return request ? { event: 'RebootStopped', text: describeStop(request) } : [];
-    }
+    default:
+      return { event: 'RebootStopped', text: lines(detail, `They have stopped: ${reason}`, AFTER_A_STOP) };
   }
 }
 
@@ -86,7 +83,12 @@ function rolloutNotices(before: FleetState, { state, nodes, halts }: Plan, now: 
   if (state.rollout && !before.rollout) {
     const due = nodes.filter(({ target }) => target);
     const version = Object.values(state.grants).find(({ goal }) => !goal.request)?.goal.to;
-    const text = `Rollout of ${version} started: ${plural(due.length, 'node')} to update.`;
+    const downtime = [...new Set(nodes.flatMap((planned) => planned.downtime))];
+    const text = lines(
+      `Rollout of ${version} started: ${plural(due.length, 'node')} to update.`,
+      ...downtime.slice(0, 10),
+      downtime.length > 10 && 'For the rest: gantry plan',
+    );
     return [{ event: 'RolloutStarted', version, text }];
   }
   if (!before.rollout || state.rollout) return [];

@@ -56,7 +56,7 @@ export const hasMoved = ({ shadow, status }: NodePlan): boolean =>
   shadow?.status.phase !== status.phase || shadow.status.reason !== status.reason;
 
 export function displayedStatus(planned: NodePlan, now: number): ShadowStatus {
-  const { node, shadow, pool, status, goal, version, mayStage, budgetWaitSince, blockedSince } = planned;
+  const { node, shadow, pool, status, goal, version, mayStage, budgetWaitSince, blockedSince, noRoomSince } = planned;
   const { phase, reason, message } = status;
   const { timeline = [], conditions: before = [] } = shadow?.status ?? {};
   const tally = tallyOf(node, shadow, goal ?? { to: '' });
@@ -70,6 +70,7 @@ export function displayedStatus(planned: NodePlan, now: number): ShadowStatus {
     mayStageSince: mayStage && ((mayStage === shadow?.status.mayStage && shadow.status.mayStageSince) || at),
     budgetWaitSince,
     blockedSince,
+    noRoomSince,
     current_state: brupopStates(planned).current,
     target_version: shownTarget(planned) ?? version,
     crash_count: tally.setbacks,

@@ -3,8 +3,8 @@ import { wasLeftCordoned } from '../attempt/marks.js';
 import { lastTally, hasRebootLeft, isAborted } from '../attempt/past.js';
 import type { NodeView } from '../model/cluster.js';
 import { SKIP_ANNOTATION } from '../model/names.js';
-import { DEFAULT_CHECK_INTERVAL_MS, ignoresLock, AGENT_VERSION, type HostFacts } from '../protocol/index.js';
-import { answer, currentFacts, isStaged, owedDisarm, type Shadow } from '../model/shadow.js';
+import { DEFAULT_CHECK_INTERVAL_MS, ignoresLock, type HostFacts } from '../protocol/index.js';
+import { answer, currentFacts, isStaged, owedDisarm, hasOldAgent, type Shadow } from '../model/shadow.js';
 import { isClear } from '../drain/forecast.js';
 import { haltOf, releaseKey, splitReleaseKey, type Release } from '../model/fleet-state.js';
 import { REASONS, meaningOf, type Obstacle } from '../model/reasons.js';
@@ -106,10 +106,11 @@ export function unknownFacts(situation: Situation): Obstacle | undefined {
   return agentObstacle(situation, node, shadow) ?? (facts && update?.request ? undefined : checkObstacle(node, facts));
 }
 
+/** Every agent can update its node, so one that its DaemonSet is slow to replace holds up no update. */
 export function oldAgent({ node, shadow, update }: Situation): Obstacle | undefined {
-  if (!update || (shadow?.status.host?.agentVersion ?? 0) >= AGENT_VERSION) return undefined;
+  if (!update?.request || !hasOldAgent(shadow)) return undefined;
   const message = lines(
-    "The node's agent is from an earlier release of Gantry, so the node waits until the agent is replaced.",
+    "The node's agent is from an earlier release of Gantry, so the reboot that was asked for waits until the agent is replaced.",
     `Next: have the DaemonSet gantry-agent replace its pod. If it has, ask the new agent to report with gantry retry ${node.name}`,
   );
   return { reason: 'AgentTooOld', message };

@@ -6,7 +6,7 @@ import { clock, SECOND } from '../lib/time.js';
 import { qualified } from '../model/cluster.js';
 import { fleetPause, pausesOf, type Pause } from '../model/directives.js';
 import { hasPassedCanary, releaseKey } from '../model/fleet-state.js';
-import { LOAD_BALANCER_LABEL, ZONE_LABEL } from '../model/names.js';
+import { ZONE_LABEL } from '../model/names.js';
 import type { Obstacle } from '../model/reasons.js';
 import { brupopPods, type Cluster } from '../model/snapshot.js';
 import { slotLimit, unhealthyLimit } from './limits.js';
@@ -157,19 +157,14 @@ export function otherZoneBusy({ fleetPolicy, policy, fleet, node }: Situation): 
   return { reason: 'OtherZoneBusy', message: 'Another zone is being updated, and rollout.oneZoneAtATime is on.' };
 }
 
-export function lastInLoadBalancer({ fleet, policy, node }: Situation): Obstacle | undefined {
-  if (policy.drain.loadBalancerWait === 0 || fleet.size() < 2 || LOAD_BALANCER_LABEL in node.labels) return undefined;
-  const isOut = (uid: string): boolean => uid === node.uid || fleet.out().some((other) => other.node.uid === uid);
-  if (!fleet.balanced().every(({ uid }) => isOut(uid))) return undefined;
-  return { reason: 'LastInLoadBalancer', message: 'No other node would be left behind the external load balancers.' };
-}
-
 /** A blocker that lasts has been reported by an earlier rule. */
 export function brieflyShutPdb({ fleet, node }: Situation): Obstacle | undefined {
   const { blockers, obstruction } = fleet.forecast(node);
   if (blockers.length === 0 || obstruction) return undefined;
   const message = lines(
-    'A PodDisruptionBudget allows no eviction right now. Gantry waits a little before it reports the node as blocked.',
+    blockers.some(({ cause }) => cause === 'pdb')
+      ? 'A PodDisruptionBudget allows no eviction right now. Gantry waits a little before it reports the node as blocked.'
+      : 'A workload has no pod to spare right now. Gantry waits a little before it reports the node as blocked.',
     describeBlockers(blockers),
   );
   return { reason: 'Queued', message, behindPdb: true };

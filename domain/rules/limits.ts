@@ -1,5 +1,6 @@
 import type { Amount } from '../config/index.js';
 import type { Policy } from '../config/policies.js';
+import { balancerWaitMs } from '../drain/balancers.js';
 import { SECOND } from '../lib/time.js';
 
 /** Keeps the grants far below the size limit of their ConfigMap. */
@@ -31,7 +32,7 @@ export function cordonLimitMs(policy: Policy, waitsForPods: boolean): number {
   const { drain, reboot, hooks } = policy;
   const inHooks = hooks.beforeDrain.reduce((sum, { timeout }) => sum + timeout, 0);
   const inDrain =
-    drain.loadBalancerWait + (waitsForPods ? drain.doNotDisturbWait : 0) + drain.timeout + drain.volumeDetachTimeout;
+    balancerWaitMs(policy) + (waitsForPods ? drain.doNotDisturbWait : 0) + drain.timeout + drain.volumeDetachTimeout;
   // One answer after the volumes, two for the activation, and one for a disarm.
   return inHooks + inDrain + 4 * answerTimeoutMs(policy) + reboot.nodeTimeout + reboot.agentTimeout;
 }

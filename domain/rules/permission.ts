@@ -8,6 +8,7 @@ import type { Attempt, Outcome } from '../model/attempt.js';
 import type { Obstacle } from '../model/reasons.js';
 import * as attempt from './attempt-rules.js';
 import * as own from './eligibility.js';
+import * as capacity from './capacity-rules.js';
 import * as fleet from './fleet-rules.js';
 import * as reboot from './reboot-request.js';
 import type { Situation } from './situation.js';
@@ -80,6 +81,7 @@ const RULES: Rule[] = [
   { scope: 'node', steps: span('stage', 'cordon'), obstacle: own.tooYoung },
   { scope: 'node', steps: span('stage', 'grant'), obstacle: own.unseenFix, waivedFor: ['reboot', 'rollback'] },
   { scope: 'node', steps: span('grant', 'cordon'), obstacle: own.hopelessDrain },
+  { scope: 'node', steps: span('grant'), obstacle: capacity.noRoom, waivedFor: ['urgentRollback'] },
   { scope: 'advice', steps: span('grant'), obstacle: own.doubtfulDrain },
 
   { scope: 'fleet', steps: span('stage', 'drain'), obstacle: fleet.standstill },
@@ -102,7 +104,9 @@ const RULES: Rule[] = [
   { scope: 'room', steps: span('grant', 'cordon'), obstacle: fleet.noFreeSlot },
   { scope: 'room', steps: span('grant', 'cordon'), obstacle: fleet.noFreeSlotInPool },
   { scope: 'room', steps: span('grant', 'cordon'), obstacle: fleet.otherZoneBusy },
-  { scope: 'room', steps: span('grant', 'cordon'), obstacle: fleet.lastInLoadBalancer },
+  { scope: 'room', steps: span('grant', 'cordon'), obstacle: capacity.lastInLoadBalancer },
+  { scope: 'room', steps: span('grant'), obstacle: capacity.returningToBalancers, waivedFor: ['urgentRollback'] },
+  { scope: 'room', steps: span('grant'), obstacle: capacity.roomIsOut, waivedFor: ['urgentRollback'] },
   { scope: 'room', steps: span('grant', 'cordon'), obstacle: fleet.brieflyShutPdb },
   { scope: 'room', steps: span('grant', 'cordon'), obstacle: fleet.blockedGoesLater },
 ];

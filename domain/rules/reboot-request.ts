@@ -24,11 +24,11 @@ export function requestFor(state: FleetState, node: NodeView): RebootRequest | u
 const requestOf = ({ state, update }: Situation): RebootRequest | undefined =>
   asked(state, 'reboot').find(({ id }) => id === update?.request);
 
+export const AFTER_A_STOP =
+  'Next: find out why, then carry on with gantry reboot --resume, or drop the rest with gantry reboot --cancel';
+
 export const describeStop = ({ by, stopped }: { by: string; stopped?: RebootRequest['stopped'] | null }): string =>
-  lines(
-    `The reboots that ${by} asked for stopped at ${clock(stopped?.at ?? 0)}: ${stopped?.cause}`,
-    'Next: find out why, then carry on with gantry reboot --resume, or drop the rest with gantry reboot --cancel',
-  );
+  lines(`The reboots that ${by} asked for stopped at ${clock(stopped?.at ?? 0)}: ${stopped?.cause}`, AFTER_A_STOP);
 
 /** An update would boot the node into whatever has stopped the request, too. A rollback may be the cure. */
 export function stoppedRequest(situation: Situation): Obstacle | undefined {

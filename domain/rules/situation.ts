@@ -40,8 +40,9 @@ export interface Fleet {
   /** The nodes that count for the pool's `rollout.maxUnhealthy`, and those of them that are down, hold no slot, and are not leaving. */
   health: (pool: Policy) => { size: number; down: number };
   owedHooks: (pool: Policy) => Obstacle | undefined;
-  /** Ready nodes that external load balancers send traffic to. */
-  balanced: () => NodeView[];
+  /** Every node of the cluster, and those that have only just been put back into the load balancers. */
+  nodes: () => NodeView[];
+  returning: () => NodeView[];
   brupop: () => Obstacle | undefined;
   closedWindow: (schedule: Schedule, node: NodeView) => Obstacle | undefined;
   forecast: (node: NodeView) => Forecast;

@@ -4,7 +4,7 @@
 {{- $top := dict "values" (toJson .Values | fromJson) -}}
 {{- range $own := prepend (.Values.pools | default list) $top.values -}}
 {{- $policy := dict "where" (hasKey $own "name" | ternary (printf "pool %v: " $own.name) "") -}}
-{{- range $path := list "rollout.gate.url" "rollout.gate.query" "rollout.gate.secretName" "drain.crashLoopOverride.enabled" "drain.crashLoopOverride.namespaces" "hooks.beforeDrain" "hooks.afterUncordon" "schedule.timeZone" "schedule.freezes" -}}
+{{- range $path := list "rollout.gate.url" "rollout.gate.query" "rollout.gate.secretName" "drain.surge" "drain.crashLoopOverride.enabled" "drain.crashLoopOverride.namespaces" "hooks.beforeDrain" "hooks.afterUncordon" "schedule.timeZone" "schedule.freezes" -}}
 {{- range $source := list $top.values $own -}}
 {{- $found := $source -}}
 {{- range splitList "." $path -}}

@@ -72,6 +72,7 @@ spec:
                 mayStage: { type: string }
                 mayStageSince: { type: string }
                 budgetWaitSince: { type: string }
+                noRoomSince: { type: string }
                 drainRefusal: { type: string }
                 refusedBy: *record
                 blockedSince: { type: string }

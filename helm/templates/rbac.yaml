@@ -15,14 +15,16 @@ rules:
   - { apiGroups: [""], resources: [pods], verbs: [get, list, watch] }
   - { apiGroups: [""], resources: [pods/eviction, events], verbs: [create] }
   - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch] }
-  # Whether a displaced workload was scaled down meanwhile.
-  - { apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [get] }
+  # How many pods a workload can spare, where they can go, and what depends on them.
+  - { apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, watch] }
+  - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }
+  - { apiGroups: [""], resources: [services, persistentvolumes], verbs: [list, watch] }
   # Whether a node that never rebooted is alive.
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get] }
-  # Whether anything in admission could refuse an eviction.
+  # Whether anything in admission could refuse an eviction, and which pods serve a webhook.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations, validatingadmissionpolicies]
-    verbs: [list]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -6,7 +6,8 @@ import { Store } from '../../domain/lib/store.js';
 import type { KubeClient } from '../../kube/client.js';
 import { Informer } from '../../kube/informer.js';
 import { paths } from '../../kube/paths.js';
-import { stored, type RawShadow } from '../../kube/views.js';
+import type { RawShadow } from '../../kube/views.js';
+import { stored } from '../../kube/workload-views.js';
 
 export type Whole<T> = T & Stored;
 

@@ -6,11 +6,13 @@ import { configFrom } from '../../domain/config/index.js';
 import { policiesOf } from '../../domain/config/policies.js';
 import type { Reason } from '../../domain/model/reasons.js';
 import { withDirectives } from '../../domain/model/state-format1.js';
+import type { Needs } from '../../domain/model/workloads.js';
 import { AGENT_VERSION, type HostFacts } from '../../domain/protocol/index.js';
 import type { ShadowSpec, ShadowStatus } from '../../domain/model/shadow.js';
-import { emptyCluster, withAttempts, type Snapshot } from '../../domain/model/snapshot.js';
+import { emptyCluster, withAttempts, type Snapshot, type Cluster } from '../../domain/model/snapshot.js';
 import { parseState, type FleetState, type Grant } from '../../domain/model/fleet-state.js';
 import { DAY, HOUR, iso } from '../../domain/lib/time.js';
+import { AROUND_PODS } from '../../kube/cache.js';
 import { VARIANT } from '../machines/host.js';
 import { merged } from '../../domain/lib/json.js';
 import type { Values } from '../testbed/installation.js';
@@ -34,6 +36,8 @@ export const aHost = (facts: Partial<HostFacts> = {}): HostFacts => ({
   ...facts,
 });
 
+export const NO_NEEDS: Needs = { requests: {}, nodes: [], tolerations: [], beside: [], awayFrom: [], spreadsOver: [] };
+
 export const aPod = (name: string, fields: Partial<PodView> = {}): PodView => ({
   name,
   uid: `uid-${name}`,
@@ -52,6 +56,8 @@ export const aPod = (name: string, fields: Partial<PodView> = {}): PodView => ({
   critical: false,
   emptyDir: false,
   volumeClaims: 0,
+  needs: NO_NEEDS,
+  graceMs: 30_000,
   ...fields,
 });
 
@@ -124,6 +130,8 @@ export interface SnapshotFixture {
   deleted?: Record<string, Attempt>;
   pods?: PodView[];
   pdbs?: PdbView[];
+  /** The objects around the pods, by store. */
+  around?: { [Kind in (typeof AROUND_PODS)[number]]?: ReturnType<Cluster[Kind]['all']> };
   /** The canary is off unless these turn it on. */
   values?: Values;
   /** Directives may be given by kind, as in `{ pause, expedites }`. */
@@ -136,6 +144,7 @@ export function aSnapshot({
   deleted = {},
   pods = [],
   pdbs = [],
+  around = {},
   values = {},
   state,
   now = NOW,
@@ -156,6 +165,7 @@ export function aSnapshot({
       attachedVolumes: 0,
       resources: {},
       taints: [],
+      allTaints: [],
       taintedByHand: false,
     };
     const node = { ...identity, createdAt: NOW - 30 * DAY, labels: {}, annotations: {}, ...healthy, ...fields };
@@ -179,6 +189,7 @@ export function aSnapshot({
   }
   for (const pod of pods) cluster.pods.put(pod);
   for (const pdb of pdbs) cluster.pdbs.put(pdb);
+  for (const kind of AROUND_PODS) for (const item of around[kind] ?? []) cluster[kind].put(item as never);
   const config = configFrom(merged({ rollout: { canary: { nodes: 0 } } }, values));
   return {
     ...cluster,

@@ -1,0 +1,120 @@
+/** How many pods each workload has to lose. docs/availability.md tells the rules in words. */
+import { memoized } from '../lib/memo.js';
+import { SECOND } from '../lib/time.js';
+import type { Attempt } from '../model/attempt.js';
+import { gantryComponent, isLive, qualified, type PodView } from '../model/cluster.js';
+import type { FleetState } from '../model/fleet-state.js';
+import { controllerOf, podsOf, type Cluster, type Snapshot } from '../model/snapshot.js';
+import type { ControllerView } from '../model/workloads.js';
+import { afterNextCrash, isCrashLooping, isStuckTerminating } from './pods.js';
+
+/** Keeps the fleet state small. */
+const MAX_LEFT_SHORT = 1000;
+
+/** A Deployment with all of its ReplicaSets, or else whatever controls the pods. */
+export interface App {
+  key: string;
+  controller?: ControllerView;
+  pods: PodView[];
+  /** Those that are Ready, and can be expected to stay so. */
+  serving: PodView[];
+  /** Those that are not, and began to start or to stop less than `verify.timeout` ago. */
+  changing: PodView[];
+  /** How many serving pods it is measured against. */
+  target: number;
+  /** What it had before Gantry took pods from it, if it has yet to get them back or an attempt may take more. */
+  before?: number;
+  /** An attempt that has taken pods from it is not over. */
+  inFlight: boolean;
+  isRollingOut: boolean;
+  /** Why its controller cannot create pods. */
+  failure?: string;
+}
+
+export const appKeyOf = (cluster: Cluster, { workload = '' }: PodView): string =>
+  cluster.replicaSets.get(workload)?.deployment ?? workload;
+
+/** As kubectl would take it: `Deployment shop/web`. */
+export const appName = (key: string): string => key.replace(/^([^/]*)\/([^/]*)\//, '$2 $1/');
+
+/** The pods that Gantry keeps up. Its own have PDBs, and a DaemonSet's belong to their node. */
+export const isKeptUp = ({ namespace }: Snapshot, pod: PodView): boolean =>
+  pod.workload !== undefined && pod.longRunning && !pod.nodeBound && !pod.mayGoDown && !gantryComponent(pod, namespace);
+
+/** A pod on a node that has been told to reboot reads as Ready until well after it has stopped. */
+export function isServing({ nodes, now }: Snapshot, pod: PodView, minReadyMs = 0): boolean {
+  if (!isLive(pod) || !afterNextCrash(pod, now).ready || (minReadyMs && now - pod.readyChangedAt < minReadyMs))
+    return false;
+  const orderedAt = nodes.get(pod.nodeName ?? '')?.attempt?.orderedAt;
+  return !orderedAt || (pod.startedAt ?? pod.createdAt) + SECOND > Date.parse(orderedAt);
+}
+
+export function isChanging({ now, nodes, policyFor }: Snapshot, pod: PodView): boolean {
+  if (!isLive(pod)) return pod.deletionAt !== undefined && !isStuckTerminating(pod, now);
+  const { timeout } = policyFor(nodes.get(pod.nodeName ?? '') ?? { labels: {} }).verify;
+  return pod.ready
+    ? afterNextCrash(pod, now).ready
+    : now - pod.readyChangedAt < timeout && !isCrashLooping(pod, 3, now);
+}
+
+const grantedAttempts = ({ state, attempts }: Snapshot): Attempt[] =>
+  Object.values(state.grants).flatMap(({ id }) => attempts.get(id) ?? []);
+
+/** Returns the app of a key, which it works out once. */
+export function appsIn(snapshot: Snapshot): (key: string) => App {
+  const attempts = grantedAttempts(snapshot);
+  return memoized((key: string): App => {
+    const [controller, sets] = [controllerOf(snapshot, key), snapshot.replicaSets.find(key)];
+    const pods = [key, ...sets.map((set) => set.key)].flatMap((workload) => podsOf(snapshot, workload));
+    const { up: serving = [], down = [] } = Object.groupBy(pods, (pod) =>
+      isServing(snapshot, pod, controller?.minReadyMs) ? 'up' : 'down',
+    );
+    const changing = down.filter((pod) => isChanging(snapshot, pod));
+    const takers = attempts.filter(({ apps }) => apps?.[key]);
+    const counts = [snapshot.state.leftShort?.[key], ...takers.map(({ apps }) => apps?.[key]?.serving)].filter(
+      (count) => count !== undefined,
+    );
+    const before = counts.length > 0 ? Math.max(...counts) : undefined;
+    // A pod that has long been down was not Gantry's to lose. Without a controller to say how many are wanted, one that stops may have been replaced.
+    const expected = before ?? serving.length + changing.filter((pod) => controller ?? isLive(pod)).length;
+    return {
+      ...{ key, controller, pods, serving, changing, before },
+      target: Math.min(controller?.replicas ?? Infinity, Math.max(expected, serving.length)),
+      inFlight: takers.some(({ ended }) => !ended),
+      isRollingOut: sets.filter(({ replicas }) => replicas > 0).length > 1,
+      failure: [controller, ...sets].find((one) => one?.failure)?.failure,
+    };
+  });
+}
+
+/** Why it has fewer serving pods than it should. */
+export function causeOfShortfall({ pods, serving, failure }: App, now: number): string {
+  const [pod] = pods
+    .filter((one) => isLive(one) && !serving.includes(one))
+    .sort((a, b) => b.createdAt - a.createdAt || (a.name < b.name ? -1 : 1));
+  if (failure) return `its controller cannot create a pod (${failure})`;
+  if (!pod) return 'its controller has started no other pod';
+  if (pod.unscheduled !== undefined) return `no node has room for ${qualified(pod)} (${pod.unscheduled})`;
+  const state = isCrashLooping(pod, 1, now)
+    ? 'is crashlooping'
+    : pod.waiting
+      ? `waits with ${pod.waiting}`
+      : 'is not available yet';
+  return `${qualified(pod)} ${state}`;
+}
+
+/**
+ * Edits `draft`, before the grants of finished attempts are dropped. What an attempt leaves short stays on record until
+ * it recovers, or time would turn the damage into the new normal.
+ */
+export function noteLeftShort(draft: FleetState, snapshot: Snapshot): void {
+  const finished = grantedAttempts(snapshot).filter(({ stage }) => stage.is === 'Finished');
+  const keys = new Set(
+    [draft.leftShort, ...finished.map(({ apps }) => apps)].flatMap((apps) => Object.keys(apps ?? {})),
+  );
+  const short = [...keys]
+    .map(appsIn(snapshot))
+    .filter(({ serving, target, controller, pods }) => serving.length < target && (controller ?? pods.length > 0));
+  const entries = short.slice(0, MAX_LEFT_SHORT).map(({ key, target }) => [key, target] as const);
+  draft.leftShort = entries.length > 0 ? Object.fromEntries(entries) : undefined;
+}

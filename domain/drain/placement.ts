@@ -1,0 +1,124 @@
+/**
+ * Where a pod's replacement could run. It models requests, host ports, taints, selectors, required affinity and the
+ * topology of volumes. Whatever else the scheduler asks is unknown, and taken to be met.
+ */
+import { memoized, once } from '../lib/memo.js';
+import { matches, type Selector } from '../lib/selector.js';
+import { isFinished, isLive, type NodeView, type PodView } from '../model/cluster.js';
+import { isHeld } from '../attempt/next.js';
+import { isInService, podsIn, podsOn, volumesOf, type Cluster } from '../model/snapshot.js';
+import { HOST_PORT, NODE_NAME_FIELD, type Needs, type PodTerm, type Taint } from '../model/workloads.js';
+
+/** With this many nodes to choose from, the pods of one node are taken to find room. */
+const PLENTY = 50;
+
+type Amounts = Needs['requests'];
+
+export interface Placement {
+  /** Whether some other node could ever run it. With `beside`, while the pod itself still runs. */
+  hasOtherNode: (pod: PodView, beside?: boolean) => boolean;
+  /** Those that would find no room, if the nodes that are `away` do not count. The nodes that Gantry holds do otherwise. */
+  withoutRoom: (pods: PodView[], away?: (node: NodeView) => boolean) => PodView[];
+}
+
+/** Kubernetes' own taints come and go with a node's condition. */
+const tolerates = ({ tolerations }: Needs, taint: Taint): boolean =>
+  taint.effect === 'PreferNoSchedule' ||
+  taint.key.startsWith('node.kubernetes.io/') ||
+  tolerations.some(
+    ({ key, effect, operator, value = '' }) =>
+      (key || taint.key) === taint.key &&
+      (effect || taint.effect) === taint.effect &&
+      (operator === 'Exists' || value === (taint.value ?? '')),
+  );
+
+const isSelected = (terms: Selector[], { name, labels }: NodeView): boolean =>
+  terms.some((term) => matches(term, { ...labels, [NODE_NAME_FIELD]: name }));
+
+/** A node that has not said what it has may have anything. */
+const fits = (requests: Amounts, { allocatable }: NodeView, ...taken: Amounts[]): boolean =>
+  Object.entries(requests).every(([name, amount]) => {
+    const has = name.startsWith(HOST_PORT) ? 1 : allocatable ? (allocatable[name] ?? 0) : Infinity;
+    return amount === 0 || taken.reduce((sum, more) => sum + (more[name] ?? 0), amount) <= has + 1e-6;
+  });
+
+function addUp(pods: PodView[]): Amounts {
+  const total: Amounts = {};
+  for (const { needs } of pods)
+    for (const name in needs.requests) total[name] = (total[name] ?? 0) + Number(needs.requests[name]);
+  return total;
+}
+
+export function placementIn(cluster: Cluster): Placement {
+  const nodes = once(() => cluster.nodes.all().filter(({ leaving }) => !leaving));
+  const domainOf = ({ nodeName = '' }: PodView, key: string): string | undefined =>
+    cluster.nodes.get(nodeName)?.labels[key];
+  const matching = memoized(({ selector, topologyKey, namespaces }: PodTerm) =>
+    Map.groupBy(
+      (namespaces?.flatMap((namespace) => podsIn(cluster, namespace)) ?? cluster.pods.all()).filter(
+        (pod) => isLive(pod) && matches(selector, pod.labels) && domainOf(pod, topologyKey) !== undefined,
+      ),
+      (pod) => domainOf(pod, topologyKey),
+    ),
+  );
+  // A placeholder with a negative priority gives way to any pod.
+  const used = memoized(({ name }: NodeView) =>
+    addUp(podsOn(cluster, name).filter((pod) => !isFinished(pod) && !pod.placeholder)),
+  );
+
+  function allows(pod: PodView, node: NodeView, beside = false): boolean {
+    const { needs } = pod;
+    const near = (term: PodTerm, domain = node.labels[term.topologyKey]): PodView[] => matching(term).get(domain) ?? [];
+    const movesToo = (other: PodView): boolean =>
+      other.nodeName === pod.nodeName && !other.nodeBound && !(beside && other.workload === pod.workload);
+    const mayFollow = (other: PodView): boolean => movesToo(other) && other.workload !== pod.workload;
+    return (
+      needs.nodes.every((terms) => isSelected(terms, node)) &&
+      node.allTaints.every((taint) => tolerates(needs, taint)) &&
+      fits(needs.requests, node) &&
+      volumesOf(cluster, pod).every((volume) => !volume?.nodes || isSelected(volume.nodes, node)) &&
+      needs.awayFrom.every((term) => near(term).every(movesToo)) &&
+      needs.beside.every((term) => near(term).length > 0 || near(term, domainOf(pod, term.topologyKey)).some(mayFollow))
+    );
+  }
+
+  /** The first `count` nodes that pass. The answer is shared among pods that need the same, and nothing of their neighbours. */
+  function search(count: number, passes: (pod: PodView, node: NodeView) => boolean): (pod: PodView) => NodeView[] {
+    const known = new Map<object, NodeView[]>();
+    return (pod) => {
+      const { needs, claims } = pod;
+      const key = claims || needs.awayFrom.length + needs.beside.length > 0 ? pod : needs;
+      if (!known.has(key))
+        known.set(key, [
+          ...nodes()
+            .values()
+            .filter((node) => passes(pod, node))
+            .take(count),
+        ]);
+      return (known.get(key) as NodeView[]).filter(({ name }) => name !== pod.nodeName);
+    };
+  }
+  const [afterIt, besideIt] = [search(2, allows), search(2, (pod, node) => allows(pod, node, true))];
+  const withRoom = search(
+    PLENTY + 1,
+    (pod, node) =>
+      (isInService(node) || isHeld(node)) && allows(pod, node) && fits(pod.needs.requests, node, used(node)),
+  );
+
+  return {
+    hasOtherNode: (pod, beside) => (beside ? besideIt : afterIt)(pod).length > 0,
+    withoutRoom(pods, away = () => false) {
+      const placed = new Map<NodeView, PodView[]>();
+      const largestFirst = pods.toSorted((a, b) => (b.needs.requests.memory ?? 0) - (a.needs.requests.memory ?? 0));
+      return largestFirst.filter((pod) => {
+        const choice = withRoom(pod);
+        if (choice.length >= PLENTY) return false;
+        const node = choice.find(
+          (one) => !away(one) && fits(pod.needs.requests, one, used(one), addUp(placed.get(one) ?? [])),
+        );
+        if (node) placed.set(node, [...(placed.get(node) ?? []), pod]);
+        return !node;
+      });
+    },
+  };
+}
