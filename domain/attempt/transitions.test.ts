@@ -55,7 +55,7 @@ test.each([
   ['beginActivation', [LATER], 'evicting detaching'],
   ['orderReboot', [NOW, LATER], 'activating'],
   ['enterReturned', [NOW, LATER], 'rebooted'],
-  ['beginVerification', [LATER, false], 'returned'],
+  ['beginVerification', [NOW, LATER, false], 'returned'],
   ['noteBlockers', ['web'], 'inHook evicting onTrial waiting detaching stopped uncordoned'],
   ['noteRefusedReboot', ['inhibited'], 'rebooting rebooted'],
   ['noteLoss', [NOW], 'rebooting'],

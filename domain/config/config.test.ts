@@ -19,7 +19,11 @@ test('the defaults', () => {
     },
     drain: {
       timeout: 1_800_000,
-      loadBalancerWait: 0,
+      keepAvailable: true,
+      surge: true,
+      roomWait: 3_600_000,
+      podsWithoutController: 'block',
+      loadBalancerWait: 'auto',
       crashLoopOverride: { enabled: false, minRestarts: 5, namespaces: [] },
     },
     reboot: { nodeTimeout: 900_000, agentTimeout: 120_000 },
@@ -34,7 +38,8 @@ test.each([
   ['rollout: {oneZoneAtATime: "True"}', 'rollout: {oneZoneAtATime: true}'],
   ['drain: {timeout: 1h30m}', 'drain: {timeout: 90m}'],
   ['drain: {timeout: 1.5h}', 'drain: {timeout: 1h 30m}'],
-  ['drain: {loadBalancerWait: 0}', ''],
+  ['drain: {loadBalancerWait: 0}', 'drain: {loadBalancerWait: 0s}'],
+  ['drain: {loadBalancerWait: " Auto"}', ''],
   ['drain: {loadBalancerWait: 1m}', 'exclude_from_lb_wait_time_in_sec: "60"'],
   ['updates: {version: v1.31.0, deny: 1.2.3}', 'updates: {version: 1.31.0, deny: [v1.2.3]}'],
   [

@@ -144,8 +144,8 @@ test.each([
     pdbs: [aPdb('web', pdb)],
     pods: [aPod('web-1', { nodeName: 'a' }), aPod('web-2', { nodeName: 'b', ...sibling })],
   });
-  const [blocker] = drainForecaster(snapshot)(snapshot.nodes.get('a')).blockers;
-  expect(isPassing(blocker, snapshot.policyFor({ labels: {} }), snapshot)).toBe(passing);
+  const { blockers, obstruction } = drainForecaster(snapshot)(snapshot.nodes.get('a'));
+  expect([blockers.length, !obstruction]).toEqual([1, passing]);
 });
 
 test('blockers are grouped by cause, sorted and shortened', () => {

@@ -1,6 +1,5 @@
 import { expect, test } from '@jest/globals';
 import { aPdb, aPod, aSnapshot, NOW, anAttempt } from '../../lab/memory/fixtures.js';
-import { configFrom } from '../config/index.js';
 import { HOUR, iso, MINUTE } from '../lib/time.js';
 import { refuserOf } from './eviction.js';
 import { drainForecaster } from './forecast.js';
@@ -81,13 +80,14 @@ test.each([
 function move({ attempt: fields, pods = [], refused = {}, drain, now = NOW, open = true, found, detail = 'no' }) {
   const attempt = anAttempt(fields);
   const views = pods.map((pod, index) => aPod(`${index}`, pod));
+  const snapshot = aSnapshot({ nodes: [{ name: 'a' }], values: { drain: { keepAvailable: false, ...drain } }, now });
   const next = nextMove({
+    snapshot,
+    node: snapshot.nodes.get('a'),
     attempt,
     pods: views,
     refused: Object.entries(refused).map(([index, cause]) => ({ pod: views[index], cause, pdb: shut, detail })),
-    drain: configFrom({ drain }).drain,
-    namespace: 'gantry',
-    now,
+    answerMs: MINUTE,
     mayEvict: () => open,
     forecast: () => found,
   });

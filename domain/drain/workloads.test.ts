@@ -15,7 +15,7 @@ test.each([
   ['that has started since, and is not Ready, is not back', { startedAt: NOW + 60_000, ready: false }, false],
 ])('a pod %s', (_name, fields, back) => {
   expect(daemonsNotBack(cluster(fields), 'a', holding(true))).toEqual(back ? [] : [key]);
-  expect(shortfalls(cluster(fields), 'a', holding(false))).toMatchObject(back ? [] : [{ key, fewerPods: false }]);
+  expect(shortfalls(cluster(fields), 'a', holding(false))).toEqual(back ? [] : [key]);
 });
 
 test('a replica on another node counts however long ago it started', () => {

@@ -299,7 +299,7 @@ test.each([
   [
     'but no slot stays empty for that',
     {
-      nodes: nodes({}, {}),
+      nodes: nodes({}, {}, { managed: false }),
       values: { rollout: { maxConcurrent: 2 } },
       pdbs: [aPdb('web')],
       pods: [aPod('web-1', { nodeName: 'a' }), aPod('web-2', { nodeName: 'b' })],

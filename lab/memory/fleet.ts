@@ -106,7 +106,10 @@ export class MemoryFleet {
 
   addPod(name: string, nodeName: string, labels = {}): void {
     const status = { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }] };
-    this.api.handle('POST', paths.pods('shop'), { body: { metadata: { name, labels }, spec: { nodeName }, status } });
+    const ownerReferences = [{ apiVersion: 'apps/v1', kind: 'ReplicaSet', name, controller: true }];
+    this.api.handle('POST', paths.pods('shop'), {
+      body: { metadata: { name, labels, ownerReferences }, spec: { nodeName }, status },
+    });
   }
 
   private addNode(name: string): void {
