@@ -3,7 +3,7 @@ import { aPdb, aPod, aSnapshot, NOW, anAttempt } from '../../lab/memory/fixtures
 import { configFrom } from '../config/index.js';
 import { describeBlockers } from './blockers.js';
 import { classifyRefusal, evictionDelayMs } from './eviction.js';
-import { drainForecaster, isPassing } from './forecast.js';
+import { drainForecaster } from './forecast.js';
 import { mayOverride, mustLeave, nextWave } from './pods.js';
 
 const pdbCause = (message) => [{ reason: 'DisruptionBudget', message }];
@@ -144,8 +144,8 @@ test.each([
     pdbs: [aPdb('web', pdb)],
     pods: [aPod('web-1', { nodeName: 'a' }), aPod('web-2', { nodeName: 'b', ...sibling })],
   });
-  const [blocker] = drainForecaster(snapshot)(snapshot.nodes.get('a')).blockers;
-  expect(isPassing(blocker, snapshot.policyFor({ labels: {} }), snapshot)).toBe(passing);
+  const { blockers, obstruction } = drainForecaster(snapshot)(snapshot.nodes.get('a'));
+  expect([blockers.length, !obstruction]).toEqual([1, passing]);
 });
 
 test('blockers are grouped by cause, sorted and shortened', () => {
