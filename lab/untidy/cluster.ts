@@ -1,5 +1,5 @@
 /** Builds the untidy cluster of one seed, as it has been running for three weeks. */
-import type { KubernetesObject, V1Deployment } from '@kubernetes/client-node';
+import type { V1Deployment } from '@kubernetes/client-node';
 import { DAY, iso, MINUTE, SECOND } from '../../domain/lib/time.js';
 import { isReady } from '../machines/world.js';
 import type { MemoryLab } from '../memory/lab.js';
@@ -56,8 +56,9 @@ function fill(lab: MemoryLab, dice: Dice): void {
 
 function backdate({ api }: MemoryLab): void {
   for (const plural of AGED)
-    for (const object of api.all<KubernetesObject>(plural)) {
-      const aged = JSON.stringify(object).replace(TIME, (time) => iso(Date.parse(time) - AGE_MS));
+    for (const object of api.all(plural)) {
+      const times = { metadata: { creationTimestamp: object.metadata.creationTimestamp }, status: object.status };
+      const aged = JSON.stringify(times).replace(TIME, (time) => iso(Date.parse(time) - AGE_MS));
       api.handle('PATCH', objectPath(plural, object), { body: JSON.parse(aged) as object });
     }
 }
