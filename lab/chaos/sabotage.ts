@@ -13,7 +13,7 @@ import type { Machine } from '../machines/machine.js';
 import { MARGIN_MS } from '../observer/steps.js';
 import { copyImage, ROOT } from '../support/tools.js';
 import { eventually } from '../support/wait.js';
-import { barePod, budget, deployment } from '../machines/workloads.js';
+import { barePod, budget, deployment, mirrorPod } from '../machines/workloads.js';
 
 const NEW = '1.10.0';
 const AT_REST_MS = 8000;
@@ -183,6 +183,36 @@ export const SABOTAGES: Sabotage[] = [
     edits: [['activities/node/agent-commands.js', /action: 'disarm'/, "action: 'check'"]],
     values: { reboot: { nodeTimeout: '3s' } },
     prepare: (_lab, machines) => Promise.resolve(machines.map(({ host }) => (host.faults.reboot = 'ignored'))),
+  },
+  {
+    what: 'no replacement starts first',
+    reports: /^promise 10: Deployment shop\/solo lost its last Ready pod/,
+    edits: [returning('domain/drain/surge.js', 'whyNoSurge', "'it is sabotaged'")],
+    prepare: (lab) => lab.deploy(deployment('solo', 1)),
+  },
+  {
+    what: 'a detached pod never gets its label back',
+    reports: /^promise 10: shop\/solo.* is left without its label/,
+    atRest: true,
+    edits: [returning('domain/drain/surge.js', 'fateOfDetached', "'keep'")],
+    values: { drain: { timeout: '5s' } },
+    async prepare(lab, machines) {
+      await lab.deploy(deployment('solo', 1));
+      for (const { faults } of machines) faults.cannotPull = ({ metadata }) => metadata?.labels?.app === 'solo';
+    },
+  },
+  {
+    what: 'a bare pod is evicted',
+    reports: /^promise 10: shop\/notebook was evicted, and nothing brings it back/,
+    edits: [returning('domain/drain/pods.js', 'protection', 'undefined')],
+    prepare: (lab, [first]) => lab.deploy(barePod('notebook', first?.name)),
+  },
+  {
+    what: 'a reboot ignores the PDB of pods that stay',
+    reports: /^promise 2: the reboot of .* left shop\/store with 2 of 3 healthy pods/,
+    edits: [returning('domain/drain/exits.js', 'brokenByReboot', '[]')],
+    prepare: (lab, machines) =>
+      lab.deploy(...machines.map((one) => mirrorPod('store', one)), budget('store', { minAvailable: 3 })),
   },
   {
     what: 'a borrowed setting is kept',

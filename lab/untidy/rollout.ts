@@ -16,10 +16,8 @@ const CLOCK_STEP_MS = 5 * SECOND;
 const LAB_OPTIONS = { leaseSeconds: 20, rebootMs: 20 * SECOND, stageMs: 50, stalePodsMs: 50 };
 /** Reasons that have been true for this long, with no node out, are final. */
 const REST_MS = 3 * MINUTE;
-/** The default `drain.roomWait`, after which a node is tried for real. */
-const ROOM_WAIT_MS = HOUR;
-/** No wait of Gantry's is this long, so a rollout that has cordoned nothing since is stuck. */
-const STUCK_MS = ROOM_WAIT_MS + 20 * MINUTE;
+/** The longest wait is the hour of `drain.roomWait`, so a rollout that has had no node out for this long is stuck. */
+const STUCK_MS = 80 * MINUTE;
 /** Six nodes can each wait for room, and then for a slow pod. */
 const LONGEST_MS = 12 * HOUR;
 
@@ -43,17 +41,16 @@ const behind = (lab: MemoryLab): string[] =>
 /** Returns the nodes that are left with no true reason. It ends early if the observer reports a loss. */
 async function awaitRest(lab: MemoryLab, apps: PlantedApp[]): Promise<string[]> {
   const from = Date.now();
-  const noRoomSince = new Map<string, number>();
   for (let unrestAt = from; ; await sleep(20 * SECOND)) {
     const now = Date.now();
     const left = behind(lab);
     if (left.length === 0 || lab.observer.hasSeenBreach) return [];
-    for (const name of left)
-      if (lab.status({ name }).reason === 'NoRoom' && !noRoomSince.has(name)) noRoomSince.set(name, now);
+    // NoRoom is no last word, until the node has been tried for real.
     const awaitsTrial = (name: string): boolean =>
-      lab.status({ name }).reason === 'NoRoom' && now < Number(noRoomSince.get(name)) + ROOM_WAIT_MS;
-    const unexplained = left.filter((name) => lab.observer.holdOn(name) ?? !hasTrueReason(lab, apps, name));
-    if (unexplained.length > 0 || left.some(awaitsTrial)) unrestAt = now;
+      lab.status({ name }).reason === 'NoRoom' && !lab.observer.cordons.some(({ node }) => node === name);
+    const isOpen = (name: string): boolean => lab.observer.holdOn(name) !== undefined || awaitsTrial(name);
+    const unexplained = left.filter((name) => isOpen(name) || !hasTrueReason(lab, apps, name));
+    if (unexplained.length > 0) unrestAt = now;
     const lastOutAt = Math.max(from, ...lab.observer.cordons.map(({ until = now }) => until));
     if (now - unrestAt > REST_MS || now - lastOutAt > STUCK_MS || now - from > LONGEST_MS) return unexplained;
   }
