@@ -139,12 +139,12 @@ test.each([
   [
     'a wait whose pods have ended',
     { attempt: waiting, pods: [{ ...job, phase: 'Succeeded' }], drain: patient },
-    evicting,
+    { ...evicting, drainFrom: iso(NOW + 2000) },
   ],
   [
     'the same beside a shut PDB',
     { attempt: waiting, pods: [{}, {}], drain: patient, found: { getsTry: true, trial: ['uid-0'] } },
-    { ...trial, deadline: iso(NOW + 5 * MINUTE) },
+    { ...trial, deadline: iso(NOW + 5 * MINUTE), drainFrom: iso(NOW + 2000) },
   ],
   ['the same in a closed window', { attempt: waiting, drain: patient, open: false }, 'evict'],
   [

@@ -5,7 +5,7 @@ import { MINUTE } from '../../domain/lib/time.js';
 import { Lab } from '../testbed/lab.js';
 import { serve } from '../support/network.js';
 import { eventually } from '../support/wait.js';
-import { barePod } from '../machines/workloads.js';
+import { expendablePod } from '../machines/workloads.js';
 import { atMost, residentMiB, rollOut, type Figure } from './measure.js';
 
 const PODS = 500;
@@ -40,7 +40,7 @@ export async function* oversized(): AsyncGenerator<Figure> {
     const options = { annotations: { bulk: KB.repeat(200) }, spec: { containers } };
     yield await workerPeak(lab, `${PODS} pods of 500 KB arrive`, async () => {
       for (let index = 0; index < PODS; index++)
-        await lab.deploy(barePod(`bulky-${index}`, machines[index % machines.length]?.name, options));
+        await lab.deploy(expendablePod(`bulky-${index}`, machines[index % machines.length]?.name, options));
     });
     yield await workerPeak(lab, `${PODS} pods of 500 KB are listed and evicted`, async () => {
       await lab.gantry.configure({});

@@ -41,7 +41,7 @@ async function agentMemory(lab: Lab): Promise<Figure> {
 /** A blocked node's workflow wakes for a reworded message once an hour per worker, and by itself every six hours. */
 async function blockedHistory(lab: Lab): Promise<Figure> {
   const [name = ''] = lab.machines.keys();
-  await lab.deploy(deployment('ledger', 1), budget('ledger', { minAvailable: 1 }));
+  await lab.deploy(deployment('ledger', 1), budget('ledger', { maxUnavailable: 0 }));
   lab.repository.publish('1.10.0');
   const workflow = ['-w', `node-update-${name}`];
   const restingLength = (): Promise<number> =>

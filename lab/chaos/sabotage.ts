@@ -13,7 +13,7 @@ import type { Machine } from '../machines/machine.js';
 import { MARGIN_MS } from '../observer/steps.js';
 import { copyImage, ROOT } from '../support/tools.js';
 import { eventually } from '../support/wait.js';
-import { barePod, budget, deployment } from '../machines/workloads.js';
+import { expendablePod, budget, deployment } from '../machines/workloads.js';
 
 const NEW = '1.10.0';
 const AT_REST_MS = 8000;
@@ -50,7 +50,7 @@ export const SABOTAGES: Sabotage[] = [
     reports: /^promise 2: .* deleted shop\/ledger.* past its PDB/,
     edits: [returning('domain/drain/pods.js', 'mayOverride', 'true')],
     values: { drain: { crashLoopOverride: { enabled: true } } },
-    prepare: (lab) => lab.deploy(deployment('ledger', 1), budget('ledger', { minAvailable: 1 })),
+    prepare: (lab) => lab.deploy(deployment('ledger', 1), budget('ledger', { maxUnavailable: 0 })),
   },
   {
     what: 'the cordon is never lifted',
@@ -112,7 +112,7 @@ export const SABOTAGES: Sabotage[] = [
     ],
     values: { drain: { timeout: '1s' } },
     prepare: (lab, machines) =>
-      lab.deploy(...machines.map(({ name }) => barePod(`on-${name}`, name, { behaviour: 'neverStops' }))),
+      lab.deploy(...machines.map(({ name }) => expendablePod(`on-${name}`, name, { behaviour: 'neverStops' }))),
   },
   {
     what: 'a hold gets a later deadline than the values allow',

@@ -4,7 +4,14 @@ import type { Values } from '../testbed/installation.js';
 import type { Lab } from '../testbed/lab.js';
 import type { Machine, MachineSpec } from '../machines/machine.js';
 import { eventually } from '../support/wait.js';
-import { barePod, budget, deployment, suspendedCronJob, workload, WORKLOAD_NAMESPACE } from '../machines/workloads.js';
+import {
+  expendablePod,
+  budget,
+  deployment,
+  suspendedCronJob,
+  workload,
+  WORKLOAD_NAMESPACE,
+} from '../machines/workloads.js';
 
 export const OLD = '1.9.0';
 export const NEW = '1.10.0';
@@ -68,7 +75,7 @@ const blockedDrain: Story = {
       keep,
     } = stage;
     say(`${first.name} gets the only replica of "ledger", whose PDB allows no eviction.`);
-    await lab.deploy(deployment('ledger', 1, { near: first.name }), budget('ledger', { minAvailable: 1 }));
+    await lab.deploy(deployment('ledger', 1, { near: first.name }), budget('ledger', { maxUnavailable: 0 }));
     publish(stage);
     await reaches(lab, first, 'DrainBlocked');
     say(`${first.name} goes last. It then gets a trial, in case a cordon is all that "ledger" waits for.`);
@@ -204,7 +211,7 @@ const pools: Story = {
   async play(stage) {
     const { lab, machines, say, show, keep } = stage;
     const gpu = machines.at(-1) as Machine;
-    const training = barePod('training', gpu.name, { annotations: { 'karpenter.sh/do-not-disrupt': 'true' } });
+    const training = expendablePod('training', gpu.name, { annotations: { 'karpenter.sh/do-not-disrupt': 'true' } });
     const brokers = workload('StatefulSet', 'kafka', 3, { spec: { nodeSelector: { pool: 'kafka' } } });
     await lab.deploy(training, brokers, budget('kafka'), suspendedCronJob('await-sync'));
     say('helm upgrade, with four pools: test goes first, general follows it, and kafka and gpu follow general.');

@@ -82,6 +82,13 @@ export function barePod(name: string, nodeName: string | undefined, options: Pod
   };
 }
 
+/** A bare pod that Gantry may evict, for a test that only needs something to drain. */
+export const expendablePod: typeof barePod = (name, nodeName, options = {}) =>
+  barePod(name, nodeName, {
+    ...options,
+    annotations: { 'cluster-autoscaler.kubernetes.io/safe-to-evict': 'true', ...options.annotations },
+  });
+
 export function budget(app: string, spec: V1PodDisruptionBudgetSpec = { maxUnavailable: 1 }, name = app): Manifest {
   const metadata = { name, namespace: WORKLOAD_NAMESPACE };
   return {

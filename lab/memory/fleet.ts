@@ -6,7 +6,7 @@ import { configFrom, type Config } from '../../domain/config/index.js';
 import { policiesOf } from '../../domain/config/policies.js';
 import { iso } from '../../domain/lib/time.js';
 import type { Attempt } from '../../domain/model/attempt.js';
-import { OPT_IN_LABEL, OPT_IN_VALUE, CLAIM_ANNOTATION } from '../../domain/model/names.js';
+import { OPT_IN_LABEL, OPT_IN_VALUE, CLAIM_ANNOTATION, SAFE_TO_EVICT_ANNOTATION } from '../../domain/model/names.js';
 import { attemptView, type RawAttempt } from '../../kube/attempts.js';
 import { ALL_KINDS } from '../../kube/cache.js';
 import { kubeOver } from '../../kube/index.js';
@@ -106,9 +106,9 @@ export class MemoryFleet {
 
   addPod(name: string, nodeName: string, labels = {}): void {
     const status = { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }] };
-    const ownerReferences = [{ apiVersion: 'apps/v1', kind: 'ReplicaSet', name, controller: true }];
+    const annotations = { [SAFE_TO_EVICT_ANNOTATION]: 'true' };
     this.api.handle('POST', paths.pods('shop'), {
-      body: { metadata: { name, labels, ownerReferences }, spec: { nodeName }, status },
+      body: { metadata: { name, labels, annotations }, spec: { nodeName }, status },
     });
   }
 

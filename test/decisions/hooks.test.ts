@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { barePod } from '../../lab/machines/workloads.js';
+import { expendablePod } from '../../lab/machines/workloads.js';
 import { barrier, inPool, NEW, OLD, windowIn } from '../support.js';
 import { useMemoryLab } from './support.js';
 
@@ -26,7 +26,10 @@ test('every way out of an attempt is followed by the clean-up, with its outcome'
   const byName = Object.fromEntries(names.map((name) => [name, hooks.both('ops', name === 'late' ? '6s' : '5m')]));
   const machines = await scene.onePoolEach(byName, { drain: { timeout: '3s' } });
   const { refused, late, cancelled, deleted, moved } = Object.fromEntries(lab.machines);
-  await lab.deploy(barePod('limpet', 'stuck', { behaviour: 'neverStops' }), barePod('bystander', 'refused'));
+  await lab.deploy(
+    expendablePod('limpet', 'stuck', { behaviour: 'neverStops' }),
+    expendablePod('bystander', 'refused'),
+  );
   const relabelled = barrier();
   const before = {
     refused: () => ({ status: 409, body: `3 partitions are\nunder-replicated${' '.repeat(100_000)}` }),

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { barePod } from '../../lab/machines/workloads.js';
+import { expendablePod } from '../../lab/machines/workloads.js';
 import { barrier, OLD } from '../support.js';
 import { useMemoryLab } from './support.js';
 
@@ -13,7 +13,7 @@ const taint = ({ name }, key) =>
 test('a node that starts to leave in its drain stays cordoned without a slot, until its removal is called off', async () => {
   const { lab } = scene;
   const [leaver, other] = await scene.fleet([{ version: '1.8.0' }, {}], { updates: { deny: [OLD] } });
-  await lab.deploy(barePod('slow', leaver.name));
+  await lab.deploy(expendablePod('slow', leaver.name));
   const stopping = barrier();
   leaver.faults.before = (step) => (step === 'stopPod' ? stopping.wait() : undefined);
   await scene.releaseToAll([leaver, other]);

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { barePod, budget, deployment } from '../../lab/machines/workloads.js';
+import { expendablePod, budget, deployment } from '../../lab/machines/workloads.js';
 import { barrier, OPT_IN } from '../support.js';
 import { useMemoryLab } from './support.js';
 
@@ -8,7 +8,7 @@ const scene = useMemoryLab({ workers: 2 });
 test('status, explain, plan and doctor each name the stuck node, the cause and the next command', async () => {
   const { lab } = scene;
   const [blocked, waiting] = await scene.fleet(2, { drain: { trialTimeout: '0s' }, rollout: { maxConcurrent: 0 } });
-  await lab.deploy(deployment('ledger', 1, { near: blocked.name }), budget('ledger', { minAvailable: 1 }));
+  await lab.deploy(deployment('ledger', 1, { near: blocked.name }), budget('ledger', { maxUnavailable: 0 }));
   scene.release();
   await scene.reports(blocked, 'DrainBlocked');
   await lab.apply({
@@ -55,7 +55,7 @@ test('status, explain, plan and doctor each name the stuck node, the cause and t
 test('abort gives a node back and keeps it on its version until a retry', async () => {
   const { lab } = scene;
   const [machine] = await scene.fleet(1, { rollout: { retryBackoff: '1s' } });
-  await lab.deploy(barePod('slow', machine.name));
+  await lab.deploy(expendablePod('slow', machine.name));
   const stopping = barrier();
   machine.faults.before = (step) => (step === 'stopPod' ? stopping.wait() : undefined);
   scene.release();

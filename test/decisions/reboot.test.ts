@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { barePod, deployment, workload } from '../../lab/machines/workloads.js';
+import { expendablePod, deployment, workload } from '../../lab/machines/workloads.js';
 import { ALL_AT_ONCE, holdAt, NEW, OLD, OPT_IN } from '../support.js';
 import { useMemoryLab } from './support.js';
 
@@ -95,7 +95,7 @@ test('the uncordon waits for DaemonSet pods, and the slot for displaced workload
     },
   };
   await lab.cordonByHand(spare);
-  const jobPod = barePod('report', first.name, { spec: { restartPolicy: 'Never', ...onSpare } });
+  const jobPod = expendablePod('report', first.name, { spec: { restartPolicy: 'Never', ...onSpare } });
   const job = {
     apiVersion: 'batch/v1',
     kind: 'Job',
@@ -104,7 +104,7 @@ test('the uncordon waits for DaemonSet pods, and the slot for displaced workload
   };
   await lab.deploy(
     workload('DaemonSet', 'cni', undefined),
-    deployment('web', 1, { spec: onSpare }),
+    deployment('web', 1, { spec: onSpare, annotations: { 'gantry.bottlerocket.aws/may-go-down': 'true' } }),
     deployment('broken', 1, { behaviour: 'unready', spec: onSpare }),
     job,
   );
@@ -154,7 +154,7 @@ test('nodes that are deleted, replaced, unlabelled, rebooted or updated by hand 
   const { lab } = scene;
   const machines = await scene.fleet(5, { rollout: ALL_AT_ONCE });
   const [deleted, replaced, unlabelled, rebooted, byHand] = machines;
-  await lab.deploy(...[deleted, unlabelled, rebooted, byHand].map(({ name }) => barePod(`on-${name}`, name)));
+  await lab.deploy(...[deleted, unlabelled, rebooted, byHand].map(({ name }) => expendablePod(`on-${name}`, name)));
   const gates = machines.map((machine) => holdAt(machine, machine === replaced ? 'boot' : 'stopPod'));
   scene.release();
   await scene.until('the updates', () => gates.every(({ reached }) => reached));

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { barePod, budget, deployment } from '../../lab/machines/workloads.js';
+import { expendablePod, budget, deployment } from '../../lab/machines/workloads.js';
 import { ALL_AT_ONCE, barrier, windowIn } from '../support.js';
 import { useMemoryLab } from './support.js';
 
@@ -10,7 +10,7 @@ const LOAD_BALANCER = 'node.kubernetes.io/exclude-from-external-load-balancers';
 test('outside a window nodes stage and wait; when it closes, a draining node is given back and an activated one finishes', async () => {
   const { lab } = scene;
   const [draining, activating] = await scene.fleet(2, { rollout: ALL_AT_ONCE, schedule: windowIn(6) });
-  await lab.deploy(barePod('slow', draining.name));
+  await lab.deploy(expendablePod('slow', draining.name));
   const [stopping, activation] = [barrier(), barrier()];
   draining.faults.before = (step) => (step === 'stopPod' ? stopping.wait() : undefined);
   activating.host.faults.before = (command) => (command === 'activate' ? activation.wait() : undefined);
@@ -49,7 +49,7 @@ test('a pause says who and why, and gives back a node that waits for its load ba
 test("Brupop's cron trigger runs the due nodes to completion, and a blocked node keeps the run open only for its try", async () => {
   const { lab } = scene;
   const [blocked, ...free] = await scene.fleet(3, { scheduler_cron_expression: '0 0 0 1 1 * 2099' });
-  await lab.deploy(deployment('ledger', 1, { near: blocked.name }), budget('ledger', { minAvailable: 1 }));
+  await lab.deploy(deployment('ledger', 1, { near: blocked.name }), budget('ledger', { maxUnavailable: 0 }));
   scene.release();
   await scene.staged(free);
   await scene.reports(blocked, 'DrainBlocked');
@@ -69,7 +69,7 @@ test('load balancers are left before the drain, never by every node, and only ma
     rollout: ALL_AT_ONCE,
     exclude_from_lb_wait_time_in_sec: '2',
   });
-  await lab.deploy(...machines.map(({ name }) => barePod(`on-${name}`, name)));
+  await lab.deploy(...machines.map(({ name }) => expendablePod(`on-${name}`, name)));
   scene.release();
   const first = await scene.until('a cordon', () => machines.find((machine) => scene.cordoned(machine)));
   const { labels, annotations } = lab.node(first.name).metadata;

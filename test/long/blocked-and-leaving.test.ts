@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { barePod, budget, deployment } from '../../lab/machines/workloads.js';
+import { expendablePod, budget, deployment } from '../../lab/machines/workloads.js';
 import { ALL_AT_ONCE, OLD, useLab, windowIn } from '../support.js';
 
 const scene = useLab({ agents: 'shared' });
@@ -16,7 +16,7 @@ test("a blocked Deployment's node is named, goes last, and is given back with no
   });
   await lab.deploy(
     deployment('ledger', 1, { near: blocked.name }),
-    budget('ledger', { minAvailable: 1 }),
+    budget('ledger', { maxUnavailable: 0 }),
     deployment('bystander', 2, { near: blocked.name }),
   );
   scene.release();
@@ -53,8 +53,8 @@ test('a busy node waits cordoned for its protected pods, through a closed window
   });
   const [busy] = await scene.fleet([{}, { labelled: false }], values('0s', -1));
   await lab.deploy(
-    barePod('job', busy.name, { ...marked('4h'), spec: { restartPolicy: 'Never' } }),
-    barePod('expired', busy.name, marked('1s')),
+    expendablePod('job', busy.name, { ...marked('4h'), spec: { restartPolicy: 'Never' } }),
+    expendablePod('expired', busy.name, marked('1s')),
   );
   scene.release();
   await scene.until('the advice', () =>

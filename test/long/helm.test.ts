@@ -5,7 +5,7 @@ import { guardEvictions } from '../../lab/testbed/admission-webhook.js';
 import { Lab } from '../../lab/testbed/lab.js';
 import { succeeded } from '../../lab/support/processes.js';
 import { ROOT } from '../../lab/support/tools.js';
-import { barePod, budget, deployment } from '../../lab/machines/workloads.js';
+import { expendablePod, budget, deployment } from '../../lab/machines/workloads.js';
 import { isReady } from '../../lab/machines/world.js';
 import { NEW, OPT_IN, Scene } from '../support.js';
 
@@ -97,7 +97,7 @@ test('one node, and no storage class: the rollout finishes; then an uninstall in
   await scene.updated(machine, NEW, 150_000);
   expect(machine.reboots).toBe(1);
 
-  await lab.deploy(barePod('slow', machine.name, { behaviour: 'neverStops' }));
+  await lab.deploy(expendablePod('slow', machine.name, { behaviour: 'neverStops' }));
   scene.release('1.11.0');
   scene.release('1.12.0');
   succeeded(await lab.gantry.tryInstall({ ...values, updates: { version: '1.11.0' } }));
@@ -189,7 +189,7 @@ test("Gantry's pods go elsewhere when someone else drains their node, and the la
 test('an eviction may take the 30 s that a webhook can', async () => {
   scene.lab = await Lab.start({ agents: 'shared' });
   const [machine] = await scene.fleet(1);
-  await scene.lab.deploy(barePod('patient', machine.name));
+  await scene.lab.deploy(expendablePod('patient', machine.name));
   const neverAnswers = ({ dryRun }) => (dryRun ? undefined : new Promise(() => undefined));
   await guardEvictions(scene.lab, neverAnswers, { timeoutSeconds: 30, failurePolicy: 'Ignore' });
   scene.release();

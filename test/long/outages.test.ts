@@ -3,7 +3,7 @@ import { connectKube } from '../../kube/index.js';
 import { paths } from '../../kube/paths.js';
 import { OUTAGES } from '../../lab/chaos/faults.js';
 import { CHAOS_OPTIONS, runKill } from '../../lab/chaos/runs.js';
-import { barePod } from '../../lab/machines/workloads.js';
+import { expendablePod } from '../../lab/machines/workloads.js';
 import { ALL_AT_ONCE, barrier, useLab } from '../support.js';
 
 const scene = useLab(CHAOS_OPTIONS);
@@ -20,7 +20,7 @@ test.each([
 
 async function midRollout(values) {
   const machines = await scene.fleet(3, values);
-  await scene.lab.deploy(...machines.slice(0, 2).map(({ name }) => barePod(`on-${name}`, name)));
+  await scene.lab.deploy(...machines.slice(0, 2).map(({ name }) => expendablePod(`on-${name}`, name)));
   const gates = machines.map((machine, index) => {
     const gate = barrier();
     machine.faults.before = (step) => (step === (index < 2 ? 'stopPod' : 'boot') ? gate.wait() : undefined);
@@ -38,7 +38,7 @@ test.each([["Temporal's database"], ["the workers' build"]])(
   async (what) => {
     const { lab } = scene;
     const machines = await scene.fleet(STAGES.length, { rollout: ALL_AT_ONCE, hooks: lab.hooks.both('ops', '2m') });
-    await lab.deploy(barePod('slow', machines[STAGES.indexOf('stopPod')].name));
+    await lab.deploy(expendablePod('slow', machines[STAGES.indexOf('stopPod')].name));
     const gates = machines.map((machine, index) => {
       const gate = barrier();
       const isHeld = (step) => step === STAGES[index] && (step !== 'startPod' || machine.reboots > 0);

@@ -5,7 +5,7 @@ import { createServer } from 'node:http';
 import { paths } from '../../kube/paths.js';
 import { serveWebhook } from '../../lab/testbed/admission-webhook.js';
 import { serve } from '../../lab/support/network.js';
-import { barePod } from '../../lab/machines/workloads.js';
+import { expendablePod } from '../../lab/machines/workloads.js';
 import { barrier, NEW, useLab } from '../support.js';
 
 const scene = useLab({ temporalStorage: 'file' });
@@ -124,14 +124,14 @@ test('a slow gate whose error always differs is reported', async () => {
 test('with the CRD deleted in mid-drain, the node comes back, and so does the lock of its host', async () => {
   const { lab } = scene;
   const [machine] = await scene.fleet(1, { updates: { version: NEW } });
-  await lab.deploy(barePod('slow', machine.name, { behaviour: 'neverStops' }));
+  await lab.deploy(expendablePod('slow', machine.name, { behaviour: 'neverStops' }));
   scene.release();
   await scene.until('the drain', () => scene.evictions('slow').length > 0);
   await lab.kubectl('delete', 'crd', 'bottlerocketshadows.brupop.bottlerocket.aws');
   await scene.givenBack(machine);
   await expectLoud('CrdMissing', /CRD .*bottlerocketshadows.* has been deleted/);
 
-  await lab.remove(barePod('slow', machine.name));
+  await lab.remove(expendablePod('slow', machine.name));
   scene.release('1.11.0');
   expect(machine.host.settings['version-lock']).toBe(`v${NEW}`);
   await lab.gantry.configure({});

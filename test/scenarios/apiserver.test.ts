@@ -6,7 +6,7 @@ import { send } from '../../agent/http.js';
 import { issueCertificate } from '../../apiserver/issue.js';
 import { REJECTIONS_PER_ADDRESS, REQUESTS_PER_TOKEN } from '../../apiserver/throttle.js';
 import { aHost } from '../../lab/memory/fixtures.js';
-import { barePod } from '../../lab/machines/workloads.js';
+import { expendablePod } from '../../lab/machines/workloads.js';
 import { OPT_IN, useLab } from '../support.js';
 
 const scene = useLab({ faultyApi: true });
@@ -38,7 +38,10 @@ async function nodeWithPod(name, serviceAccountName = 'gantry-agent') {
   const node = { apiVersion: 'v1', kind: 'Node', metadata: { name, labels: { [OPT_IN]: '2.0.0' } } };
   await scene.lab.apply(
     node,
-    barePod(name, name, { namespace: 'gantry', spec: { serviceAccountName, tolerations: [{ operator: 'Exists' }] } }),
+    expendablePod(name, name, {
+      namespace: 'gantry',
+      spec: { serviceAccountName, tolerations: [{ operator: 'Exists' }] },
+    }),
   );
   return node;
 }

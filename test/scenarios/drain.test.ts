@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { guardEvictions, serveWebhook } from '../../lab/testbed/admission-webhook.js';
-import { barePod, budget, cordonBan, deployment, only, workload } from '../../lab/machines/workloads.js';
+import { expendablePod, budget, cordonBan, deployment, only, workload, barePod } from '../../lab/machines/workloads.js';
 import { ALL_AT_ONCE, barrier, useLab } from '../support.js';
 
 const scene = useLab({ faultyApi: true });
@@ -12,7 +12,7 @@ const OVERRIDE = { crashLoopOverride: { enabled: true } };
 test('with no trial, a node whose PDB allows nothing stays in service, lets the others pass, and goes when the PDB opens', async () => {
   const { lab } = scene;
   const [blocked, doubled, free] = await scene.fleet(3, { drain: { trialTimeout: '0s' } });
-  await lab.deploy(deployment('ledger', 1, { near: blocked.name }), budget('ledger', { minAvailable: 1 }));
+  await lab.deploy(deployment('ledger', 1, { near: blocked.name }), budget('ledger', { maxUnavailable: 0 }));
   const second = budget('twice', { minAvailable: 0 }, 'twice-again');
   await lab.deploy(deployment('twice', 1, { near: doubled.name }), budget('twice'));
   await lab.deploy(second);
@@ -77,7 +77,7 @@ test('a drain that passes its timeout gives the node back, frees the slot, and w
     drain: { timeout: '4s' },
     updates: { deny: ['1.9.0'] },
   });
-  await lab.deploy(barePod('limpet', stuck.name, { behaviour: 'neverStops' }));
+  await lab.deploy(expendablePod('limpet', stuck.name, { behaviour: 'neverStops' }));
   await scene.releaseToAll([stuck, other]);
   const { message } = await scene.reports(stuck, 'DrainBlocked', 'Blocked');
   expect(message).toMatch(
@@ -160,15 +160,15 @@ test('every kind of pod leaves or stays as it should, and in order', async () =>
     deployment('dns', 1, { near: name, spec: { priorityClassName: 'system-cluster-critical' } }),
     deployment('boomerang', 1, { spec: { ...only(machine.name), tolerations } }),
     deployment('pinned', 1, { spec: { nodeName: name } }),
-    barePod('bare', name),
-    barePod('done', name, { behaviour: 'complete', spec: { restartPolicy: 'Never' } }),
-    barePod('mirror', name, { annotations: { 'kubernetes.io/config.mirror': 'hash' } }),
+    expendablePod('bare', name),
+    expendablePod('done', name, { behaviour: 'complete', spec: { restartPolicy: 'Never' } }),
+    expendablePod('mirror', name, { annotations: { 'kubernetes.io/config.mirror': 'hash' } }),
   );
   const stopping = barrier();
   machine.faults.before = (step) => (step === 'stopPod' ? stopping.wait() : undefined);
   scene.release();
   await scene.until('the drain', () => stopping.reached);
-  await lab.apply(barePod('latecomer', name));
+  await lab.apply(expendablePod('latecomer', name));
   stopping.open();
   await scene.updated(machine);
 
@@ -213,7 +213,10 @@ test('pods that must not be evicted hold back their own node, without a slot', a
 test("a webhook's denial is named before the cordon, and is asked again whatever its status; a 429 is never overridden", async () => {
   const { lab } = scene;
   const [denied, busy] = await scene.fleet([{}, {}, { labelled: false }], { rollout: ALL_AT_ONCE, drain: OVERRIDE });
-  await lab.deploy(barePod('guarded', denied.name), deployment('slow', 1, { near: busy.name, behaviour: 'crashloop' }));
+  await lab.deploy(
+    expendablePod('guarded', denied.name),
+    deployment('slow', 1, { near: busy.name, behaviour: 'crashloop' }),
+  );
   const denials = [404, 400, 409];
   let busyReplies = 0;
   await guardEvictions(lab, ({ name, dryRun }) => {
@@ -242,7 +245,7 @@ test('a refused cordon frees the slot, and a pod that lands just before the rebo
     if (name === refused.name && object.spec.unschedulable) return { code: 403, message: 'hands off' };
     if (landed || object.status.stage?.is !== 'Rebooting') return undefined;
     landed = true;
-    await lab.deploy(barePod('invader', object.spec.node.name));
+    await lab.deploy(expendablePod('invader', object.spec.node.name));
   });
   await scene.until(
     'the webhook to be in force',
@@ -289,7 +292,7 @@ test('a cordon that an admission policy refuses is a setback, and the same workf
 test('missing RBAC is found before the cordon', async () => {
   const { lab } = scene;
   const [machine] = await scene.fleet([{}, { labelled: false }]);
-  await lab.deploy(barePod('bare', machine.name));
+  await lab.deploy(expendablePod('bare', machine.name));
   const role = '/apis/rbac.authorization.k8s.io/v1/clusterroles/gantry-worker';
   const grant = (resources) =>
     lab.plane.admin.request('PATCH', role, {
@@ -317,9 +320,9 @@ test('throttling is retried after Retry-After, a terminating namespace is waited
   await lab.addNamespace('doomed');
   const volumes = [{ name: 'disk', persistentVolumeClaim: { claimName: 'disk' } }];
   await lab.deploy(
-    barePod('throttled', throttled.name),
-    barePod('tenant', doomed.name, { namespace: 'doomed' }),
-    barePod('stateful', attached.name, { spec: { volumes } }),
+    expendablePod('throttled', throttled.name),
+    expendablePod('tenant', doomed.name, { namespace: 'doomed' }),
+    expendablePod('stateful', attached.name, { spec: { volumes } }),
   );
   // No evicted pod of the first node has a volume, so it does not wait for this one.
   for (const { name } of [throttled, attached]) {

@@ -12,7 +12,7 @@ const scene = useLab({ workers: 2 });
 
 async function blockedFleet(values) {
   const [blocked, free] = await scene.fleet(2, { drain: { trialTimeout: '0s' }, ...values });
-  await scene.lab.deploy(deployment('ledger', 1, { near: blocked.name }), budget('ledger', { minAvailable: 1 }));
+  await scene.lab.deploy(deployment('ledger', 1, { near: blocked.name }), budget('ledger', { maxUnavailable: 0 }));
   scene.release();
   await scene.reports(blocked, 'DrainBlocked');
   return [blocked, free];
@@ -49,7 +49,7 @@ test("the manual's temporal commands work as written", async () => {
 
   // Each change of the cause reaches the workflow, and not only the first.
   for (const name of ['second', 'third']) {
-    await lab.deploy(deployment(name, 1, { near: blocked.name }), budget(name, { minAvailable: 1 }));
+    await lab.deploy(deployment(name, 1, { near: blocked.name }), budget(name, { maxUnavailable: 0 }));
     await scene.until(`the ${name} cause`, async () =>
       (await scene.workflow('query', blocked, '--name', 'status')).includes(name),
     );

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { Client, Connection } from '@temporalio/client';
-import { barePod } from '../../lab/machines/workloads.js';
+import { expendablePod } from '../../lab/machines/workloads.js';
 import { ALL_AT_ONCE, holdAt, NEW, OLD, useLab } from '../support.js';
 
 const scene = useLab();
@@ -57,7 +57,7 @@ test("someone else's cordon is respected, before and during an update", async ()
   const { lab } = scene;
   const [before, uncordoned, recordoned, kept] = await scene.fleet(4, { rollout: ALL_AT_ONCE });
   await lab.cordonByHand(before);
-  await lab.deploy(barePod('a', uncordoned.name));
+  await lab.deploy(expendablePod('a', uncordoned.name));
   const gates = [holdAt(uncordoned, 'stopPod'), holdAt(recordoned, 'boot'), holdAt(kept, 'boot')];
   scene.release();
   await scene.until('the updates', () => gates.every(({ reached }) => reached));
@@ -85,7 +85,7 @@ test('cancelling or terminating a workflow leaves no cordon, no armed host and n
   const { lab } = scene;
   const machines = await scene.fleet(4, { rollout: ALL_AT_ONCE });
   const [draining, activating, rebooting, terminated] = machines;
-  await lab.deploy(barePod('a', draining.name), barePod('b', terminated.name));
+  await lab.deploy(expendablePod('a', draining.name), expendablePod('b', terminated.name));
   const gates = [
     holdAt(draining, 'stopPod'),
     holdAt(activating, 'activate'),
