@@ -79,6 +79,8 @@ const SERVE = "trap 'exit 0' TERM; httpd -f -p 8080 & wait";
 const SCRIPTS = {
   /** Unless its node's release crashes workloads. */
   healthy: `if grep crashesWorkloads /defect; then exit 1; fi; ${SERVE}`,
+  /** It serves on for a moment after its signal, as an app must while every node's proxy learns of its end. */
+  lingers: "trap 'sleep 5; exit 0' TERM; httpd -f -p 8080 & wait",
   /** It has no readiness probe, so it is Ready between crashes. */
   crashloop: 'sleep 2; exit 1',
   /** The same, but Ready for long enough to be evicted. */

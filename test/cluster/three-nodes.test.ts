@@ -6,6 +6,7 @@ import { ROOT, toolPath } from '../../lab/support/tools.js';
 import { budget } from '../../lab/machines/workloads.js';
 import { isReady } from '../../lab/machines/world.js';
 import { frameWith, withPage } from '../browser.js';
+import { sendRequests } from './requests.js';
 import { BRISK, useCluster } from './support.js';
 import { expectTemporalClosed } from './temporal-ports.js';
 
@@ -102,16 +103,23 @@ test('the workers and the agents follow their Services to new addresses', async 
   await scene.until('a worker to answer', () => scene.temporal('workflow query -w fleet --name status'));
 });
 
-test('a rollout keeps to a PodDisruptionBudget, and updates the nodes that Gantry itself runs on', async () => {
+test('a rollout keeps to a PodDisruptionBudget, loses no request to a single replica, and updates the nodes that Gantry itself runs on', async () => {
   const { lab, nodes } = scene;
   const temporalsNode = scene.nodeOf(lab.ownPods('temporal')[0]);
   const serving = new Set();
   const count = () => serving.add(lab.podsOf('web').filter(isReady).length);
+  const single = app('single', 1, { behaviour: 'lingers', near: scene.nodeWithoutTemporal.name });
+  await lab.deploy(single);
+  const requests = await sendRequests(scene, 'single');
   lab.world.pods.on('change', count);
   scene.release('1.10.0');
   await scene.updated(nodes, '1.10.0', 600_000);
   lab.world.pods.off('change', count);
+  const { answered, lost } = await requests.stop();
+  console.log(`${answered} requests were answered, and ${lost.length} lost.`);
+  await lab.remove(single);
 
+  expect([lost, answered > 100, scene.evictions('single').length > 0]).toEqual([[], true, true]);
   expect(Math.min(...serving)).toBe(2);
   expect(scene.disruptions()).toEqual(Array(3).fill({ reboots: 1, cordons: 1 }));
   expect(lab.observer.cordons.at(-1).node).toBe(temporalsNode.name);

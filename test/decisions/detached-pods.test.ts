@@ -9,12 +9,13 @@ const pods = () => scene.lab.podsOf('web').filter(({ metadata }) => !metadata.de
 const isDetached = () => pods().some(({ metadata }) => !metadata.labels['pod-template-hash']);
 const workers = () => scene.lab.gantry.of('worker');
 const killWorkers = () => Promise.all(workers().map((worker) => worker.stop('SIGKILL')));
+const startWorkers = () => Promise.all(workers().map((worker) => worker.isRunning || worker.start()));
 
 test.each([
   ['a timeout', () => undefined],
   ['a pause', () => scene.run('pause')],
-  ['a killed worker', () => killWorkers().then(() => Promise.all(workers().map((worker) => worker.start())))],
-  ['a lost Temporal', () => scene.lab.temporal.stop()],
+  ['a killed worker', () => killWorkers().then(startWorkers)],
+  ['a lost Temporal', () => (scene.lab.temporal.up = false)],
   ['a release with no worker', ({ name }) => killWorkers().then(() => scene.run('release', name))],
   ['an uninstall with no worker', () => killWorkers().then(() => scene.run('prepare-uninstall'))],
 ])('a pod whose replacement cannot start gets its label back after %s', async (_name, wayOut) => {
@@ -27,4 +28,7 @@ test.each([
   await wayOut(machine);
   await scene.until('the way back', () => !isDetached() && pods().length === 1 && !scene.cordoned(machine));
   expect([pods()[0].uid, machine.reboots]).toEqual([uid, 0]);
+  scene.lab.temporal.up = true;
+  await startWorkers();
+  await scene.until('the slot', () => scene.slots().length === 0);
 });
