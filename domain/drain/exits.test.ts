@@ -345,6 +345,11 @@ test('a node with a pod that has to go down says so, goes last, and repels other
   expect(nodes[0].status.message).toContain('StatefulSet shop/a will have no Ready pod for a while: only a Deployment');
 });
 
+test('such a node does not go beside the first, since its pod would land on an old node', () => {
+  const others = ['a', 'b'].map((name) => aPod(name, { nodeName: name, workload: `shop/StatefulSet/${name}` }));
+  expect(reasons({ others, values: { rollout: { maxConcurrent: 2 } } })).toBe('Queued Queued Draining');
+});
+
 describe('the next move', () => {
   function move(fixture, fields) {
     const snapshot = cluster({ on: [], ...fixture, ...draining({ a: 1 }, { a: fields }) });

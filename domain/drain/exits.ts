@@ -217,6 +217,10 @@ export function appsAtCordon(snapshot: Snapshot, node: NodeView): Attempt['apps'
   return Object.fromEntries(entries);
 }
 
+/** It goes down, and starts again on another node. */
+export const movesWithGap = ({ goesDown, stranded, surges }: Exit): boolean =>
+  goesDown !== undefined && !stranded && !surges;
+
 /** One sentence for each app that cannot be kept up. */
 export const describeDowntime = (exits: Exit[]): string[] =>
   [

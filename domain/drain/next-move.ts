@@ -108,7 +108,7 @@ function evictSpared(state: DrainState, due: PodView[], exits: Exit[]): Move {
 function slowStop({ snapshot, node, attempt: { stage, deadline }, pods }: DrainState): Move | undefined {
   const { drain } = snapshot.policyFor(node);
   const ends = pods.flatMap(({ deletionAt, graceMs }) =>
-    deletionAt && graceMs > drain.timeout / 2 ? deletionAt + MINUTE : [],
+    deletionAt && graceMs > drain.timeout / 2 ? deletionAt + Math.min(MINUTE, drain.timeout) : [],
   );
   if (stage.is === 'Stopping' && ends.length === 0) return change(transitions.endSlowStop(snapshot.now, drain));
   const mayWait = stage.is === 'Evicting' || stage.is === 'Stopping';

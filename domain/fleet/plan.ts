@@ -144,18 +144,6 @@ function pdbWaitSince(
   return fleet.forecast(node).blockers.length > 0 ? since : undefined;
 }
 
-/** The clock runs on through a try, so that a node waits only once. */
-function roomWaitSince(
-  { node, shadow }: AssessedMember,
-  fleet: Fleet,
-  obstacle: Obstacle | undefined,
-  now: number,
-): string | undefined {
-  const since = shadow?.status.noRoomSince;
-  if (since === undefined) return obstacle?.reason === 'NoRoom' ? iso(now) : undefined;
-  return isHeld(node) || fleet.forecast(node).withoutRoom().length > 0 ? since : undefined;
-}
-
 export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
   const state = structuredClone(observed.state);
   const snapshot = { ...observed, state };
@@ -243,7 +231,9 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
       behind: behindOf(member),
       status,
       downtime,
-      noRoomSince: goal && roomWaitSince(member, fleet, obstacles.get(node), now),
+      // Room comes and goes, and a node waits only once.
+      noRoomSince:
+        goal && (shadow?.status.noRoomSince ?? (obstacles.get(node)?.reason === 'NoRoom' ? iso(now) : undefined)),
       budgetWaitSince:
         !isHeld(node) && goal ? pdbWaitSince(member, fleet, obstacles.get(node)?.behindPdb === true, now) : undefined,
       blockedSince: awaitsTry ? (shadow?.status.blockedSince ?? (advised.get(node) && iso(now))) : undefined,

@@ -1,4 +1,5 @@
 /** The nodes that could be updated, in the order in which they should be. */
+import { movesWithGap } from '../drain/exits.js';
 import { gantryComponent, type NodeView } from '../model/cluster.js';
 import { isStaged } from '../model/shadow.js';
 import { podsOn } from '../model/snapshot.js';
@@ -61,9 +62,7 @@ export function comparePriority(a: Candidate, b: Candidate): number {
 
 /** While a pod that has to go down could move, the nodes that go late repel it, or it would go down again with them. */
 export function nodesToAvoid(queue: Candidate[], fleet: Fleet): Set<NodeView> {
-  const takesMoverDown = ({ node }: { node: NodeView }): boolean =>
-    fleet.forecast(node).exits.some(({ goesDown, stranded, surges }) => goesDown && !stranded && !surges);
   const late = queue.filter(({ goesLate }) => goesLate);
-  const movers = [...late, ...fleet.out()].filter(takesMoverDown);
+  const movers = [...late, ...fleet.out()].filter(({ node }) => fleet.forecast(node).exits.some(movesWithGap));
   return new Set(late.flatMap(({ node }) => (movers.some((mover) => mover.node !== node) ? node : [])));
 }

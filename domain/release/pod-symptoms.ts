@@ -57,6 +57,13 @@ export function ailing({ snapshot, release }: Inquiry, on: Updated, pod: PodView
     weight: suspect ? 'suspect' : 'passing',
     failsIfSince: suspect || looping ? fails : undefined,
   };
+  // The pods on old nodes pulled their image long ago, so they cannot show that it is still to be had.
+  if (suspect && /Image/.test(pod.waiting ?? ''))
+    Object.assign(finding, {
+      text: `${qualified(pod)} waits with ${pod.waiting}`,
+      weight: 'blocking',
+      failsIfSince: () => false,
+    });
   const onset = crashes > 0 ? loopBegan(pod, crashes, crashedAt) : pod.readyChangedAt;
   return { pod, finding, late: onset > start + timeout / 2, runMs };
 }

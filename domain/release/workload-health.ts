@@ -9,7 +9,7 @@ import { gantryComponent, qualified, type PodView } from '../model/cluster.js';
 
 import { isTrusted, releaseKey } from '../model/fleet-state.js';
 import { releaseOn, archOf, runningVersion } from '../model/shadow.js';
-import { shadowIn, podsOf, podsOn, unscheduledPods, type Snapshot } from '../model/snapshot.js';
+import { shadowIn, podsOf, podsOn, unscheduledPods, controllerOf, type Snapshot } from '../model/snapshot.js';
 import { isService, lastCrash } from './baseline.js';
 import { doubtOf, isOnProbation, isSoonAfter, type Finding, type Inquiry, type Updated } from './findings.js';
 import { ailing, controlState, OUTAGE_TIMEOUTS, type Ailing, type Control } from './pod-symptoms.js';
@@ -78,6 +78,15 @@ interface Case {
 /** Returns what the release has to answer for. */
 function compare(inquiry: Inquiry, { group, recorded, failedLate, peers }: Case): Finding[] {
   const [{ pod: sample, finding }] = group as [Ailing];
+  // A standby is never Ready, on any release.
+  const readyBefore = Math.max(0, ...recorded.map(({ key, ready }) => (key === finding.subject ? ready : 0)));
+  const hasStandbys = readyBefore > 0 && readyBefore < (controllerOf(inquiry.snapshot, finding.subject)?.replicas ?? 0);
+  if (
+    hasStandbys &&
+    readyCount(inquiry.snapshot, finding.subject) >= readyBefore &&
+    group.every(({ pod }) => !pod.restarts)
+  )
+    return [];
   const live = liveControls(inquiry, group);
   // A record cannot show an outage that came after it. Pods that ran well on the release and then failed can.
   if (live.length === 0 && failedLate) return [];

@@ -1,9 +1,11 @@
 /** The rules about where a node's pods and its traffic would go. permission.ts puts them in order. */
 import { balancersOf, balancerWaitMs, isBalancerTarget, sinceReturnMs, waitBeforeDrainMs } from '../drain/balancers.js';
+import { movesWithGap } from '../drain/exits.js';
 import { shortList } from '../lib/text.js';
 import { clock, formatDuration } from '../lib/time.js';
 import { qualified, type NodeView } from '../model/cluster.js';
 import type { Obstacle } from '../model/reasons.js';
+import { isInService } from '../model/snapshot.js';
 import { poolSlotsFor, slotsFor } from './fleet-rules.js';
 import type { Situation } from './situation.js';
 
@@ -28,6 +30,17 @@ export function roomIsOut(situation: Situation): Obstacle | undefined {
   const pods = fleet.forecast(node).withoutRoom((other) => isOut(situation, other) && !other.attempt?.uncordonedAt);
   const message = `There is no room for ${shortList(pods.map(qualified))} until another node's update is over.`;
   return pods.length > 0 ? { reason: 'Queued', message } : undefined;
+}
+
+/** A pod that has to go down should move to an updated node, or it goes down again. */
+export function noUpdatedNode(situation: Situation): Obstacle | undefined {
+  const { fleet, node, update } = situation;
+  if (fleet.out().length === 0 || !fleet.forecast(node).exits.some(movesWithGap)) return undefined;
+  if (fleet.nodes().some((other) => isInService(other) && other.osVersion === update?.to)) return undefined;
+  return {
+    reason: 'Queued',
+    message: 'Waiting for a first updated node, so that the pods that have to go down move only once.',
+  };
 }
 
 /** A node that is coming back into the load balancers counts against the slots. */

@@ -106,6 +106,7 @@ const RULES: Rule[] = [
   { scope: 'room', steps: span('grant', 'cordon'), obstacle: fleet.otherZoneBusy },
   { scope: 'room', steps: span('grant', 'cordon'), obstacle: capacity.lastInLoadBalancer },
   { scope: 'room', steps: span('grant'), obstacle: capacity.returningToBalancers, waivedFor: ['urgentRollback'] },
+  { scope: 'room', steps: span('grant'), obstacle: capacity.noUpdatedNode },
   { scope: 'room', steps: span('grant'), obstacle: capacity.roomIsOut, waivedFor: ['urgentRollback'] },
   { scope: 'room', steps: span('grant', 'cordon'), obstacle: fleet.brieflyShutPdb },
   { scope: 'room', steps: span('grant', 'cordon'), obstacle: fleet.blockedGoesLater },

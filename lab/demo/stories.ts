@@ -82,9 +82,9 @@ const blockedDrain: Story = {
     await othersFinish(stage);
     await eventually('the trial to end', () => lab.status(first).message?.includes('No other pod was evicted'));
     await show('explain', first.name);
-    if (keep) return void say('To unblock it: kubectl -n shop scale deployment ledger --replicas 2');
-    say('Its owner adds a second replica.');
-    await lab.apply(deployment('ledger', 2, { near: first.name }));
+    if (keep) return void say('To unblock it: kubectl -n shop delete pdb ledger');
+    say('Its owner loosens the PodDisruptionBudget.');
+    await lab.apply(budget('ledger', { maxUnavailable: 1 }));
     return NEW;
   },
 };

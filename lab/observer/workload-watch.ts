@@ -161,6 +161,8 @@ export class WorkloadWatch {
   private onTaken(pod: Pod): void {
     const workload = rules.workloadOf(pod);
     if (!workload || this.isExempt(pod) || crashedLately(pod)) return;
+    // A detached pod has to go once its Deployment has.
+    if (rules.isReleased(pod) && !this.site.world.deployments.get(`${workload.namespace}/${workload.name}`)) return;
     const group = this.groups.get(groupKey(workload));
     const siblings = [...(group?.pods.values() ?? [])].filter(({ uid }) => uid !== pod.uid);
     const isSibling = (other: Pod): boolean => sameJson(rules.workloadOf(other), workload);

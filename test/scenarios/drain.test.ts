@@ -39,19 +39,19 @@ test('with no trial, a node whose PDB allows nothing stays in service, lets the 
     'DrainBlocked',
   );
 
-  await lab.apply(deployment('ledger', 2, { near: blocked.name }));
+  await lab.apply(budget('ledger', { maxUnavailable: 1 }));
   await lab.remove(second);
   await scene.updated([blocked, doubled]);
 });
 
 test('a PDB that shuts in mid-drain is retried with backoff, holds up no other pod, and is tried at once when it opens', async () => {
   const { lab } = scene;
-  const [machine, spare] = await scene.fleet([{}, { labelled: false }]);
-  await lab.deploy(
-    deployment('web', 2, { near: machine.name, spec: only(machine.name) }),
-    budget('web'),
-    deployment('free', 1, { near: machine.name }),
-  );
+  const [machine, spare] = await scene.fleet([{}, { labelled: false }], { drain: { keepAvailable: false } });
+  // Gantry does not model other pods' anti-affinity, so it cannot foresee that no replacement will start.
+  const apart = [{ labelSelector: { matchLabels: { app: 'web' } }, topologyKey: 'kubernetes.io/hostname' }];
+  const affinity = { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: apart } };
+  await lab.deploy(expendablePod('hermit', spare.name, { spec: { affinity } }));
+  await lab.deploy(deployment('web', 2), budget('web'), deployment('free', 1, { near: machine.name }));
   scene.release();
   const refused = () => scene.evictions('web').filter(({ code }) => code === 429);
   await scene.until('three refusals', () => refused().length >= 3);
@@ -77,7 +77,9 @@ test('a drain that passes its timeout gives the node back, frees the slot, and w
     drain: { timeout: '4s' },
     updates: { deny: ['1.9.0'] },
   });
-  await lab.deploy(expendablePod('limpet', stuck.name, { behaviour: 'neverStops' }));
+  await lab.deploy(
+    expendablePod('limpet', stuck.name, { behaviour: 'neverStops', spec: { terminationGracePeriodSeconds: 2 } }),
+  );
   await scene.releaseToAll([stuck, other]);
   const { message } = await scene.reports(stuck, 'DrainBlocked', 'Blocked');
   expect(message).toMatch(
@@ -184,7 +186,11 @@ test('every kind of pod leaves or stays as it should, and in order', async () =>
     'pinned',
     'scratch',
   ]);
-  expect([order.slice(0, 2).sort(), order.at(-1)]).toEqual([['broken', 'done'], 'dns']);
+  expect([order.slice(0, 2).sort(), order.at(-4), order.slice(-3).sort()]).toEqual([
+    ['broken', 'done'],
+    'dns',
+    ['boomerang', 'db', 'pinned'],
+  ]);
   expect(lab.podsOf('db')[0].spec.nodeName).not.toBe(name);
 });
 

@@ -33,7 +33,7 @@ test('a single replica stays up under minAvailable: 1, and the worker may patch 
     { metadata: { ...detach, labels: { [LABEL]: null, app: null } } },
     { metadata: { ...detach, annotations: { ...detach.annotations, other: '' } } },
     { metadata: { ...detach, finalizers: ['example.com/keep'] } },
-    { metadata: { ...detach, ownerReferences: null } },
+    { metadata: { ...detach, generateName: 'other-' } },
     { metadata: { labels: { [LABEL]: 'other' } } },
     { metadata: { labels: { [LABEL]: null } } },
   ])
