@@ -137,7 +137,12 @@ export function replicaSetView(raw: V1ReplicaSet): ControllerView {
 export function statefulSetView(raw: V1StatefulSet): ControllerView {
   const view = controllerView('StatefulSet', raw);
   const { maxUnavailable = 1 } = raw.spec?.updateStrategy?.rollingUpdate ?? {};
-  return { ...view, maxUnavailable: shareOf(maxUnavailable, view.replicas, Math.floor) };
+  return {
+    ...view,
+    namespace: raw.metadata?.namespace,
+    podLabels: raw.spec?.template.metadata?.labels,
+    maxUnavailable: shareOf(maxUnavailable, view.replicas, Math.floor),
+  };
 }
 
 /** An evicted container ends by SIGTERM or by SIGKILL. */

@@ -1,6 +1,6 @@
 /** How many pods each workload has to lose. docs/availability.md tells the rules in words. */
 import { memoized } from '../lib/memo.js';
-import { SECOND } from '../lib/time.js';
+import { SECOND, iso, DAY } from '../lib/time.js';
 import type { Attempt } from '../model/attempt.js';
 import { gantryComponent, isLive, qualified, type PodView } from '../model/cluster.js';
 import type { FleetState } from '../model/fleet-state.js';
@@ -39,7 +39,12 @@ export const appName = (key: string): string => key.replace(/^([^/]*)\/([^/]*)\/
 
 /** The pods that Gantry keeps up. Its own have PDBs, and a DaemonSet's belong to their node. */
 export const isKeptUp = ({ namespace }: Snapshot, pod: PodView): boolean =>
-  pod.workload !== undefined && pod.longRunning && !pod.nodeBound && !pod.mayGoDown && !gantryComponent(pod, namespace);
+  pod.workload !== undefined &&
+  pod.longRunning &&
+  !pod.nodeBound &&
+  !pod.mayGoDown &&
+  !pod.placeholder &&
+  !gantryComponent(pod, namespace);
 
 /** A pod on a node that has been told to reboot reads as Ready until well after it has stopped. */
 export function isServing({ nodes, now }: Snapshot, pod: PodView, minReadyMs = 0): boolean {
@@ -71,7 +76,7 @@ export function appsIn(snapshot: Snapshot): (key: string) => App {
     );
     const changing = down.filter((pod) => isChanging(snapshot, pod));
     const takers = attempts.filter(({ apps }) => apps?.[key]);
-    const counts = [snapshot.state.leftShort?.[key], ...takers.map(({ apps }) => apps?.[key]?.serving)].filter(
+    const counts = [snapshot.state.leftShort?.[key]?.serving, ...takers.map(({ apps }) => apps?.[key]?.serving)].filter(
       (count) => count !== undefined,
     );
     const before = counts.length > 0 ? Math.max(...counts) : undefined;
@@ -112,9 +117,16 @@ export function noteLeftShort(draft: FleetState, snapshot: Snapshot): void {
   const keys = new Set(
     [draft.leftShort, ...finished.map(({ apps }) => apps)].flatMap((apps) => Object.keys(apps ?? {})),
   );
+  const sinceOf = (key: string): string => draft.leftShort?.[key]?.since ?? iso(snapshot.now);
+  // Only its controller could say that it has been scaled down. Its last pod is never given up this way.
+  const looksScaledDown = ({ key, pods, serving }: App): boolean =>
+    pods.length === 0 ||
+    (serving.length === pods.length && serving.length > 1 && snapshot.now - Date.parse(sinceOf(key)) > DAY);
   const short = [...keys]
     .map(appsIn(snapshot))
-    .filter(({ serving, target, controller, pods }) => serving.length < target && (controller ?? pods.length > 0));
-  const entries = short.slice(0, MAX_LEFT_SHORT).map(({ key, target }) => [key, target] as const);
+    .filter((app) => app.serving.length < app.target && (app.controller ?? !looksScaledDown(app)));
+  const entries = short
+    .slice(0, MAX_LEFT_SHORT)
+    .map(({ key, target }) => [key, { serving: target, since: sinceOf(key) }] as const);
   draft.leftShort = entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }

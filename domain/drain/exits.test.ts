@@ -11,6 +11,7 @@ import { fateOfDetached } from './surge.js';
 
 const [APP, SET] = ['shop/Deployment/web', 'shop/ReplicaSet/web'];
 const labels = { app: 'web', 'pod-template-hash': 'abc' };
+const HAD_THREE = { [APP]: { serving: 3, since: iso(NOW) } };
 const starting = { ready: false, readyChangedAt: NOW - MINUTE };
 const noImage = { ready: false, phase: 'Pending', waiting: 'ImagePullBackOff' };
 const needing = (needs) => ({ needs: { ...NO_NEEDS, ...needs } });
@@ -74,11 +75,11 @@ test.each([
   ['a pod that has long been down is no loss', { on: ['a', 'b', ['c', noImage]] }, ['leaves']],
   [
     'unless Gantry took its predecessor',
-    { on: ['a', 'b', ['c', noImage]], state: { leftShort: { [APP]: 3 } } },
+    { on: ['a', 'b', ['c', noImage]], state: { leftShort: HAD_THREE } },
     ['short'],
   ],
-  ['or no replacement was ever made', { on: ['a', 'b'], replicas: 3, state: { leftShort: { [APP]: 3 } } }, ['short']],
-  ['a scale-down settles that debt', { on: ['a', 'b'], state: { leftShort: { [APP]: 3 } } }, ['leaves']],
+  ['or no replacement was ever made', { on: ['a', 'b'], replicas: 3, state: { leftShort: HAD_THREE } }, ['short']],
+  ['a scale-down settles that debt', { on: ['a', 'b'], state: { leftShort: HAD_THREE } }, ['leaves']],
   ['of two drains the earlier goes first', { on: ['a', 'b', 'c'], ...draining({ a: 2, b: 1 }) }, ['leaves']],
   ['and the later leaves it the allowance', { on: ['a', 'b', 'c'], ...draining({ a: 1, b: 2 }) }, ['short']],
   [
@@ -157,6 +158,39 @@ test.each([
     /selects on/,
   ],
   ['beside a standby', { on: ['a', ['b', { ready: false }]] }, /standby/],
+  [
+    'whose replacement has just become a second standby',
+    {
+      on: [
+        ['a', detached],
+        ['b', { ready: false }],
+        ['c', starting],
+      ],
+      replicas: 2,
+      ...draining({ a: 1 }, { a: took(1) }),
+    },
+    /unreplaced/,
+  ],
+  [
+    'whose replacement stays one',
+    {
+      on: [
+        ['a', detached],
+        ['b', { ready: false }],
+        ['c', { ready: false }],
+      ],
+      replicas: 2,
+    },
+    /surges/,
+  ],
+  [
+    'that must run beside a pod here',
+    {
+      on: [['a', needing({ beside: [{ selector: { matchLabels: { app: 'db' } }, topologyKey: 'host' }] })]],
+      others: [aPod('db', { nodeName: 'a', nodeBound: true, labels: { app: 'db' } })],
+    },
+    /no other node/,
+  ],
   ['beside replicas that cannot start', { on: ['a', ['b', noImage]] }, /surges/],
   ['of a StatefulSet', { on: [['a', { workload: 'shop/StatefulSet/db' }]] }, /only a Deployment/],
   ['that keeps its zone to itself', { on: [['a', apart]], nodes: { a: oneZone, b: oneZone, c: oneZone } }, /beside it/],
@@ -190,8 +224,24 @@ test.each([
   expect(exits(fixture)).toEqual([expect.stringMatching(expected)]);
 });
 
+test.each([
+  ['on one node go one after the other', 'a', {}, [/Deployment/, /short/]],
+  ['wait for one that is starting', 'b', starting, [/short/]],
+  ['go while another serves', 'b', {}, [/Deployment/]],
+])('members of one Service with a StatefulSet each %s', (_name, nodeName, fields, expected) => {
+  const keys = ['shop/StatefulSet/x', 'shop/StatefulSet/y'];
+  const statefulSets = keys.map((key) => ({ key, replicas: 1, namespace: 'shop', podLabels: labels }));
+  const on = [
+    ['a', { workload: keys[0] }],
+    [nodeName, { workload: keys[1], ...fields }],
+  ];
+  expect(exits({ on, around: { statefulSets, services: [service()] } })).toEqual(
+    expected.map((one) => expect.stringMatching(one)),
+  );
+});
+
 test('a workload that is short is named with its cause and its cure', () => {
-  const snapshot = cluster({ on: ['a', 'b', ['c', noImage]], state: { leftShort: { [APP]: 3 } } });
+  const snapshot = cluster({ on: ['a', 'b', ['c', noImage]], state: { leftShort: HAD_THREE } });
   const [{ blocker }] = exitsIn(snapshot).of(snapshot.nodes.get('a'), podsOn(snapshot, 'a'));
   expect(describeBlockers([blocker])).toBe(
     'shop/web-0: Deployment shop/web has no Ready pod to spare: it has 2 of 3, and shop/web-2 waits with ImagePullBackOff.\n' +
@@ -203,9 +253,19 @@ test('what an attempt leaves short stays on record until it recovers', () => {
   const after = (on, state) => plan(cluster({ on, ...state })).state.leftShort;
   const finished = { nodes: { a: { attempt: anEndedAttempt(undefined, took(3)) } }, state: draining({ a: 1 }).state };
   const leftShort = after(['b', 'c', ['c', noImage]], finished);
-  expect(leftShort).toEqual({ [APP]: 3 });
+  expect(leftShort).toEqual(HAD_THREE);
   expect(after(['b', 'c', ['c', noImage]], { state: { leftShort }, now: NOW + 30 * DAY })).toEqual(leftShort);
   expect(after(['a', 'b', 'c'], { state: { leftShort } })).toBeUndefined();
+});
+
+test('a workload whose controller cannot be asked counts as scaled down after a day, but not to its last pod', () => {
+  const after = (on, now) =>
+    plan(cluster({ on, now, around: { deployments: [] }, state: { leftShort: HAD_THREE } })).state.leftShort;
+  expect([after(['a', 'b'], NOW + HOUR), after(['a', 'b'], NOW + 2 * DAY), after(['a'], NOW + 2 * DAY)]).toEqual([
+    HAD_THREE,
+    undefined,
+    HAD_THREE,
+  ]);
 });
 
 const reasons = (fixture) =>
@@ -377,7 +437,13 @@ describe('the next move', () => {
       { evict: ['job'], detach: 0 },
     ],
     ['allows for a long grace period', stopping(90 * MINUTE), {}, 'Stopping for 91m'],
-    ['but not for an ordinary one', stopping(MINUTE), soon, { evict: ['worker'], detach: 0 }],
+    ['and for a short one at the very end', stopping(MINUTE), soon, 'Stopping for 2m'],
+    [
+      'but not while other pods are left',
+      { ...stopping(MINUTE), on: ['a', 'b'] },
+      soon,
+      { evict: ['web-0', 'worker'], detach: 0 },
+    ],
     ['takes the rest of it back once the pod has stopped', {}, { stage: 'Stopping' }, 'Evicting for 30m'],
     ['waits for the load balancers', {}, { ...soon, rebootFrom: iso(NOW + MINUTE) }, 'LeavingBalancers for 2m'],
     ['and then finishes', {}, { stage: 'LeavingBalancers', rebootFrom: iso(NOW) }, 'finish'],
@@ -406,6 +472,19 @@ test.each([
 
 const ofJob = { workload: 'shop/Job/train', longRunning: false, ofJob: { indexFailures: 0 } };
 const job = (retries, retriesPerIndex = Infinity) => ({ jobs: [{ key: 'shop/Job/train', retries, retriesPerIndex }] });
+
+test("two drains do not share a Job's last retry", () => {
+  const snapshot = cluster({
+    on: [
+      ['a', ofJob],
+      ['b', ofJob],
+    ],
+    around: job(1),
+    ...draining({ a: 2, b: 1 }),
+  });
+  const { drain } = snapshot.policyFor({ labels: {} });
+  expect(snapshot.pods.all().map((pod) => protection(snapshot, pod, drain))).toEqual([undefined, 'noRetry']);
+});
 
 test.each([
   ['a bare pod', [{ workload: undefined }], {}, 'noController'],

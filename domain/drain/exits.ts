@@ -1,25 +1,16 @@
 /** How each serving pod leaves its node without taking its app down. The forecast and the drain both ask here. */
-import { once } from '../lib/memo.js';
-import { matches } from '../lib/selector.js';
-import type { Attempt } from '../model/attempt.js';
-import { gantryComponent, isLive, type NodeView, type PdbView, type PodView } from '../model/cluster.js';
-import { pdbsFor, podsIn, podsOn, type Snapshot } from '../model/snapshot.js';
-import { shareOf } from '../model/workloads.js';
 import { memoized } from '../lib/memo.js';
-import {
-  appKeyOf,
-  appName,
-  appsIn,
-  causeOfShortfall,
-  isChanging,
-  isKeptUp,
-  isServing,
-  type App,
-} from './availability.js';
+import type { Attempt } from '../model/attempt.js';
+import { gantryComponent, type NodeView, type PodView } from '../model/cluster.js';
+import { pdbsFor, podsOn, volumesOf, type Snapshot } from '../model/snapshot.js';
+import type { VolumeView } from '../model/workloads.js';
+import { appKeyOf, appName, appsIn, causeOfShortfall, isKeptUp, isServing, type App } from './availability.js';
 import type { Blocker } from './blockers.js';
 import { placementIn, type Placement } from './placement.js';
-import { mustLeave } from './pods.js';
-import { whyNoSurge } from './surge.js';
+import { mustLeave, isAhead } from './pods.js';
+import { rebootPdbsIn } from './reboot-pdbs.js';
+import { webhooksIn, lastOfService, type WebhookOf } from './services.js';
+import { whyNoSurge, whySurgeMayFail, onlyStandsBy } from './surge.js';
 
 export interface Exit {
   pod: PodView;
@@ -39,53 +30,28 @@ export interface Exits extends Pick<Placement, 'withoutRoom'> {
   of: (node: NodeView, pods: PodView[], soon?: boolean) => Exit[];
   /** What keeps the node from rebooting with these pods on it. */
   ofReboot: (node: NodeView, staying: PodView[]) => Blocker[];
-  /** The webhook that fails closed without this pod's Service, a vital one first. */
-  webhookOf: (pod: PodView) => { name: string; vital: boolean } | undefined;
-}
-
-/**
- * No server counts evictions against a budget that is only implied. So each attempt leaves enough for the pods on the
- * nodes that got their slots before it, and two drains never spend the same allowance.
- */
-function isAhead({ nodes, state: { grants } }: Snapshot, { nodeName = '' }: PodView, own: NodeView): boolean {
-  const node = nodes.get(nodeName);
-  const [theirs, ours] = [grants[node?.uid ?? ''], grants[own.uid]];
-  if (!theirs || theirs === ours || node?.attempt?.returned || node?.attempt?.outcome) return false;
-  // That wait can last for hours, and its drain gives the others a moment to notice its end.
-  if (node?.attempt?.stage.is === 'AwaitingPods') return false;
-  return !ours || theirs.grantedAt + theirs.id < ours.grantedAt + ours.id;
-}
-
-function requiredBy({ minAvailable, maxUnavailable = 0, expected }: PdbView, pods: number): number {
-  const total = Math.max(expected, pods);
-  return minAvailable === undefined
-    ? total - shareOf(maxUnavailable, total, Math.ceil)
-    : shareOf(minAvailable, total, Math.ceil);
+  webhookOf: WebhookOf;
 }
 
 export function exitsIn(snapshot: Snapshot): Exits {
   const { now, policyFor } = snapshot;
   const [appOf, placement] = [appsIn(snapshot), placementIn(snapshot)];
-  const webhooks = once(() =>
-    [...snapshot.validatingWebhooks.all(), ...snapshot.mutatingWebhooks.all()]
-      .flatMap((configuration) => configuration.webhooks)
-      .map((webhook) => ({ ...webhook, to: snapshot.services.get(webhook.service) }))
-      .sort((a, b) => Number(b.vital) - Number(a.vital)),
-  );
-  const webhookOf: Exits['webhookOf'] = ({ namespace, labels }) =>
-    webhooks().find(
-      ({ to }) => to?.namespace === namespace && to.selector && matches({ matchLabels: to.selector }, labels),
-    );
-  const covered = memoized((pdb: PdbView) =>
-    podsIn(snapshot, pdb.namespace).filter((pod) => isLive(pod) && matches(pdb.selector ?? {}, pod.labels)),
-  );
+  const [webhookOf, brokenByReboot] = [webhooksIn(snapshot), rebootPdbsIn(snapshot)];
   const domains = memoized((key: string) => Map.groupBy(snapshot.nodes.all(), ({ labels }) => labels[key]));
 
-  /** An even spread keeps a place on a node that is alone in its domain, even while that is cordoned. */
-  const isStranded = (pod: PodView, node: NodeView, { serving }: App): boolean =>
-    !placement.hasOtherNode(pod) ||
-    (pod.needs.spreadsOver.some((key) => domains(key).get(node.labels[key])?.length === 1) &&
-      serving.some(({ nodeName }) => nodeName !== node.name));
+  /** Why its replacement cannot start elsewhere while the app's other pods here run. */
+  function whyStranded(pod: PodView, node: NodeView, { pods, serving, target }: App): string | undefined {
+    // An even spread keeps a place on a node that is alone in its domain, even while that is cordoned.
+    const isSpread =
+      pod.needs.spreadsOver.some((key) => domains(key).get(node.labels[key])?.length === 1) &&
+      serving.some(({ nodeName }) => nodeName !== node.name);
+    if (isSpread || !placement.hasOtherNode(pod)) return 'no other node can run its pods';
+    const isContested = (volume: VolumeView | undefined): boolean =>
+      volume?.shared === false && pods.some((other) => other !== pod && volumesOf(snapshot, other).includes(volume));
+    return target > 1 && volumesOf(snapshot, pod).some(isContested)
+      ? 'its pods share a volume that only one node can use'
+      : undefined;
+  }
 
   function byApp(pods: PodView[]): [App, PodView[]][] {
     const kept = pods.filter((pod) => isKeptUp(snapshot, pod) && isServing(snapshot, pod));
@@ -123,7 +89,7 @@ export function exitsIn(snapshot: Snapshot): Exits {
   });
 
   function exitsOf(app: App, pods: PodView[], node: NodeView, soon?: boolean): Exit[] {
-    const stranded = pods.filter((pod) => isStranded(pod, node, app));
+    const stranded = pods.filter((pod) => whyStranded(pod, node, app));
     const movable = pods.filter((pod) => !stranded.includes(pod));
     // Those that have left already still count, or the rest would wait for them for ever.
     const atOnce = Math.max(stranded.length, node.attempt?.apps?.[app.key]?.stranded ?? 0);
@@ -132,7 +98,8 @@ export function exitsIn(snapshot: Snapshot): Exits {
     return pods.map((pod): Exit => {
       const exit = { pod, app, stranded: stranded.includes(pod) };
       if (pod.detachedHash) {
-        const isReplaced = app.serving.some(({ detachedHash }) => !detachedHash);
+        const isReplaced =
+          !app.controller || app.serving.some(({ detachedHash }) => !detachedHash) || onlyStandsBy(snapshot, app, node);
         const blocker = {
           pod,
           cause: 'unreplaced',
@@ -147,35 +114,14 @@ export function exitsIn(snapshot: Snapshot): Exits {
         : spareMovable > (soon ? 0 : movable.indexOf(pod));
       const blocker = mayLeave ? undefined : isShort(app, pod);
       if (app.target > (exit.stranded ? atOnce : 1)) return { ...exit, blocker };
-      const goesDown = exit.stranded
-        ? 'no other node can run its pods'
-        : whyNoSurge(snapshot, placement, app, pod, node);
-      if (!goesDown)
-        return {
-          ...exit,
-          blocker,
-          surges: true,
-          goesDown: pod.ignoresCordon ? 'its replacement tolerates the cordon, and may start on this node' : undefined,
-        };
+      const goesDown = whyStranded(pod, node, app) ?? whyNoSurge(snapshot, placement, app, pod, node);
+      if (!goesDown) return { ...exit, blocker, surges: true, goesDown: whySurgeMayFail(app, pod) };
       const webhook =
         policyFor(node).drain.keepAvailable && !(exit.stranded && pod.ignoresCordon) ? webhookOf(pod) : undefined;
       if (webhook?.vital)
         return { ...exit, blocker: { pod, cause: 'lastWebhook', webhook: webhook.name, detail: goesDown } };
-      return { ...exit, blocker, goesDown };
+      return { ...exit, blocker: blocker ?? lastOfService(snapshot, appOf, exit, node, soon), goesDown };
     });
-  }
-
-  /** Kubernetes cannot count a DaemonSet's or a mirror pod's replicas, and its count trails a reboot, so the pods are counted here. */
-  function brokenByReboot(pdb: PdbView, here: PodView[], node: NodeView): Blocker[] {
-    const required = requiredBy(pdb, covered(pdb).length);
-    const others = covered(pdb).filter(({ nodeName }) => nodeName !== node.name);
-    const left = others.filter((pod) => isServing(snapshot, pod) && !isAhead(snapshot, pod, node));
-    if (left.length >= required) return [];
-    const isHeldByGantry = ({ nodeName = '' }: PodView): boolean => snapshot.nodes.get(nodeName)?.attempt !== undefined;
-    const returning = others.filter((pod) => left.includes(pod) || isHeldByGantry(pod));
-    const mayReturn = others.filter((pod) => returning.includes(pod) || isChanging(snapshot, pod));
-    const passes = returning.length >= required ? 'withOthers' : mayReturn.length >= required ? 'soon' : undefined;
-    return here.map((pod) => ({ pod, cause: 'rebootPdb', pdb, left: left.length, required, passes }));
   }
 
   return {
@@ -184,18 +130,8 @@ export function exitsIn(snapshot: Snapshot): Exits {
     of: (node, pods, soon) => byApp(pods).flatMap(([app, here]) => exitsOf(app, here, node, soon)),
     ofReboot(node, staying) {
       const up = staying.filter((pod) => isServing(snapshot, pod) && !gantryComponent(pod, snapshot.namespace));
-      const underPdbs = Map.groupBy(
-        up.flatMap((pod) => pdbsFor(snapshot, pod).map((pdb) => ({ pod, pdb }))),
-        ({ pdb }) => pdb,
-      );
       return [
-        ...[...underPdbs].flatMap(([pdb, here]) =>
-          brokenByReboot(
-            pdb,
-            here.map(({ pod }) => pod),
-            node,
-          ),
-        ),
+        ...brokenByReboot(up, node),
         ...byApp(up).flatMap(([app, here]) =>
           spare(app, node, here[0] as PodView, here.length) >= here.length ? [] : here.map((pod) => isShort(app, pod)),
         ),
@@ -225,8 +161,8 @@ export const movesWithGap = ({ goesDown, stranded, surges }: Exit): boolean =>
 export const describeDowntime = (exits: Exit[]): string[] =>
   [
     ...new Set(
-      exits.flatMap(({ app, goesDown }) =>
-        goesDown ? `${appName(app.key)} will have no Ready pod for a while: ${goesDown}.` : [],
+      exits.flatMap(({ app, goesDown, surges }) =>
+        goesDown ? `${appName(app.key)} ${surges ? 'may' : 'will'} have no Ready pod for a while: ${goesDown}.` : [],
       ),
     ),
   ].sort();

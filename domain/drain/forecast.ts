@@ -165,7 +165,7 @@ export function drainForecaster(snapshot: Snapshot): (node: NodeView) => Forecas
     // The node keeps its own clock too, since a budget may open and shut between two passes for ever.
     const waitedMs = now - Date.parse(status.budgetWaitSince ?? '') || 0;
     const lasting = blockers.filter((blocker) => !isPassing(blocker, policy, snapshot, waitedMs));
-    const movers = exits.flatMap(({ pod, stranded }) => (stranded || pod.ignoresCordon || pod.placeholder ? [] : pod));
+    const movers = exits.flatMap(({ pod, stranded }) => (stranded || pod.ignoresCordon ? [] : pod));
     const withoutRoom: Forecast['withoutRoom'] = (away) => allExits.withoutRoom(movers, away);
     return { blockers, obstruction: obstructionOf(lasting, status, policy.drain), spends, exits, withoutRoom };
   };

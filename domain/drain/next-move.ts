@@ -4,7 +4,7 @@ import { interrupted, stepAside } from '../attempt/outcomes.js';
 import { lines } from '../lib/text.js';
 import { clock, MINUTE } from '../lib/time.js';
 import type { Attempt, Outcome } from '../model/attempt.js';
-import { isLive, type PodView, type NodeView } from '../model/cluster.js';
+import { isLive, gantryComponent, type PodView, type NodeView } from '../model/cluster.js';
 import * as transitions from '../attempt/transitions.js';
 import { podsOn, type Snapshot } from '../model/snapshot.js';
 import { describeBlockers, type Blocker } from './blockers.js';
@@ -104,17 +104,16 @@ function evictSpared(state: DrainState, due: PodView[], exits: Exit[]): Move {
   return move.to === 'evict' ? { ...move, detach } : move;
 }
 
-/** A grace period is the pod's own, so it takes nothing from `drain.timeout`. */
+/** A drain outlasts a long grace period, and any at all once only Gantry's own pods have yet to be evicted. */
 function slowStop({ snapshot, node, attempt: { stage, deadline }, pods }: DrainState): Move | undefined {
   const { drain } = snapshot.policyFor(node);
+  const isNearlyDone = pods.every((pod) => pod.deletionAt ?? gantryComponent(pod, snapshot.namespace));
   const ends = pods.flatMap(({ deletionAt, graceMs }) =>
-    deletionAt && graceMs > drain.timeout / 2 ? deletionAt + Math.min(MINUTE, drain.timeout) : [],
+    deletionAt && (isNearlyDone || graceMs > drain.timeout / 2) ? deletionAt : [],
   );
   if (stage.is === 'Stopping' && ends.length === 0) return change(transitions.endSlowStop(snapshot.now, drain));
-  const mayWait = stage.is === 'Evicting' || stage.is === 'Stopping';
-  return mayWait && Math.max(...ends) > Date.parse(deadline)
-    ? change(transitions.awaitSlowStop(Math.max(...ends)))
-    : undefined;
+  if (!['Evicting', 'Stopping'].includes(stage.is) || Math.max(...ends) <= Date.parse(deadline)) return undefined;
+  return change(transitions.awaitSlowStop(Math.max(...ends) + Math.min(MINUTE, drain.timeout)));
 }
 
 /** For a node that no pod must leave. */

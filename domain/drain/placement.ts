@@ -68,17 +68,16 @@ export function placementIn(cluster: Cluster): Placement {
 
   function allows(pod: PodView, node: NodeView, beside = false): boolean {
     const { needs } = pod;
-    const near = (term: PodTerm, domain = node.labels[term.topologyKey]): PodView[] => matching(term).get(domain) ?? [];
+    const near = (term: PodTerm): PodView[] => matching(term).get(node.labels[term.topologyKey]) ?? [];
     const movesToo = (other: PodView): boolean =>
       other.nodeName === pod.nodeName && !other.nodeBound && !(beside && other.workload === pod.workload);
-    const mayFollow = (other: PodView): boolean => movesToo(other) && other.workload !== pod.workload;
     return (
       needs.nodes.every((terms) => isSelected(terms, node)) &&
       node.allTaints.every((taint) => tolerates(needs, taint)) &&
       fits(needs.requests, node) &&
       volumesOf(cluster, pod).every((volume) => !volume?.nodes || isSelected(volume.nodes, node)) &&
       needs.awayFrom.every((term) => near(term).every(movesToo)) &&
-      needs.beside.every((term) => near(term).length > 0 || near(term, domainOf(pod, term.topologyKey)).some(mayFollow))
+      needs.beside.every((term) => near(term).length > 0)
     );
   }
 

@@ -1,10 +1,10 @@
 /** Which pods leave a node, in which order, and which may be deleted past their PDB. */
 import type { Attempt } from '../model/attempt.js';
-import { gantryComponent, isFinished, isLive, type PodView } from '../model/cluster.js';
+import { gantryComponent, isFinished, isLive, type PodView, type NodeView } from '../model/cluster.js';
 import type { Policy } from '../config/policies.js';
 import { matches } from '../lib/selector.js';
 import { MINUTE, SECOND } from '../lib/time.js';
-import { podsOf, type Cluster, type Snapshot } from '../model/snapshot.js';
+import { podsOf, type Snapshot } from '../model/snapshot.js';
 
 type EvictOnce = Attempt['evictOnce'];
 
@@ -87,11 +87,27 @@ export function afterNextCrash(pod: PodView, now: number): PodView {
   return { ...pod, ready: false, restarts: pod.restarts.map((restarts) => ({ ...restarts, state: 'backoff' })) };
 }
 
+/**
+ * No server counts evictions against a budget that is only implied. So each attempt leaves enough for the pods on the
+ * nodes that got their slots before it, and two drains never spend the same allowance.
+ */
+export function isAhead({ nodes, state: { grants } }: Snapshot, { nodeName = '' }: PodView, own: NodeView): boolean {
+  const node = nodes.get(nodeName);
+  const [theirs, ours] = [grants[node?.uid ?? ''], grants[own.uid]];
+  if (!theirs || theirs === ours || node?.attempt?.returned || node?.attempt?.outcome) return false;
+  // That wait can last for hours, and its drain gives the others a moment to notice its end.
+  if (node?.attempt?.stage.is === 'AwaitingPods') return false;
+  return !ours || theirs.grantedAt + theirs.id < ours.grantedAt + ours.id;
+}
+
 /** Every eviction counts as a failure of the Job. One that is not known may have no retry left. */
-function failsItsJob(cluster: Cluster, { ofJob, workload = '', nodeName }: PodView): boolean {
+function failsItsJob(cluster: Snapshot, { ofJob, workload = '', nodeName }: PodView): boolean {
   if (!ofJob) return false;
   const { retries = 0, retriesPerIndex = 0 } = cluster.jobs.get(workload) ?? {};
-  const evictions = podsOf(cluster, workload).filter((pod) => isLive(pod) && pod.nodeName === nodeName).length;
+  const node = cluster.nodes.get(nodeName ?? '');
+  const goesToo = (pod: PodView): boolean =>
+    pod.nodeName === nodeName || (node !== undefined && isAhead(cluster, pod, node));
+  const evictions = podsOf(cluster, workload).filter((pod) => isLive(pod) && goesToo(pod)).length;
   return retries < evictions || retriesPerIndex <= ofJob.indexFailures;
 }
 

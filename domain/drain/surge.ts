@@ -25,15 +25,12 @@ export function whyNoSurge(
       ...(selector?.matchExpressions ?? []).map(({ key }) => key),
     ]),
   ];
-  const isStandby = (other: PodView): boolean =>
-    isLive(other) && other.phase === 'Running' && !other.ready && !other.restarts && !other.waiting;
   const causes = {
     'only a Deployment can start a replacement first': app.key === pod.workload || !pod.labels[TEMPLATE_HASH_LABEL],
     'drain.surge is off': !snapshot.policyFor(node).drain.surge,
     'its strategy allows no extra pod': !app.controller?.maxSurge,
     'its volume can be used on only one node at a time': volumesOf(snapshot, pod).some((volume) => !volume?.shared),
     'its own rollout has not finished': app.isRollingOut,
-    'a standby has to take over': app.pods.some(isStandby),
     [`a Service or a PDB selects on ${TEMPLATE_HASH_LABEL}`]: selectedKeys.includes(TEMPLATE_HASH_LABEL),
     'its PDB allows no eviction at all': pdbs.some(
       ({ minAvailable, maxUnavailable, healthy, required }) =>
@@ -42,6 +39,20 @@ export function whyNoSurge(
     'its replacement may not run beside it': !placement.hasOtherNode(pod, true),
   };
   return Object.entries(causes).find(([, holds]) => holds)?.[0];
+}
+
+const standsBy = (pod: PodView): boolean =>
+  isLive(pod) && pod.phase === 'Running' && !pod.ready && !pod.restarts && !pod.waiting;
+
+export function whySurgeMayFail({ pods }: App, { ignoresCordon }: PodView): string | undefined {
+  if (ignoresCordon) return 'its replacement tolerates the cordon, and may start on this node';
+  return pods.some(standsBy) ? 'a standby may have to take over' : undefined;
+}
+
+/** The app had a standby, and the replacement has turned out to be another. Only the old pod's end makes one of them Ready. */
+export function onlyStandsBy({ now, policyFor }: Snapshot, { pods, controller }: App, node: NodeView): boolean {
+  const settled = pods.filter((pod) => standsBy(pod) && now - pod.readyChangedAt > policyFor(node).verify.timeout / 5);
+  return settled.length >= Math.max(2, controller?.replicas ?? 0);
 }
 
 /** What becomes of a detached pod. It stays so only while its node's drain waits for its replacement. */

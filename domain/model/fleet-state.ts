@@ -107,7 +107,7 @@ const stateSchema = z.looseObject({
   directives: z.array(directiveSchema).default([]),
   proofs: z.array(proofSchema).optional(),
   /** The apps that have not recovered from an attempt, and how many serving pods each had before it. */
-  leftShort: z.record(z.string(), z.number()).optional(),
+  leftShort: z.record(z.string(), z.object({ serving: z.number(), since: time })).optional(),
   emptyPools: z.array(z.string()).optional(),
   /** For a cron trigger: the last one handled, the short UIDs of the nodes still in its run, and since when all of them wait. */
   trigger: z

@@ -104,7 +104,7 @@ export function emptyCluster(): Cluster {
     ]),
     deployments: new Store(byKey),
     replicaSets: new Store<ControllerView>(byKey, ({ deployment }) => [deployment]),
-    statefulSets: new Store(byKey),
+    statefulSets: new Store(byKey, ({ namespace }) => [namespace]),
     jobs: new Store<JobView>(({ key }) => key),
     volumes: new Store<VolumeView>(byName, ({ claim }) => [claim]),
     services: new Store<ServiceView>(qualified, ({ namespace, balances }) => [

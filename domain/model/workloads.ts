@@ -45,6 +45,9 @@ export interface ControllerView extends Stored {
   /** The key of a ReplicaSet's Deployment. */
   deployment?: string;
   replicas: number;
+  /** A StatefulSet's namespace, and the labels of its pods. */
+  namespace?: string;
+  podLabels?: Labels;
   /** What its own rollout may take down, and may add. */
   maxUnavailable: number;
   maxSurge: number;

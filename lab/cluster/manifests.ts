@@ -108,7 +108,7 @@ export function app(name: string, replicas: number, { behaviour = 'healthy', nea
   const volumes = [{ name: 'defect', hostPath: { path: DEFECT_FILE } }];
   const nodeSelector = on ? { 'kubernetes.io/hostname': on } : undefined;
   const spec = { containers: [container], volumes, nodeSelector, terminationGracePeriodSeconds: 600 };
-  return deployment(name, replicas, { behaviour, near, spec });
+  return deployment(name, replicas, { behaviour: behaviour === 'lingers' ? 'healthy' : behaviour, near, spec });
 }
 
 export const hookJob = (name: string, script: string): Manifest =>
