@@ -53,6 +53,27 @@ const draining = (ago, attempts = {}) => ({
 const took = (serving, stranded = 0) => ({ apps: { [APP]: { serving, stranded } } });
 
 test.each([
+  [
+    'replicas that share a volume for one node go together',
+    {
+      on: [
+        ['a', { claims: ['data'] }],
+        ['a', { claims: ['data'] }],
+      ],
+      around: { volumes: [{ name: 'pv', claim: 'shop/data', shared: false }] },
+    },
+    Array(2).fill(expect.stringContaining('share a volume')),
+  ],
+  [
+    'placeholders are there to be lost',
+    {
+      on: [
+        ['a', { placeholder: true }],
+        ['a', { placeholder: true }],
+      ],
+    },
+    [],
+  ],
   ['two replicas leave one after the other', { on: ['a', 'a'] }, ['leaves', 'short']],
   ['the second waits for the first replacement', { on: ['a', ['b', starting]] }, ['short']],
   [
