@@ -1,6 +1,5 @@
 import { expect, test } from '@jest/globals';
 import { deployment } from '../../lab/machines/workloads.js';
-import { NEW } from '../support.js';
 import { useMemoryLab } from './support.js';
 
 const scene = useMemoryLab();
@@ -19,7 +18,7 @@ test.each([
   ['a release with no worker', ({ name }) => killWorkers().then(() => scene.run('release', name))],
   ['an uninstall with no worker', () => killWorkers().then(() => scene.run('prepare-uninstall'))],
 ])('a pod whose replacement cannot start gets its label back after %s', async (_name, wayOut) => {
-  const [machine, other] = await scene.fleet([{}, { version: NEW }]);
+  const [machine, other] = await scene.fleet([{}, { labelled: false }]);
   await scene.lab.deploy(deployment('web', 1, { near: machine.name }));
   const [{ uid }] = pods();
   other.faults.cannotPull = () => true;

@@ -10,7 +10,7 @@ const isDetached = (app) => pods(app).some(({ metadata }) => metadata.annotation
 
 test('a single replica stays up under minAvailable: 1, and the worker may patch nothing else on it', async () => {
   const { lab } = scene;
-  const [first, second] = await scene.fleet([{}, { version: '1.10.0' }]);
+  const [first, second] = await scene.fleet([{}, { labelled: false }]);
   await lab.deploy(deployment('web', 1, { near: first.name }), budget('web', { minAvailable: 1 }));
   const [{ name, metadata }] = pods('web');
   const patch = (body) =>
@@ -51,7 +51,7 @@ test('a single replica stays up under minAvailable: 1, and the worker may patch 
 
 test('a detached pod follows its Deployment, and gets its label back when the drain ends', async () => {
   const { lab } = scene;
-  const [first, second] = await scene.fleet([{}, { version: '1.10.0' }]);
+  const [first, second] = await scene.fleet([{}, { labelled: false }]);
   const apps = ['aborted', 'deleted', 'rolled'].map((name) => deployment(name, 1, { near: first.name }));
   await lab.deploy(...apps);
   const [original] = pods('aborted');
