@@ -35,7 +35,7 @@ export function startControllers(api: KubeApiserver, nodeGraceSeconds: number): 
   };
   api.on('change', ({ plural, type, object }) => {
     if (type === 'DELETED') deleted.add(object.metadata.uid);
-    if (type === 'DELETED' && plural === 'pods') deletedPods.push(object as V1Pod);
+    if (type === 'DELETED' && plural === 'pods') deletedPods.push(object);
     if (type !== 'MODIFIED' || !IGNORED.includes(plural)) due ??= setTimeout(sync, REACTION_MS);
   });
   setInterval(() => markSilentNodes(api, nodeGraceSeconds * SECOND), NODE_MONITOR_MS);

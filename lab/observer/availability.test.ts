@@ -144,6 +144,19 @@ test('a leader beside its standby goes down, and that is on record as unavoidabl
 });
 
 test.each([
+  ['had a standby', true, ''],
+  ['had none', false, 'waiting for its replacement'],
+])('a released pod goes before its replacement is Ready, where the app %s', (_what, hadStandby, words) => {
+  const { start, change, evict, broken } = cluster();
+  start('old', 'a');
+  if (hadStandby) start('standby', 'b', UNREADY);
+  change('old', RELEASED);
+  start('new', 'b', UNREADY);
+  evict('old');
+  expect(broken).toEqual(saying(words));
+});
+
+test.each([
   [{ minAvailable: 1 }, ''],
   [{ maxUnavailable: 0 }, 'which allows no eviction'],
 ])('a surge under a PDB with %j', (spec, words) => {

@@ -27,6 +27,8 @@ export interface Loss {
 export interface LastLoss extends Loss {
   /** Gantry had taken it out of its ReplicaSet, to start a replacement. */
   released: boolean;
+  /** A sibling ran without being Ready when it was released, so a replacement may only stand by too. */
+  releasedBesideStandby: boolean;
   /** The earlier losses that no Ready pod has made up for. */
   unreplaced: Loss[];
   deployment?: V1Deployment;
@@ -69,7 +71,7 @@ function couldSurge(loss: LastLoss): boolean {
 /** What would have kept the workload up, if anything. */
 export function remedyFor(loss: LastLoss, values: Allowances[]): string | undefined {
   if (!noneAllows(values, ({ protects }) => !protects.availability)) return undefined;
-  if (loss.released) return 'waiting for its replacement';
+  if (loss.released) return loss.releasedBesideStandby ? undefined : 'waiting for its replacement';
   const allTiedHere = [loss, ...loss.unreplaced].every(({ node, confined }) => confined && node === loss.node);
   if (loss.unreplaced.length > 0) return allTiedHere ? undefined : 'waiting for the pods that were taken before';
   const surges = noneAllows(values, ({ protects }) => !protects.bySurge);

@@ -37,6 +37,8 @@ const nodeOf = ({ spec }: V1Pod): string => spec?.nodeName ?? '';
 
 const restartsOf = ({ status }: V1Pod): number | undefined => status?.containerStatuses?.[0]?.restartCount;
 
+const standsBy = (pod: V1Pod): boolean => pod.status?.phase === 'Running' && !isReady(pod);
+
 const groupKey = ({ namespace, kind, name }: rules.Workload): string => `${namespace}/${kind}/${name}`;
 
 const covers = ({ metadata, spec }: V1PodDisruptionBudget, pod: V1Pod): boolean =>
@@ -54,9 +56,10 @@ export class WorkloadWatch {
   /** Each time that Gantry took a workload's last Ready pod. */
   outages: Outage[] = [];
   private readonly groups = new Map<string, Group>();
-  /** The next three are by pod UID. */
+  /** The next four are by pod UID. */
   private readonly serving = new Set<string>();
   private readonly terminating = new Set<string>();
+  private readonly releasedBesideStandby = new Set<string>();
   /** The restart count of a pod that rode into a reboot, while its status still describes the boot before. */
   private readonly stale = new Map<string, number | undefined>();
   /** Pods that stopped serving through no act of Gantry's, which may not have seen that yet. */
@@ -109,6 +112,9 @@ export class WorkloadWatch {
     if (!workload) return undefined;
     const key = groupKey(workload);
     const group: Group = this.groups.get(key) ?? { pods: new Map(), unreplaced: [] };
+    const before = group.pods.get(pod.uid);
+    if (before && rules.isReleased(before) !== rules.isReleased(pod))
+      this.releasedBesideStandby[[...group.pods.values()].some(standsBy) ? 'add' : 'delete'](pod.uid);
     if (exists) group.pods.set(pod.uid, pod);
     else group.pods.delete(pod.uid);
     if (group.pods.size > 0) this.groups.set(key, group);
@@ -199,6 +205,7 @@ export class WorkloadWatch {
       // A workload that has been scaled down since misses fewer pods.
       unreplaced: loss.unreplaced.slice(0, (deployment?.spec?.replicas ?? Infinity) - 1),
       released: rules.isReleased(pod),
+      releasedBesideStandby: this.releasedBesideStandby.has(pod.uid) && siblings.some(standsBy),
       deployment,
       hasUnreadySibling: siblings.some((other) => !isReady(other)),
       hasExclusiveVolume: volumesOf(pod, volumes.all()).some(({ spec }) =>

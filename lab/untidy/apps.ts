@@ -152,7 +152,8 @@ const ORDINARY = {
   standby({ name, dice, pod }): App {
     const app = workload(dice.pick(['Deployment', 'StatefulSet']), name, 2, { ...pod, behaviour: 'standby' });
     const manifest = app.kind === 'StatefulSet' ? withSpec(app, { podManagementPolicy: 'Parallel' }) : app;
-    return { manifests: [manifest], ready: 1, mayWaitForRoom: true };
+    // Only a replacement can show whether a Deployment's other pod is a standby or broken, and that needs room.
+    return { manifests: [manifest], ready: 1, mayWaitForRoom: app.kind === 'StatefulSet' };
   },
   broken({ name, dice, pod }): App {
     const behaviour = dice.pick(['unready', 'crashloop', 'cannotPull'] as const);
