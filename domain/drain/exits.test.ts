@@ -3,6 +3,7 @@ import { aGrant, anAttempt, anEndedAttempt, aPdb, aPod, aSnapshot, NO_NEEDS, NOW
 import { plan } from '../fleet/plan.js';
 import { DAY, HOUR, iso, MINUTE } from '../lib/time.js';
 import { podsOn } from '../model/snapshot.js';
+import { overview } from '../report/overview.js';
 import { describeBlockers } from './blockers.js';
 import { exitsIn } from './exits.js';
 import { nextMove } from './next-move.js';
@@ -275,6 +276,9 @@ test('what an attempt leaves short stays on record until it recovers', () => {
   const finished = { nodes: { a: { attempt: anEndedAttempt(undefined, took(3)) } }, state: draining({ a: 1 }).state };
   const leftShort = after(['b', 'c', ['c', noImage]], finished);
   expect(leftShort).toEqual(HAD_THREE);
+  expect(overview(cluster({ on: [], state: { leftShort } })).warnings).toEqual([
+    expect.stringContaining('Deployment shop/web'),
+  ]);
   expect(after(['b', 'c', ['c', noImage]], { state: { leftShort }, now: NOW + 30 * DAY })).toEqual(leftShort);
   expect(after(['a', 'b', 'c'], { state: { leftShort } })).toBeUndefined();
 });

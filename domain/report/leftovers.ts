@@ -1,5 +1,6 @@
 /** What is left on nodes that Gantry may not or cannot undo, so that a person has to. */
 import { isHeld } from '../attempt/next.js';
+import { appName } from '../drain/availability.js';
 import { shortList } from '../lib/text.js';
 import { hasOldAgent } from '../model/shadow.js';
 import type { Member } from '../rules/members.js';
@@ -22,7 +23,10 @@ export function leftoverWarnings({ state, nodes, namespace }: Snapshot, members:
   const [cordoned = [], activated = [], outdated = []] = [inheritsCordon, wasActivated, runsOldAgent].map((has) =>
     members.filter(has).map(({ node }) => node.name),
   );
+  const short = Object.keys(state.leftShort ?? {}).map(appName);
   return [
+    short.length > 0 &&
+      `These have had fewer Ready pods ever since Gantry evicted some: ${shortList(short, 10)}. Look at their pods with kubectl.`,
     cordoned.length > 0 &&
       `Cordoned before Gantry took over, perhaps by Brupop: ${shortList(cordoned, 20)}. Gantry lifts only its own cordons. Once Brupop is gone, run kubectl uncordon ${cordoned.length === 1 ? cordoned[0] : 'NODE'}`,
     activated.length > 0 &&

@@ -40,7 +40,7 @@ test("a blocked Deployment's node is named, goes last, and is given back with no
   await scene.retry(blocked);
   await scene.until('a second trial', () => scene.tally(blocked).setbacks === 2);
   // The backoff is two hours by now.
-  await lab.apply(deployment('ledger', 2, { near: blocked.name }));
+  await lab.apply(budget('ledger', { maxUnavailable: 1 }));
   await scene.updated(blocked);
 });
 
