@@ -17,6 +17,7 @@ const LAB = [
   'neighbours',
   'memory',
   'simulation',
+  'untidy',
   'demo',
   'bench',
   'chaos',

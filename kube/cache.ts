@@ -1,11 +1,10 @@
 import type { V1ConfigMap } from '@kubernetes/client-node';
 import type { Logger } from 'pino';
-import type { Stored } from '../domain/model/cluster.js';
 import { isUninstalling } from '../domain/model/directives.js';
 import { BRUPOP_COMPONENT_LABEL, CORDON_SEEN_LABEL, STATE_MAP } from '../domain/model/names.js';
 import { emptyCluster, withAttempts, nodeOf } from '../domain/model/snapshot.js';
 import { DELETED_BY_UNINSTALL, parseState, type FleetState } from '../domain/model/fleet-state.js';
-import { Store } from '../domain/lib/store.js';
+import { Store, type Stored } from '../domain/lib/store.js';
 import { errorMessage } from '../domain/lib/text.js';
 import { attemptView } from './attempts.js';
 import { Changes, topics } from './changes.js';

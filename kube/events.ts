@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Logger } from 'pino';
-import type { Stored } from '../domain/model/cluster.js';
+import type { Stored } from '../domain/lib/store.js';
 import { errorMessage, oneLine } from '../domain/lib/text.js';
 import { hasCode, type KubeClient } from './client.js';
 import { paths } from './paths.js';

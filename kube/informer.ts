@@ -1,8 +1,7 @@
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { backoffMs, withJitter } from '../domain/lib/backoff.js';
-import type { Stored } from '../domain/model/cluster.js';
-import type { Store } from '../domain/lib/store.js';
+import { Store, type Stored } from '../domain/lib/store.js';
 import { hasCode, KubeError, type KubeClient, type Query, type Page } from './client.js';
 
 /** The server ends each watch after this long. One that outlives it is a dead connection. */

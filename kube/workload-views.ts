@@ -17,9 +17,9 @@ import type {
 } from '@kubernetes/client-node';
 import { parseQuantity } from '../domain/lib/quantity.js';
 import type { Labels, Selector } from '../domain/lib/selector.js';
+import type { Stored } from '../domain/lib/store.js';
 import { oneLine } from '../domain/lib/text.js';
 import { SECOND } from '../domain/lib/time.js';
-import type { Stored } from '../domain/model/cluster.js';
 import {
   HOST_PORT,
   NODE_NAME_FIELD,

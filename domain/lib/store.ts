@@ -1,3 +1,9 @@
+export interface Stored {
+  name: string;
+  uid: string;
+  resourceVersion: string;
+}
+
 /** Objects by key, and by any number of secondary keys. */
 export class Store<T> {
   private readonly byKey = new Map<string, T>();

@@ -1,14 +1,9 @@
 /** The parts of Kubernetes objects that Gantry's decisions read. Times are milliseconds since the epoch. */
+import type { Stored } from '../lib/store.js';
 import type { Needs, Share, Taint } from './workloads.js';
 import type { Claim, Attempt } from './attempt.js';
 import { APP_LABEL, COMPONENT_LABEL } from './names.js';
 import type { Labels, Selector } from '../lib/selector.js';
-
-export interface Stored {
-  name: string;
-  uid: string;
-  resourceVersion: string;
-}
 
 export interface NodeView extends Stored {
   createdAt: number;

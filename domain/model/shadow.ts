@@ -1,6 +1,7 @@
 /** The BottlerocketShadow: a node's command, its host's facts and its status. Each field has one writer, though a retry clears a few. */
+import type { Stored } from '../lib/store.js';
 import type { Baseline, Target } from './attempt.js';
-import type { NodeView, Stored } from './cluster.js';
+import type { NodeView } from './cluster.js';
 import { AGENT_VERSION, type Command, type CommandResult, type HostFacts } from '../protocol/index.js';
 import { ARCH_LABEL } from './names.js';
 import type { Obstacle, Phase, Reason } from './reasons.js';

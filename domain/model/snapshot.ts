@@ -1,15 +1,7 @@
 /** Everything a decision may read. */
 import type { ControllerView, JobView, ServiceView, VolumeView, WebhooksView } from './workloads.js';
 import type { Attempt } from './attempt.js';
-import {
-  gantryComponent,
-  isLive,
-  qualified,
-  type PdbView,
-  type NodeView,
-  type PodView,
-  type Stored,
-} from './cluster.js';
+import { gantryComponent, isLive, qualified, type PdbView, type NodeView, type PodView } from './cluster.js';
 import type { Policies, Policy } from '../config/policies.js';
 import {
   APP_LABEL,
@@ -21,7 +13,7 @@ import {
 import { matches } from '../lib/selector.js';
 import { shadowOf, type Shadow } from './shadow.js';
 import type { FleetState } from './fleet-state.js';
-import { Store } from '../lib/store.js';
+import { Store, type Stored } from '../lib/store.js';
 
 export interface Cluster {
   nodes: Store<NodeView>;

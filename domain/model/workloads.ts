@@ -1,6 +1,6 @@
 /** What Gantry reads of the objects around a pod: its controller, its volumes, and the Services and webhooks that need it. */
 import type { Labels, Selector } from '../lib/selector.js';
-import type { Stored } from './cluster.js';
+import type { Stored } from '../lib/store.js';
 
 /** A count, or a percentage such as `25%`. */
 export type Share = number | string;

@@ -12,8 +12,7 @@ import type {
   V1Service,
 } from '@kubernetes/client-node';
 import { EventEmitter } from 'node:events';
-import type { Stored } from '../../domain/model/cluster.js';
-import { Store } from '../../domain/lib/store.js';
+import { Store, type Stored } from '../../domain/lib/store.js';
 import type { KubeClient } from '../../kube/client.js';
 import { Informer } from '../../kube/informer.js';
 import { paths } from '../../kube/paths.js';
