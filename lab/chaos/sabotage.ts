@@ -210,7 +210,7 @@ export const SABOTAGES: Sabotage[] = [
   {
     what: 'a reboot ignores the PDB of pods that stay',
     reports: /^promise 2: the reboot of .* left shop\/store with 2 of 3 healthy pods/,
-    edits: [returning('domain/drain/exits.js', 'brokenByReboot', '[]')],
+    edits: [returning('domain/drain/reboot-pdbs.js', 'brokenByReboot', '[]')],
     prepare: (lab, machines) =>
       lab.deploy(...machines.map((one) => mirrorPod('store', one)), budget('store', { minAvailable: 3 })),
   },
