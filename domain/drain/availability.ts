@@ -18,7 +18,8 @@ export interface App {
   pods: PodView[];
   /** Those that are Ready, and can be expected to stay so. */
   serving: PodView[];
-  /** Those that are not, and began to start or to stop less than `verify.timeout` ago. */
+  down: PodView[];
+  /** Those that are down, and began to start or to stop less than `verify.timeout` ago. */
   changing: PodView[];
   /** How many serving pods it is measured against. */
   target: number;
@@ -83,7 +84,7 @@ export function appsIn(snapshot: Snapshot): (key: string) => App {
     // A pod that has long been down was not Gantry's to lose. Without a controller to say how many are wanted, one that stops may have been replaced.
     const expected = before ?? serving.length + changing.filter((pod) => controller ?? isLive(pod)).length;
     return {
-      ...{ key, controller, pods, serving, changing, before },
+      ...{ key, controller, pods, serving, down, changing, before },
       target: Math.min(controller?.replicas ?? Infinity, Math.max(expected, serving.length)),
       inFlight: takers.some(({ ended }) => !ended),
       isRollingOut: sets.filter(({ replicas }) => replicas > 0).length > 1,
@@ -93,10 +94,8 @@ export function appsIn(snapshot: Snapshot): (key: string) => App {
 }
 
 /** Why it has fewer serving pods than it should. */
-export function causeOfShortfall({ pods, serving, failure }: App, now: number): string {
-  const [pod] = pods
-    .filter((one) => isLive(one) && !serving.includes(one))
-    .sort((a, b) => b.createdAt - a.createdAt || (a.name < b.name ? -1 : 1));
+export function causeOfShortfall({ down, failure }: App, now: number): string {
+  const [pod] = down.filter(isLive).sort((a, b) => b.createdAt - a.createdAt || (a.name < b.name ? -1 : 1));
   if (failure) return `its controller cannot create a pod (${failure})`;
   if (!pod) return 'its controller has started no other pod';
   if (pod.unscheduled !== undefined) return `no node has room for ${qualified(pod)} (${pod.unscheduled})`;

@@ -17,21 +17,28 @@ function requiredBy({ minAvailable, maxUnavailable = 0, expected }: PdbView, pod
 
 /** Returns the check for the serving pods that would stay on one node. */
 export function rebootPdbsIn(snapshot: Snapshot): (staying: PodView[], node: NodeView) => Blocker[] {
-  const covered = memoized((pdb: PdbView) =>
-    podsIn(snapshot, pdb.namespace).filter((pod) => isLive(pod) && matches(pdb.selector ?? {}, pod.labels)),
-  );
-
+  const isHeldByGantry = ({ nodeName = '' }: PodView): boolean => snapshot.nodes.get(nodeName)?.attempt !== undefined;
   /** Kubernetes cannot count a DaemonSet's or a mirror pod's replicas, and its count trails a reboot, so the pods are counted here. */
+  const count = memoized((pdb: PdbView) => {
+    const pods = podsIn(snapshot, pdb.namespace).filter(
+      (pod) => isLive(pod) && matches(pdb.selector ?? {}, pod.labels),
+    );
+    const unsure = pods.filter((pod) => isHeldByGantry(pod) || !isServing(snapshot, pod));
+    return { total: pods.length, unsure, byNode: Map.groupBy(pods, ({ nodeName }) => nodeName) };
+  });
+
   function brokenByReboot(pdb: PdbView, here: PodView[], node: NodeView): Blocker[] {
-    const required = requiredBy(pdb, covered(pdb).length);
-    const others = covered(pdb).filter(({ nodeName }) => nodeName !== node.name);
-    const left = others.filter((pod) => isServing(snapshot, pod) && !isAhead(snapshot, pod, node));
-    if (left.length >= required) return [];
-    const isHeldByGantry = ({ nodeName = '' }: PodView): boolean => snapshot.nodes.get(nodeName)?.attempt !== undefined;
-    const returning = others.filter((pod) => left.includes(pod) || isHeldByGantry(pod));
-    const mayReturn = others.filter((pod) => returning.includes(pod) || isChanging(snapshot, pod));
-    const passes = returning.length >= required ? 'withOthers' : mayReturn.length >= required ? 'soon' : undefined;
-    return here.map((pod) => ({ pod, cause: 'rebootPdb', pdb, left: left.length, required, passes }));
+    const { total, unsure, byNode } = count(pdb);
+    const required = requiredBy(pdb, total);
+    const down = unsure.filter(
+      (pod) => pod.nodeName !== node.name && (!isServing(snapshot, pod) || isAhead(snapshot, pod, node)),
+    );
+    const left = total - (byNode.get(node.name)?.length ?? 0) - down.length;
+    if (left >= required) return [];
+    const suffices = (returns: (pod: PodView) => boolean): boolean => left + down.filter(returns).length >= required;
+    const mayReturn = suffices((pod) => isHeldByGantry(pod) || isChanging(snapshot, pod));
+    const passes = suffices(isHeldByGantry) ? 'withOthers' : mayReturn ? 'soon' : undefined;
+    return here.map((pod) => ({ pod, cause: 'rebootPdb', pdb, left, required, passes }));
   }
 
   return (staying, node) =>
