@@ -17,7 +17,10 @@ function requiredBy({ minAvailable, maxUnavailable = 0, expected }: PdbView, pod
 
 /** Returns the check for the serving pods that would stay on one node. */
 export function rebootPdbsIn(snapshot: Snapshot): (staying: PodView[], node: NodeView) => Blocker[] {
-  const isHeldByGantry = ({ nodeName = '' }: PodView): boolean => snapshot.nodes.get(nodeName)?.attempt !== undefined;
+  const isHeldByGantry = ({ nodeName = '' }: PodView): boolean => {
+    const node = snapshot.nodes.get(nodeName);
+    return Boolean(node && (node.attempt ?? snapshot.state.grants[node.uid]));
+  };
   /** Kubernetes cannot count a DaemonSet's or a mirror pod's replicas, and its count trails a reboot, so the pods are counted here. */
   const count = memoized((pdb: PdbView) => {
     const pods = podsIn(snapshot, pdb.namespace).filter(
