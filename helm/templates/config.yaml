@@ -19,4 +19,10 @@ metadata:
 data:
   config.yaml: |
     {{- $policy := pick .Values "clusterName" "updates" "schedule" "rollout" "drain" "reboot" "verify" "hooks" "pools" "tls" "logging" "max_concurrent_updates" "exclude_from_lb_wait_time_in_sec" "scheduler_cron_expression" "update_window_start" "update_window_stop" }}
+    {{- /* In an upgrade the old workers read this too. A key that they do not know makes them give their nodes back, so these appear only when they are changed. */}}
+    {{- $drain := deepCopy (.Values.drain | default dict) }}
+    {{- range $key, $default := dict "keepAvailable" "true" "surge" "true" "roomWait" "1h" "loadBalancerWait" "auto" }}
+    {{- if eq (get $drain $key | toString) $default }}{{ $_ := unset $drain $key }}{{ end }}
+    {{- end }}
+    {{- $_ := set $policy "drain" $drain }}
     {{- set $policy "temporal" (pick .Values.temporal "enabled" "address" "namespace") | toYaml | nindent 4 }}

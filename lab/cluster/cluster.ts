@@ -2,6 +2,7 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { globSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { merged } from '../../domain/lib/json.js';
 import { ControlPlane } from '../control-plane/control-plane.js';
 import type { Values } from '../testbed/installation.js';
 import { allowancesOf } from '../observer/values.js';
@@ -139,7 +140,9 @@ export class RealCluster extends Testbed<RealNode> {
 
   private async noteAllowances(): Promise<void> {
     const values = await this.shell('helm get values gantry -n gantry --all --output json');
-    this.observer.allowances.push(allowancesOf(JSON.parse(values) as Values));
+    // The released chart has no such values, and promises neither.
+    const unpromised = { drain: { keepAvailable: false, surge: false } };
+    this.observer.allowances.push(allowancesOf(merged(unpromised, JSON.parse(values) as Values)));
     // A kubelet may take 90 s to refresh a mounted ConfigMap.
     this.observer.allowances.retireEarlier(100_000);
   }

@@ -166,7 +166,10 @@ test('no container holds more memory than it requests', async () => {
 test('a crashlooping pod under a PodDisruptionBudget blocks its node, until the override is on', async () => {
   const { lab } = scene;
   const node = scene.nodeWithoutTemporal;
-  const broken = [app('broken', 1, { behaviour: 'crashloop', near: node.name }), budget('broken', { minAvailable: 1 })];
+  const broken = [
+    app('broken', 1, { behaviour: 'crashloop', near: node.name }),
+    budget('broken', { maxUnavailable: 0 }),
+  ];
   await lab.deploy(...broken);
   const [pod] = lab.podsOf('broken');
   scene.release({ version: '1.11.0', wave: [node.name] });
