@@ -161,7 +161,7 @@ const webhook = (vital) => ({
 const apart = needing({ awayFrom: [{ selector: { matchLabels: { app: 'web' } }, topologyKey: 'zone' }] });
 const oneZone = { labels: { zone: 'z' } };
 const tainted = { allTaints: [{ key: 'gpu', effect: 'NoSchedule' }] };
-const small = { allocatable: { memory: 1 } };
+const small = { allocatable: { pods: 110, memory: 1 } };
 
 test.each([
   ['by default', { on: ['a'] }, /surges/],
@@ -330,9 +330,9 @@ describe('room', () => {
   const big = needing({ requests: { memory: 3 } });
   const current = { host: { version: '1.10.0', chosen: undefined } };
   const sized = (a = {}, memory = 4) => ({
-    a: { allocatable: { memory: 4 }, ...a },
-    b: { allocatable: { memory }, ...current },
-    c: { allocatable: { memory: 4 }, ...current },
+    a: { allocatable: { pods: 110, memory: 4 }, ...a },
+    b: { allocatable: { pods: 110, memory }, ...current },
+    c: { allocatable: { pods: 110, memory: 4 }, ...current },
   });
   const full = {
     on: [

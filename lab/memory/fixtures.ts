@@ -36,7 +36,14 @@ export const aHost = (facts: Partial<HostFacts> = {}): HostFacts => ({
   ...facts,
 });
 
-export const NO_NEEDS: Needs = { requests: {}, nodes: [], tolerations: [], beside: [], awayFrom: [], spreadsOver: [] };
+export const NO_NEEDS: Needs = {
+  requests: { pods: 1 },
+  nodes: [],
+  tolerations: [],
+  beside: [],
+  awayFrom: [],
+  spreadsOver: [],
+};
 
 export const aPod = (name: string, fields: Partial<PodView> = {}): PodView => ({
   name,
@@ -58,6 +65,7 @@ export const aPod = (name: string, fields: Partial<PodView> = {}): PodView => ({
   volumeClaims: 0,
   needs: NO_NEEDS,
   graceMs: 30_000,
+  placeholder: false,
   ...fields,
 });
 

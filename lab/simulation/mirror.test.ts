@@ -7,7 +7,8 @@ import { populate } from './churn.js';
 import { SimulatedCluster } from './cluster.js';
 import { Mirror } from './mirror.js';
 
-const withoutIds = (view) => ({ ...view, uid: '', resourceVersion: '', labels: {} });
+/** The simulation has no ids, and does not say why a container waits. */
+const withoutIds = (view) => ({ ...view, uid: '', resourceVersion: '', labels: {}, waiting: undefined });
 
 test('Gantry reads every pod as the simulation has it, through crashes, a reboot, rejections and a lack of room', () => {
   const cluster = new SimulatedCluster(seededRandom(1));

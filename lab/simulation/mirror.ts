@@ -26,7 +26,7 @@ function nodeObject({ node }: Machine): Item {
     status: {
       conditions: [readiness(ready, readyChangedAt)],
       nodeInfo: { bootID: bootId, osImage: `Bottlerocket OS ${osVersion} (${VARIANT})` },
-      allocatable: { 'nvidia.com/gpu': `${gpus}` },
+      allocatable: { pods: '110', 'nvidia.com/gpu': `${gpus}` },
     },
   };
 }
@@ -98,7 +98,9 @@ export class Mirror {
     for (const [workload = '', { length: replicas }] of Map.groupBy(live, ({ view }) => view.workload)) {
       const [, kind, name = ''] = workload.split('/');
       const path = (kind === 'ReplicaSet' ? paths.replicaSets : paths.statefulSets)(NAMESPACE, name);
-      ifChanged(path, replicas, (isNew) => this.put(path, { metadata: { name }, spec: { replicas } }, isNew));
+      ifChanged(path, replicas, (isNew) =>
+        this.put(path, { metadata: { name }, spec: { replicas, template: {} } }, isNew),
+      );
     }
     for (const path of before.keys()) if (!this.written.has(path)) api.remove(path);
   }
