@@ -58,7 +58,7 @@ async function cordonIfGranted(
   const found = {
     runId,
     before: takeRecord(cluster, node, shadow),
-    apps: appsAtCordon(cluster, node),
+    apps: appsAtCordon(exits),
     leftBalancers,
     rebootFrom: leftBalancers && iso(cluster.now + balancerWaitMs(situation.policy)),
     arch: archOf(node, shadow),

@@ -3,6 +3,7 @@
  * what to write, or nothing if the attempt is not at a stage that allows it.
  */
 import type { Policy } from '../config/policies.js';
+import { waitBeforeDrainMs } from '../config/policy.js';
 import { iso, MINUTE, SECOND } from '../lib/time.js';
 import type { Attempt, AttemptEvent, AttemptStatus, Outcome, Stage } from '../model/attempt.js';
 import type { NodeView } from '../model/cluster.js';
@@ -110,20 +111,11 @@ export function beginCordon(
   found: Change['status'],
   trial?: string[],
 ): Change {
-  const {
-    hooks,
-    drain: { loadBalancerWait },
-  } = policy;
+  const { hooks } = policy;
   const namesOf = (stage: keyof typeof hooks): string[] => hooks[stage].map(({ name }) => name);
   const status = {
     ...found,
-    ...beginHooks(
-      namesOf('beforeDrain'),
-      now,
-      now + (loadBalancerWait === 'auto' ? 0 : loadBalancerWait),
-      policy,
-      trial,
-    ),
+    ...beginHooks(namesOf('beforeDrain'), now, now + waitBeforeDrainMs(policy), policy, trial),
     since: iso(now),
     bootId: node.bootId,
     afterUncordon: hooks.afterUncordon.length > 0 ? { names: namesOf('afterUncordon') } : undefined,

@@ -6,7 +6,7 @@ import { isRecord, valueAt } from '../lib/json.js';
 import { errorMessage, oneLine } from '../lib/text.js';
 import { resolvePolicy, type ResolvedValues } from './brupop.js';
 import { chartShape } from './chart.js';
-import { policyShape } from './policy.js';
+import { policyShape, waitBeforeDrainMs } from './policy.js';
 import { asPolicy, contradictionAmong, DEFAULT_POOL, poolsSetting, valuesForPool, type Policy } from './pools.js';
 import { formatDuration } from '../lib/time.js';
 
@@ -164,8 +164,10 @@ function shortestWindowMs({ windows, cron }: Config['schedule']): number {
 
 function doubts({ updates: { version, deny }, schedule, drain, hooks }: ResolvedValues): string[] {
   const windowMs = shortestWindowMs(schedule);
-  const beforeDrainMs = drain.loadBalancerWait === 'auto' ? 0 : drain.loadBalancerWait;
-  const drainMs = hooks.beforeDrain.reduce((sum, { timeout }) => sum + timeout, beforeDrainMs + drain.timeout);
+  const drainMs = hooks.beforeDrain.reduce(
+    (sum, { timeout }) => sum + timeout,
+    waitBeforeDrainMs({ drain }) + drain.timeout,
+  );
   return [
     deny.includes(version) && `updates.version is ${version}, which updates.deny lists, so no node is updated.`,
     windowMs < drainMs &&

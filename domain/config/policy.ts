@@ -215,3 +215,7 @@ function tracingFilter(process: string): z.ZodType<{ tracing_filter?: string }> 
 }
 
 export type PolicyValues = z.output<z.ZodObject<typeof policyShape>>;
+
+/** The part of `drain.loadBalancerWait` that comes before the first eviction. */
+export const waitBeforeDrainMs = ({ drain: { loadBalancerWait } }: Pick<PolicyValues, 'drain'>): number =>
+  loadBalancerWait === 'auto' ? 0 : loadBalancerWait;

@@ -1,12 +1,12 @@
 /** How many pods each workload has to lose. docs/availability.md tells the rules in words. */
 import { memoized } from '../lib/memo.js';
-import { SECOND, iso, DAY } from '../lib/time.js';
+import { iso, DAY } from '../lib/time.js';
 import type { Attempt } from '../model/attempt.js';
 import { gantryComponent, isLive, qualified, type PodView } from '../model/cluster.js';
 import type { FleetState } from '../model/fleet-state.js';
 import { controllerOf, podsOf, type Cluster, type Snapshot } from '../model/snapshot.js';
 import type { ControllerView } from '../model/workloads.js';
-import { afterNextCrash, isCrashLooping, isStuckTerminating } from './pods.js';
+import { afterNextCrash, isCrashLooping, isStuckTerminating, predatesReboot, RESTARTS_OF_A_LOOP } from './pods.js';
 
 /** Keeps the fleet state small. */
 const MAX_LEFT_SHORT = 1000;
@@ -47,12 +47,10 @@ export const isKeptUp = ({ namespace }: Snapshot, pod: PodView): boolean =>
   !pod.placeholder &&
   !gantryComponent(pod, namespace);
 
-/** A pod on a node that has been told to reboot reads as Ready until well after it has stopped. */
 export function isServing({ nodes, now }: Snapshot, pod: PodView, minReadyMs = 0): boolean {
   if (!isLive(pod) || !afterNextCrash(pod, now).ready || (minReadyMs && now - pod.readyChangedAt < minReadyMs))
     return false;
-  const orderedAt = nodes.get(pod.nodeName ?? '')?.attempt?.orderedAt;
-  return !orderedAt || (pod.startedAt ?? pod.createdAt) + SECOND > Date.parse(orderedAt);
+  return !predatesReboot(pod, nodes.get(pod.nodeName ?? '')?.attempt);
 }
 
 export function isChanging({ now, nodes, policyFor }: Snapshot, pod: PodView): boolean {
@@ -60,7 +58,7 @@ export function isChanging({ now, nodes, policyFor }: Snapshot, pod: PodView): b
   const { timeout } = policyFor(nodes.get(pod.nodeName ?? '') ?? { labels: {} }).verify;
   return pod.ready
     ? afterNextCrash(pod, now).ready
-    : now - pod.readyChangedAt < timeout && !isCrashLooping(pod, 3, now);
+    : now - pod.readyChangedAt < timeout && !isCrashLooping(pod, RESTARTS_OF_A_LOOP, now);
 }
 
 const grantedAttempts = ({ state, attempts }: Snapshot): Attempt[] =>

@@ -1,19 +1,16 @@
 /** When a node leaves the external load balancers, and when it is taken to be back in them. Gantry cannot see either. */
 import type { Policy } from '../config/policies.js';
+import { waitBeforeDrainMs } from '../config/policy.js';
 import { matches, type Labels } from '../lib/selector.js';
 import { MINUTE } from '../lib/time.js';
 import type { NodeView } from '../model/cluster.js';
 import { LOAD_BALANCER_LABEL } from '../model/names.js';
 import type { Cluster } from '../model/snapshot.js';
 
-export const AUTO_BALANCER_WAIT_MS = MINUTE;
+const AUTO_BALANCER_WAIT_MS = MINUTE;
 
 export const balancerWaitMs = ({ drain: { loadBalancerWait } }: Policy): number =>
   loadBalancerWait === 'auto' ? AUTO_BALANCER_WAIT_MS : loadBalancerWait;
-
-/** The part of it that comes before the first eviction. */
-export const waitBeforeDrainMs = ({ drain: { loadBalancerWait } }: Pick<Policy, 'drain'>): number =>
-  loadBalancerWait === 'auto' ? 0 : loadBalancerWait;
 
 /** Unless Gantry has only taken it out for now. */
 export const isBalancerTarget = ({ labels, claim, leaving }: NodeView, targets: Labels = {}): boolean =>

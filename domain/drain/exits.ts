@@ -2,12 +2,12 @@
 import { memoized } from '../lib/memo.js';
 import type { Attempt } from '../model/attempt.js';
 import { gantryComponent, type NodeView, type PodView } from '../model/cluster.js';
-import { pdbsFor, podsOn, volumesOf, type Snapshot } from '../model/snapshot.js';
+import { pdbsFor, volumesOf, type Snapshot } from '../model/snapshot.js';
 import type { VolumeView } from '../model/workloads.js';
 import { appKeyOf, appName, appsIn, causeOfShortfall, isKeptUp, isServing, type App } from './availability.js';
 import type { Blocker } from './blockers.js';
 import { placementIn, type Placement } from './placement.js';
-import { mustLeave, isAhead } from './pods.js';
+import { isAhead } from './pods.js';
 import { rebootPdbsIn } from './reboot-pdbs.js';
 import { webhooksIn, lastOfService, type WebhookOf } from './services.js';
 import { whyNoSurge, whySurgeMayFail, onlyStandsBy } from './surge.js';
@@ -141,9 +141,8 @@ export function exitsIn(snapshot: Snapshot): Exits {
 }
 
 /** What an attempt records at its cordon, of each app that it takes pods from. */
-export function appsAtCordon(snapshot: Snapshot, node: NodeView): Attempt['apps'] {
-  const leaving = podsOn(snapshot, node.name).filter((pod) => mustLeave(pod));
-  const entries = [...Map.groupBy(exitsIn(snapshot).of(node, leaving), ({ app }) => app)].map(
+export function appsAtCordon(all: Exit[]): Attempt['apps'] {
+  const entries = [...Map.groupBy(all, ({ app }) => app)].map(
     ([{ key, serving, before = 0 }, exits]) =>
       [
         key,

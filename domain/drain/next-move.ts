@@ -9,7 +9,7 @@ import * as transitions from '../attempt/transitions.js';
 import { podsOn, type Snapshot } from '../model/snapshot.js';
 import { describeBlockers, type Blocker } from './blockers.js';
 import { isFromWebhook } from './eviction.js';
-import { exitsIn, type Exit, type Exits } from './exits.js';
+import { exitsIn, movesWithGap, type Exit, type Exits } from './exits.js';
 import { isProtected, standingObstacle, type Obstruction } from './obstruction.js';
 import { isStuckTerminating, nextWave, protection, withReturningPods } from './pods.js';
 
@@ -164,9 +164,7 @@ export function nextMove(state: DrainState): Move {
   if (stopping ?? pods.length === 0) return stopping ?? finish(state, allExits);
   const kept = refused.flatMap((blocker) => (isKeptByOperator(blocker) ? blocker.pod : []));
   // What cannot move goes last, so it is down for the shortest time, and not at all if the drain fails.
-  const goesLast = new Set(
-    exits.flatMap(({ pod, stranded, goesDown, surges }) => (stranded || (goesDown && !surges) ? pod : [])),
-  );
+  const goesLast = new Set(exits.flatMap((exit) => (exit.stranded || movesWithGap(exit) ? exit.pod : [])));
   const waveOf = (pod: PodView): number =>
     2 * Number(goesLast.has(pod)) + Number(pod.critical || allExits.webhookOf(pod) !== undefined);
   return evictSpared(state, nextWave(pods, namespace, kept, waveOf), exits);

@@ -44,6 +44,13 @@ export function nextWave(
   return pods.filter((pod) => wave(pod) <= first);
 }
 
+/**
+ * A pod on a node that has been told to reboot reads as Ready until well after it has stopped, even on the new boot.
+ * Kubernetes cuts a container's start down to whole seconds.
+ */
+export const predatesReboot = (pod: PodView, attempt: Attempt | undefined): boolean =>
+  (pod.startedAt ?? pod.createdAt) + SECOND <= Date.parse(attempt?.orderedAt ?? '');
+
 export const isStuckTerminating = (pod: PodView, now: number): boolean => now > (pod.deletionAt ?? Infinity) + MINUTE;
 
 /** A container caught running does not count: it may have recovered. */

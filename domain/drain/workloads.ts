@@ -2,19 +2,15 @@
 import type { Attempt } from '../model/attempt.js';
 import { isLive, type PodView } from '../model/cluster.js';
 import { podsOf, podsOn, controllerOf, type Cluster } from '../model/snapshot.js';
-import { SECOND } from '../lib/time.js';
+import { predatesReboot } from './pods.js';
 
 const isReady = (pod: PodView): boolean => pod.ready && isLive(pod);
 
 export const readyCount = (cluster: Cluster, workload: string): number =>
   podsOf(cluster, workload).filter(isReady).length;
 
-/** A kubelet reports its new boot before its pods, which until then read as Ready with containers that are gone. */
-function isBack(pod: PodView, nodeName: string, { orderedAt }: Attempt): boolean {
-  // Kubernetes cuts a container's start down to whole seconds.
-  const stale = pod.nodeName === nodeName && (pod.startedAt ?? pod.createdAt) + SECOND <= Date.parse(orderedAt ?? '');
-  return isReady(pod) && !stale;
-}
+const isBack = (pod: PodView, nodeName: string, attempt: Attempt): boolean =>
+  isReady(pod) && !(pod.nodeName === nodeName && predatesReboot(pod, attempt));
 
 /** DaemonSets whose pod on this node was Ready before and is not yet. One that has no pod anywhere has been deleted. */
 export function daemonsNotBack(cluster: Cluster, nodeName: string, attempt: Attempt): string[] {

@@ -1,5 +1,6 @@
 /** The rules about where a node's pods and its traffic would go. permission.ts puts them in order. */
-import { balancersOf, balancerWaitMs, isBalancerTarget, sinceReturnMs, waitBeforeDrainMs } from '../drain/balancers.js';
+import { waitBeforeDrainMs } from '../config/policy.js';
+import { balancersOf, balancerWaitMs, isBalancerTarget, sinceReturnMs } from '../drain/balancers.js';
 import { movesWithGap } from '../drain/exits.js';
 import { shortList } from '../lib/text.js';
 import { clock, formatDuration } from '../lib/time.js';
