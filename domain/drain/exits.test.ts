@@ -1,42 +1,23 @@
-import { describe, expect, test } from '@jest/globals';
-import { aGrant, anAttempt, anEndedAttempt, aPdb, aPod, aSnapshot, NO_NEEDS, NOW } from '../../lab/memory/fixtures.js';
-import { plan } from '../fleet/plan.js';
-import { DAY, HOUR, iso, MINUTE } from '../lib/time.js';
+import { expect, test } from '@jest/globals';
+import { aPdb, aPod, NOW } from '../../lab/memory/fixtures.js';
+import { MINUTE } from '../lib/time.js';
 import { podsOn } from '../model/snapshot.js';
-import { overview } from '../report/overview.js';
 import { describeBlockers } from './blockers.js';
 import { exitsIn } from './exits.js';
-import { nextMove } from './next-move.js';
-import { protection } from './pods.js';
-import { fateOfDetached } from './surge.js';
-
-const [APP, SET] = ['shop/Deployment/web', 'shop/ReplicaSet/web'];
-const labels = { app: 'web', 'pod-template-hash': 'abc' };
-const HAD_THREE = { [APP]: { serving: 3, since: iso(NOW) } };
-const starting = { ready: false, readyChangedAt: NOW - MINUTE };
-const noImage = { ready: false, phase: 'Pending', waiting: 'ImagePullBackOff' };
-const needing = (needs) => ({ needs: { ...NO_NEEDS, ...needs } });
-const pinned = needing({ nodes: [[{ matchLabels: { 'metadata.name': 'a' } }]] });
-const detached = { labels: { app: 'web' }, detachedHash: 'abc' };
-
-/** Nodes a, b and c, and the Deployment web. Each pod is a node's name, or that and its fields. */
-function cluster({ on, replicas = on.length, strategy, nodes = {}, around, ...rest }) {
-  const pods = on.map((pod, index) => {
-    const [nodeName, fields] = [pod].flat();
-    return aPod(`web-${index}`, { nodeName, labels, ...fields });
-  });
-  const controller = { replicas, maxUnavailable: 0, maxSurge: 1, minReadyMs: 0 };
-  return aSnapshot({
-    nodes: ['a', 'b', 'c'].map((name) => ({ name, labels: { host: name }, ...nodes[name] })),
-    pods: [...pods, ...(rest.others ?? [])],
-    around: {
-      deployments: [{ ...controller, key: APP, ...strategy }],
-      replicaSets: [{ ...controller, key: SET, deployment: APP }],
-      ...around,
-    },
-    ...rest,
-  });
-}
+import {
+  labels,
+  HAD_THREE,
+  starting,
+  noImage,
+  needing,
+  pinned,
+  detached,
+  cluster,
+  draining,
+  took,
+  service,
+  webhook,
+} from '../../test/web-cluster.js';
 
 /** What becomes of each serving pod of node a. */
 function exits(fixture) {
@@ -45,13 +26,6 @@ function exits(fixture) {
     .of(snapshot.nodes.get('a'), podsOn(snapshot, 'a'))
     .map(({ blocker, goesDown, surges }) => blocker?.cause ?? goesDown ?? (surges ? 'surges' : 'leaves'));
 }
-
-const grantedAt = (name, ago) => [`uid-${name}`, aGrant(name, { grantedAt: iso(NOW - ago) })];
-const draining = (ago, attempts = {}) => ({
-  nodes: Object.fromEntries(Object.keys(ago).map((name) => [name, { attempt: anAttempt(attempts[name]) }])),
-  state: { grants: Object.fromEntries(Object.entries(ago).map(([name, ms]) => grantedAt(name, ms))) },
-});
-const took = (serving, stranded = 0) => ({ apps: { [APP]: { serving, stranded } } });
 
 test.each([
   [
@@ -145,7 +119,6 @@ test.each([
   expect(exits(fixture)).toEqual(expected);
 });
 
-const service = (fields) => ({ name: 'web', namespace: 'shop', selector: { app: 'web' }, ...fields });
 const claiming = (volume) => ({
   on: [['a', { claims: ['data'] }]],
   around: { volumes: [{ name: 'pv', claim: 'shop/data', ...volume }] },
@@ -153,10 +126,6 @@ const claiming = (volume) => ({
 const ofOne = (fields) => ({
   on: ['a'],
   pdbs: [aPdb('web', { allowed: 0, healthy: 1, required: 1, expected: 1, ...fields })],
-});
-const webhook = (vital) => ({
-  services: [service()],
-  validatingWebhooks: [{ name: 'hooks', webhooks: [{ name: 'judge', service: 'shop/web', vital }] }],
 });
 const apart = needing({ awayFrom: [{ selector: { matchLabels: { app: 'web' } }, topologyKey: 'zone' }] });
 const oneZone = { labels: { zone: 'z' } };
@@ -269,263 +238,4 @@ test('a workload that is short is named with its cause and its cure', () => {
     'shop/web-0: Deployment shop/web has no Ready pod to spare: it has 2 of 3, and shop/web-2 waits with ImagePullBackOff.\n' +
       'Next: get its pods running, or annotate the pods gantry.bottlerocket.aws/may-go-down=true; see kubectl -n shop get pods',
   );
-});
-
-test('what an attempt leaves short stays on record until it recovers', () => {
-  const after = (on, state) => plan(cluster({ on, ...state })).state.leftShort;
-  const finished = { nodes: { a: { attempt: anEndedAttempt(undefined, took(3)) } }, state: draining({ a: 1 }).state };
-  const leftShort = after(['b', 'c', ['c', noImage]], finished);
-  expect(leftShort).toEqual(HAD_THREE);
-  expect(overview(cluster({ on: [], state: { leftShort } })).warnings).toEqual([
-    expect.stringContaining('Deployment shop/web'),
-  ]);
-  expect(after(['b', 'c', ['c', noImage]], { state: { leftShort }, now: NOW + 30 * DAY })).toEqual(leftShort);
-  expect(after(['a', 'b', 'c'], { state: { leftShort } })).toBeUndefined();
-});
-
-test('a workload whose controller cannot be asked counts as scaled down after a day, but not to its last pod', () => {
-  const after = (on, now) =>
-    plan(cluster({ on, now, around: { deployments: [] }, state: { leftShort: HAD_THREE } })).state.leftShort;
-  expect([after(['a', 'b'], NOW + HOUR), after(['a', 'b'], NOW + 2 * DAY), after(['a'], NOW + 2 * DAY)]).toEqual([
-    HAD_THREE,
-    undefined,
-    HAD_THREE,
-  ]);
-});
-
-const reasons = (fixture) =>
-  plan(cluster({ on: [], ...fixture }))
-    .nodes.map(({ status }) => status.reason ?? status.phase)
-    .join(' ');
-
-describe('pods that stay through the reboot', () => {
-  const members = (fields = {}) =>
-    ['a', 'b', 'c'].map((name) =>
-      aPod(name, { nodeName: name, nodeBound: true, labels: { app: 'store' }, ...fields[name] }),
-    );
-  const quorum = (spec) => [aPdb('store', { allowed: 0, required: 0, expected: 0, syncError: 'no scale', ...spec })];
-  test.each([
-    ['let a whole quorum lose one', { others: members(), pdbs: quorum({ minAvailable: 2 }) }, 'Draining Queued Queued'],
-    [
-      'hold back one that is one short',
-      { others: members({ c: { ready: false } }), pdbs: quorum({ maxUnavailable: 1 }) },
-      'DrainBlocked DrainBlocked Draining',
-    ],
-    [
-      'count a member on a node with a slot as down',
-      {
-        others: members(),
-        pdbs: quorum({ minAvailable: '60%' }),
-        ...draining({ a: 1 }),
-        values: { rollout: { maxConcurrent: 3 } },
-      },
-      'Draining Queued Queued',
-    ],
-  ])('%s', (_name, fixture, expected) => {
-    expect(reasons(fixture)).toBe(expected);
-  });
-});
-
-describe('room', () => {
-  const big = needing({ requests: { memory: 3 } });
-  const current = { host: { version: '1.10.0', chosen: undefined } };
-  const sized = (a = {}, memory = 4) => ({
-    a: { allocatable: { pods: 110, memory: 4 }, ...a },
-    b: { allocatable: { pods: 110, memory }, ...current },
-    c: { allocatable: { pods: 110, memory: 4 }, ...current },
-  });
-  const full = {
-    on: [
-      ['a', big],
-      ['b', big],
-      ['c', big],
-    ],
-    nodes: sized(),
-  };
-  const waited = (status) => ({ ...full, nodes: sized({ status }) });
-  const port = needing({ requests: { 'host port 80/TCP': 1 } });
-  test.each([
-    ['a full cluster', full, 'NoRoom'],
-    ['room on one node', { ...full, nodes: sized({}, 6) }, 'Draining'],
-    [
-      'room for only one of two',
-      {
-        on: [
-          ['a', big],
-          ['a', big],
-          ['b', big],
-          ['c', big],
-        ],
-        nodes: sized({}, 6),
-      },
-      'NoRoom',
-    ],
-    [
-      'room behind a placeholder',
-      {
-        ...full,
-        on: [
-          ['a', big],
-          ['b', { ...big, placeholder: true }],
-          ['c', big],
-        ],
-      },
-      'Draining',
-    ],
-    [
-      'a host port that is taken',
-      {
-        ...full,
-        on: [
-          ['a', port],
-          ['b', port],
-          ['c', port],
-        ],
-      },
-      'NoRoom',
-    ],
-    ['no wait', { ...full, values: { drain: { roomWait: '0s' } } }, 'Draining'],
-    ['a wait under way', waited({ noRoomSince: iso(NOW - 59 * MINUTE) }), 'NoRoom'],
-    ['a wait that is over', waited({ noRoomSince: iso(NOW - HOUR) }), 'Draining'],
-    ['a retry', waited({ noRoomSince: iso(NOW - MINUTE), retriedAt: iso(NOW) }), 'Draining'],
-  ])('with %s', (_name, fixture, expected) => {
-    expect(reasons(fixture)).toBe(`${expected} UpToDate UpToDate`);
-  });
-});
-
-describe('load balancers', () => {
-  const back = (ago, fields) => ({
-    host: { version: '1.10.0', chosen: undefined },
-    past: [anEndedAttempt(undefined, { leftBalancers: true, uncordonedAt: iso(NOW - ago) })],
-    ...fields,
-  });
-  const balancer = (balances = {}) => ({ services: [service({ balances })] });
-  const edge = { labels: { role: 'edge' } };
-  test.each([
-    ['wait for the last node to come back', { a: back(59_000) }, {}, 'UpToDate Queued Queued'],
-    ['and then go on', { a: back(MINUTE) }, {}, 'UpToDate Draining Queued'],
-    [
-      "give a balancer's only other target longer",
-      { a: back(MINUTE, edge), b: edge },
-      edge.labels,
-      'UpToDate Queued Draining',
-    ],
-    ['but not for ever', { a: back(3 * MINUTE, edge), b: edge }, edge.labels, 'UpToDate Draining Queued'],
-    [
-      'keep the last target that is up',
-      { a: { ...edge, ready: false }, b: edge, c: back(HOUR) },
-      edge.labels,
-      'NodeNotReady LastInLoadBalancer UpToDate',
-    ],
-    ['let the only target go', { a: edge }, edge.labels, 'Draining Queued Queued'],
-  ])('%s', (_name, nodes, targets, expected) => {
-    expect(reasons({ nodes, around: balancer(targets) })).toBe(expected);
-  });
-});
-
-test('a node with a pod that has to go down says so, goes last, and repels other such pods', () => {
-  const database = (name) => aPod(name, { nodeName: name, workload: `shop/StatefulSet/${name}` });
-  const { admitted, nodes, retaint } = plan(cluster({ on: [], others: [database('a'), database('b')] }));
-  expect([admitted, retaint.map(({ name }) => name)]).toEqual([['c'], ['a', 'b']]);
-  expect(nodes[0].status.message).toContain('StatefulSet shop/a will have no Ready pod for a while: only a Deployment');
-});
-
-test('such a node does not go beside the first, since its pod would land on an old node', () => {
-  const others = ['a', 'b'].map((name) => aPod(name, { nodeName: name, workload: `shop/StatefulSet/${name}` }));
-  expect(reasons({ others, values: { rollout: { maxConcurrent: 2 } } })).toBe('Queued Queued Draining');
-});
-
-describe('the next move', () => {
-  function move(fixture, fields) {
-    const snapshot = cluster({ on: [], ...fixture, ...draining({ a: 1 }, { a: fields }) });
-    const node = snapshot.nodes.get('a');
-    const pods = podsOn(snapshot, 'a').filter(({ nodeBound }) => !nodeBound);
-    const next = nextMove({ snapshot, node, attempt: node.attempt, pods, refused: [], answerMs: MINUTE });
-    if (next.to !== 'change')
-      return next.to === 'evict'
-        ? { evict: next.pods.map(({ name }) => name), detach: next.detach?.length ?? 0 }
-        : next.to;
-    const { stage, deadline } = next.transition({ node, attempt: node.attempt }).status;
-    return `${stage.is} for ${(Date.parse(deadline) - NOW) / MINUTE}m`;
-  }
-  const other = (name, fields) =>
-    aPod(name, { nodeName: 'a', workload: `shop/StatefulSet/${name}`, labels: {}, ...fields });
-  const stopping = (graceMs) => ({ others: [other('worker', { graceMs, deletionAt: NOW + graceMs })] });
-  const soon = { deadline: iso(NOW + 1000) };
-  test.each([
-    ['detaches a single replica', { on: ['a'] }, {}, { evict: [], detach: 1 }],
-    ['keeps what goes down for last', { on: ['a', 'b'], others: [other('db')] }, {}, { evict: ['web-0'], detach: 0 }],
-    [
-      'moves a webhook after the rest',
-      { on: ['a', 'b'], around: webhook(false), others: [other('job', { longRunning: false })] },
-      {},
-      { evict: ['job'], detach: 0 },
-    ],
-    ['allows for a long grace period', stopping(90 * MINUTE), {}, 'Stopping for 91m'],
-    ['and for a short one at the very end', stopping(MINUTE), soon, 'Stopping for 2m'],
-    [
-      'but not while other pods are left',
-      { ...stopping(MINUTE), on: ['a', 'b'] },
-      soon,
-      { evict: ['web-0', 'worker'], detach: 0 },
-    ],
-    ['takes the rest of it back once the pod has stopped', {}, { stage: 'Stopping' }, 'Evicting for 30m'],
-    ['waits for the load balancers', {}, { ...soon, rebootFrom: iso(NOW + MINUTE) }, 'LeavingBalancers for 2m'],
-    ['and then finishes', {}, { stage: 'LeavingBalancers', rebootFrom: iso(NOW) }, 'finish'],
-  ])('%s', (_name, fixture, attempt, expected) => {
-    expect(move(fixture, attempt)).toEqual(expected);
-  });
-});
-
-const set = (key, replicas) => ({ key, replicas, deployment: APP });
-
-test.each([
-  ['while its node drains', draining({ a: 1 }), 'keep'],
-  ['once the attempt has an outcome', draining({ a: 1 }, { a: { outcome: { reason: 'Aborted' } } }), 'reattach'],
-  ['without an attempt', {}, 'reattach'],
-  [
-    'in a rollout',
-    { ...draining({ a: 1 }), around: { replicaSets: [set(SET, 1), set(`${SET}-next`, 1)] } },
-    'reattach',
-  ],
-  ['after a scale-down', { ...draining({ a: 1 }), around: { replicaSets: [set(SET, 0)] } }, 'reattach'],
-  ['without its ReplicaSet', { ...draining({ a: 1 }), around: { replicaSets: [] } }, 'evict'],
-])('a detached pod %s', (_name, fixture, expected) => {
-  const snapshot = cluster({ on: [['a', detached]], ...fixture });
-  expect(fateOfDetached(snapshot, snapshot.pods.all()[0], snapshot.nodes.get('a'))).toBe(expected);
-});
-
-const ofJob = { workload: 'shop/Job/train', longRunning: false, ofJob: { indexFailures: 0 } };
-const job = (retries, retriesPerIndex = Infinity) => ({ jobs: [{ key: 'shop/Job/train', retries, retriesPerIndex }] });
-
-test("two drains do not share a Job's last retry", () => {
-  const snapshot = cluster({
-    on: [
-      ['a', ofJob],
-      ['b', ofJob],
-    ],
-    around: job(1),
-    ...draining({ a: 2, b: 1 }),
-  });
-  const { drain } = snapshot.policyFor({ labels: {} });
-  expect(snapshot.pods.all().map((pod) => protection(snapshot, pod, drain))).toEqual([undefined, 'noRetry']);
-});
-
-test.each([
-  ['a bare pod', [{ workload: undefined }], {}, 'noController'],
-  ['a bare pod that is safe to evict', [{ workload: undefined, safeToEvict: true }], {}, undefined],
-  ["a Job's last try", [ofJob], job(0), 'noRetry'],
-  ['a Job with a retry', [ofJob], job(1), undefined],
-  ['a Job with one retry for two pods', [ofJob, ofJob], job(1), 'noRetry'],
-  ["an index's last try", [{ ...ofJob, ofJob: { indexFailures: 1 } }], job(9, 1), 'noRetry'],
-  ['a Job that is not known', [ofJob], {}, 'noRetry'],
-  ["a Job's pod that has long failed to start", [{ ...ofJob, phase: 'Pending' }], job(0), undefined],
-  ['a runner that is not safe to evict', [{ longRunning: false, safeToEvict: false }], {}, 'notSafeToEvict'],
-  ['a server that says the same', [{ safeToEvict: false }], {}, undefined],
-])('the protection of %s', (_name, pods, around, expected) => {
-  const snapshot = cluster({ on: pods.map((fields) => ['a', fields]), around });
-  const { drain } = snapshot.policyFor({ labels: {} });
-  const [pod] = snapshot.pods.all();
-  expect(protection(snapshot, pod, drain)).toBe(expected);
-  expect(protection(snapshot, { ...pod, mayGoDown: true }, drain)).toBeUndefined();
 });
