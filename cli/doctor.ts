@@ -252,9 +252,11 @@ const releases: Check = (session) => {
   const { halts, nodes, failedDepartures } = overview(snapshot(session));
   const failed = nodes.filter(({ phase, reason }) => phase === 'Failed' || reason === 'ReleaseInDoubt');
   const problems = [
-    ...halts.map(
-      ({ version, evidence, rollbackTo }) =>
+    ...halts.map(({ version, evidence, rollbackTo, notRolledBack }) =>
+      lines(
         `${version} is ${rollbackTo ? `being rolled back to ${rollbackTo}` : 'halted'}: ${evidence}`,
+        notRolledBack,
+      ),
     ),
     ...(failed.length > 0
       ? [`failed or in doubt: ${shortList(failed.map(({ name, reason }) => `${name} (${reason})`))}`]

@@ -1,4 +1,5 @@
 /** An expedite is one write to the fleet state, and ends by itself. docs/emergencies.md says what it lifts. */
+import { bakeMs } from '../domain/config/policy.js';
 import { lines, plural, shortList } from '../domain/lib/text.js';
 import { clock, DAY, formatDuration, iso } from '../domain/lib/time.js';
 import type { NodeView } from '../domain/model/cluster.js';
@@ -95,6 +96,10 @@ export async function expedite(session: Session, typed: string[], options: Exped
   const unknown =
     !isOffered &&
     `No host has been offered a release that these nodes lack. Its wave may not have begun. Below, ${UNKNOWN_VERSION} stands for that release.`;
+  const bake = nodes.reduce((longest, node) => Math.max(longest, bakeMs(cluster.policyFor(node))), 0);
+  const unbaked =
+    bake > 0 &&
+    `An expedite skips the bake of ${formatDuration(bake)}, so harm that takes a while to show can reach all of these nodes.`;
   const kept = keptLimits(cluster, wanted, nodes);
   const count = `${plural(nodes.length, 'node')} (${shortList(names, 5)})`;
 
@@ -109,7 +114,7 @@ export async function expedite(session: Session, typed: string[], options: Exped
       reasonsOf(obstacles),
     ]);
     const text = sections(
-      lines(`${count} would be expedited. Nothing was changed.`, unknown, kept),
+      lines(`${count} would be expedited. Nothing was changed.`, unbaked, unknown, kept),
       affected.length > 0
         ? table(['NODE', 'TARGET', 'LIFTED', 'STILL IN THE WAY'], cells)
         : 'Nothing is in the way of these nodes.',
@@ -133,8 +138,9 @@ export async function expedite(session: Session, typed: string[], options: Exped
   );
   const text = sections(
     lines(
-      `Expedited ${count} until ${clock(wanted.until)}. They wait for no wave, release age, window, freeze or earlier pool.`,
+      `Expedited ${count} until ${clock(wanted.until)}. They wait for no wave, release age, window, freeze, bake or earlier pool.`,
       targets.length > 0 && `They take ${shortList(targets)}, or any newer release that the waves have hidden.`,
+      unbaked,
       unknown,
       kept,
       'Follow it with gantry status --watch, and end it early with gantry expedite --cancel',

@@ -134,8 +134,8 @@ export function statusText(fleet: Overview, warnings: string[], now: number, all
           `Reboots:  ${oneLine(`${left} of ${total} left${stopped ? ' and stopped' : ''}, asked for by ${by} at ${clock(at)}: ${why}`)}`,
       ),
       ...halts.map(
-        ({ version, variant, at, evidence, rollbackTo }) =>
-          `Halted:   ${version} (${variant}) at ${clock(at)}: ${evidence}${rollbackTo ? ` Its nodes go back to ${rollbackTo}.` : ''}`,
+        ({ version, variant, at, evidence, rollbackTo, notRolledBack }) =>
+          `Halted:   ${version} (${variant}) at ${clock(at)}: ${evidence}${rollbackTo ? ` Its nodes go back to ${rollbackTo}.` : ''}${notRolledBack ? ` ${notRolledBack}` : ''}`,
       ),
       halts.some(({ rollbackTo }) => !rollbackTo) &&
         'Next:     gantry rollback to undo it, or gantry resume to carry on',

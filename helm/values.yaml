@@ -43,6 +43,8 @@ rollout:
     nodes: 1
     # How long they must run workloads before the rest follow.
     soak: "10m"
+    # How long a quarter of a pool runs a release before the rest follow. auto: 12 soaks.
+    bake: "auto"
   # Failed nodes that halt a version. A percentage is of the nodes tried, and at least 2. Whatever the value, 100 failed nodes halt it.
   maxFailures: "5%"
   # With rollback, Gantry at once takes nodes back from a halted release that has harmed nodes or workloads.

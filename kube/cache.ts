@@ -65,8 +65,12 @@ export class ClusterCache {
   private leavingSeenAt = -Infinity;
 
   constructor(client: KubeClient, namespace: string, log?: Logger) {
+    const { now } = client.clock;
     const informer = <Raw, View extends Stored>(
-      options: Pick<InformerOptions<Raw, View>, 'path' | 'query' | 'view' | 'store' | 'custom' | 'complete'>,
+      options: Pick<
+        InformerOptions<Raw, View>,
+        'path' | 'query' | 'view' | 'store' | 'custom' | 'complete' | 'onTransition'
+      >,
       topicsOf: (item: View) => string[],
     ): Informer<Raw, View> =>
       new Informer(client, {
@@ -74,7 +78,7 @@ export class ClusterCache {
         onChange: (item) => this.changes.announce(topics.any, ...topicsOf(item)),
         onError: (error) => log?.warn(`cannot watch ${options.path}: ${errorMessage(error)}`),
       });
-    const { nodes, attempts, shadows, pods, pdbs } = this.cluster;
+    const { nodes, attempts, shadows, pods, pdbs, incidents } = this.cluster;
     const plain = <Raw, View extends Stored>(
       path: string,
       view: (raw: Raw) => View,
@@ -84,7 +88,13 @@ export class ClusterCache {
     const onlyState = { fieldSelector: `metadata.name=${STATE_MAP}` };
     this.informers = {
       nodes: informer(
-        { path: paths.nodes(), view: nodeView, store: nodes, complete: (node) => withAttempts(this.cluster, node) },
+        {
+          path: paths.nodes(),
+          view: nodeView,
+          store: nodes,
+          complete: (node) => withAttempts(this.cluster, node),
+          onTransition: (node, before) => incidents.noteNode(node, before, now()),
+        },
         (node) => [
           topics.node(node.name),
           ...(node.cordonedBy === 'other' && !(CORDON_SEEN_LABEL in node.labels) ? [topics.cordons] : []),
@@ -102,10 +112,16 @@ export class ClusterCache {
         { path: paths.shadows(namespace), view: shadowView, store: shadows, custom: true },
         ({ nodeName }) => [topics.node(nodeName)],
       ),
-      pods: informer({ path: paths.pods(), view: podView, store: pods }, (pod) => [
-        topics.node(pod.nodeName ?? ''),
-        topics.workload(pod.workload ?? ''),
-      ]),
+      pods: informer(
+        {
+          path: paths.pods(),
+          view: podView,
+          store: pods,
+          onTransition: (pod, before, isGone) =>
+            isGone ? incidents.notePodGone(before ?? pod, now()) : incidents.notePod(pod, before, now()),
+        },
+        (pod) => [topics.node(pod.nodeName ?? ''), topics.workload(pod.workload ?? '')],
+      ),
       brupop: informer(
         { path: paths.pods(namespace), query: { labelSelector: BRUPOP_COMPONENT_LABEL }, view: podView, store: pods },
         () => [],

@@ -22,6 +22,8 @@ export interface InformerOptions<Raw, View> {
   complete?: (item: View) => View;
   store: Store<View>;
   onChange: (item: View) => void;
+  /** Gets what the same object was before, or that it is gone. */
+  onTransition?: (item: View, before: View | undefined, isGone: boolean) => void;
   onError: (error: unknown) => void;
   /** The collection is a custom resource, and is taken as empty while its CRD is missing. */
   custom?: boolean;
@@ -147,12 +149,15 @@ export class Informer<Raw, View extends Stored> {
     const known = store.get(store.keyOf(item));
     if (!force && known?.uid === item.uid && !isNewer(item.resourceVersion, known.resourceVersion)) return;
     store.put(complete?.(item) ?? item);
+    this.options.onTransition?.(item, known?.uid === item.uid ? known : undefined, false);
     if (known && known.uid !== item.uid) onChange(known);
     onChange(item);
   }
 
   private remove(item: View): void {
-    this.options.store.remove(this.options.store.keyOf(item));
-    this.options.onChange(item);
+    const { store, onChange, onTransition } = this.options;
+    onTransition?.(item, store.get(store.keyOf(item)), true);
+    store.remove(store.keyOf(item));
+    onChange(item);
   }
 }

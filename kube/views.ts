@@ -3,6 +3,7 @@ import { amounts, needsOf, stored } from './workload-views.js';
 import type {
   V1ContainerStatus,
   V1ManagedFieldsEntry,
+  V1NodeCondition,
   V1Node,
   V1ObjectMeta,
   V1Pod,
@@ -80,6 +81,10 @@ function extendedResources(allocatable: Record<string, string> = {}): Record<str
 const keepsPodsOff = ({ key, effect }: V1Taint): boolean =>
   effect !== 'PreferNoSchedule' && !/^node\.kubernetes\.io\/(unschedulable|not-ready|unreachable)$/.test(key);
 
+/** By convention a condition names either a fault, as `KernelDeadlock`, or a part that works, as `StorageReady`. */
+const isFailing = ({ type, status }: V1NodeCondition): boolean =>
+  type !== 'Ready' && status === (/[a-z](Ready|Healthy)$/.test(type) && !/NotReady$/.test(type) ? 'False' : 'True');
+
 export function nodeView(raw: V1Node): NodeView {
   const { metadata, spec, status } = raw;
   const { labels = {}, annotations: { [CLAIM_ANNOTATION]: recorded, ...annotations } = {} } = metadata ?? {};
@@ -105,6 +110,7 @@ export function nodeView(raw: V1Node): NodeView {
     resources: extendedResources(status?.allocatable),
     taints: spec?.taints?.filter(keepsPodsOff).map(({ key }) => key) ?? [],
     allTaints: spec?.taints ?? [],
+    conditions: status?.conditions?.filter(isFailing).map(({ type, status: value }) => `${type}=${value}`),
     allocatable: status?.allocatable && amounts(status.allocatable),
     taintedByHand: writersOf(metadata, 'spec', 'taints').some(({ manager }) => manager?.startsWith('kubectl')),
     claim,
@@ -209,6 +215,7 @@ export function podView(pod: V1Pod): PodView {
     workload: owner && `${namespace}/${owner.kind}/${owner.name}`,
     revision,
     rejected: rejection(pod),
+    evicted: status?.reason === 'Evicted' || undefined,
     operated,
     unscheduled: schedulersComplaint(pod),
     nodeBound:

@@ -16,6 +16,7 @@ import { isOvertaken, unlessOvertaken } from '../kube/client.js';
 import { failureLog, sleepUnlessAborted } from '../runtime/process.js';
 import { snapshot, type Context } from '../runtime/context.js';
 import { migrateAttempts } from './migration.js';
+import { PodMover } from './pod-mover.js';
 import type { WorkflowSync } from './workflow-sync.js';
 import type { PrometheusGate } from '../runtime/prometheus-gate.js';
 import { Webhook } from './webhook.js';
@@ -37,6 +38,7 @@ export class Planner {
   plannedAt?: number;
   private readonly webhook;
   private readonly dryRun;
+  private readonly podMover;
   private readonly statusWriter;
   private readonly reportAudit;
   private readonly reportMigration;
@@ -50,6 +52,7 @@ export class Planner {
     private readonly prometheus: PrometheusGate,
   ) {
     this.webhook = new Webhook(context);
+    this.podMover = new PodMover(context);
     this.dryRun = new EvictionDryRun(context);
     this.reportAudit = failureLog('audit the fleet', context.log);
     this.reportMigration = failureLog('migrate the attempts of an earlier release', context.log);
@@ -159,6 +162,7 @@ export class Planner {
     const chores = [
       this.workflowSync.audit(() => this.latest ?? planned),
       this.dryRun.reprobe(planned.nodes),
+      this.podMover.carryOut(planned.moves),
       this.prune(planned),
       this.statusWriter.dropUnlabelled(planned),
       this.statusWriter.copyBorrowed(planned),

@@ -38,11 +38,11 @@ export function podDetacher(
 /** The cache only says where to look. */
 async function settle(context: Context, cached: PodView): Promise<void> {
   const { pods, records, cache } = context.kube;
-  const fateOf = (pod: PodView, node = cache.cluster.nodes.get(pod.nodeName ?? '')): string =>
-    fateOfDetached(snapshot(context), pod, node);
+  const fateOf = (pod: PodView, node = cache.cluster.nodes.get(pod.nodeName ?? ''), state = cache.state): string =>
+    fateOfDetached({ ...snapshot(context), state }, pod, node);
   if (fateOf(cached) === 'keep') return;
   const [pod, node] = await Promise.all([pods.reread(cached), records.readNodeWithAttempt(cached.nodeName ?? '')]);
-  if (!pod?.detachedHash || fateOf(pod, node) === 'keep') return;
+  if (!pod?.detachedHash || fateOf(pod, node, await records.readState()) === 'keep') return;
   if (isFinished(pod) || !(await pods.hasReplicaSet(pod))) {
     const { result, detail } = await pods.evict(pod);
     if (result !== 'evicted' && result !== 'gone')

@@ -11,7 +11,7 @@ import {
   LOAD_BALANCER_LABEL,
   NO_SCALE_DOWN_ANNOTATION,
   UPDATING_LABEL,
-  OUTDATED_TAINT,
+  AVOID_TAINT,
 } from '../model/names.js';
 import type { Taint } from '../model/workloads.js';
 
@@ -96,13 +96,13 @@ export const withoutCanaryMarks = (node: NodeView): NodeChange => ({
   annotations: setAll([...canaryMarks(node), CANARY_MARKS_ANNOTATION], null),
 });
 
-export const repelsPods = ({ allTaints }: NodeView): boolean => allTaints.some(({ key }) => key === OUTDATED_TAINT);
+export const repelsPods = ({ allTaints }: NodeView): boolean => allTaints.some(({ key }) => key === AVOID_TAINT);
 
 /** Puts on the taint that makes the scheduler prefer other nodes, or takes it off if it is on. */
 export const withTaintToggled = (node: NodeView): NodeChange => ({
   taints: repelsPods(node)
-    ? node.allTaints.filter(({ key }) => key !== OUTDATED_TAINT)
-    : [...node.allTaints, { key: OUTDATED_TAINT, effect: 'PreferNoSchedule' }],
+    ? node.allTaints.filter(({ key }) => key !== AVOID_TAINT)
+    : [...node.allTaints, { key: AVOID_TAINT, effect: 'PreferNoSchedule' }],
 });
 
 export const wasLeftCordoned = (node: NodeView): boolean => LEFT_CORDONED_ANNOTATION in node.annotations;

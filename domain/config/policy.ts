@@ -70,6 +70,11 @@ export const policyShape = {
     canary: section({
       nodes: setting(is.count(0), 1, 'Nodes that try a release before the rest. 0 turns every canary rule off.'),
       soak: setting(wait, '10m', 'How long they must run workloads before the rest follow.'),
+      bake: setting(
+        is.durationOrAuto,
+        'auto',
+        'How long a quarter of a pool runs a release before the rest follow. auto: 12 soaks.',
+      ),
     }),
     maxFailures: setting(
       is.amount,
@@ -215,6 +220,9 @@ function tracingFilter(process: string): z.ZodType<{ tracing_filter?: string }> 
 }
 
 export type PolicyValues = z.output<z.ZodObject<typeof policyShape>>;
+
+export const bakeMs = ({ rollout: { canary } }: Pick<PolicyValues, 'rollout'>): number =>
+  canary.nodes === 0 ? 0 : canary.bake === 'auto' ? 12 * canary.soak : canary.bake;
 
 /** The part of `drain.loadBalancerWait` that comes before the first eviction. */
 export const waitBeforeDrainMs = ({ drain: { loadBalancerWait } }: Pick<PolicyValues, 'drain'>): number =>

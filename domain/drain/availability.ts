@@ -4,9 +4,10 @@ import { iso, DAY } from '../lib/time.js';
 import type { Attempt } from '../model/attempt.js';
 import { gantryComponent, isLive, qualified, type PodView } from '../model/cluster.js';
 import type { FleetState } from '../model/fleet-state.js';
+import { isStuckTerminating } from '../model/incidents.js';
 import { controllerOf, podsOf, type Cluster, type Snapshot } from '../model/snapshot.js';
 import type { ControllerView } from '../model/workloads.js';
-import { afterNextCrash, isCrashLooping, isStuckTerminating, predatesReboot, RESTARTS_OF_A_LOOP } from './pods.js';
+import { afterNextCrash, isCrashLooping, predatesReboot, RESTARTS_OF_A_LOOP } from './pods.js';
 
 /** Keeps the fleet state small. */
 const MAX_LEFT_SHORT = 1000;

@@ -2,6 +2,7 @@
 import { isHeld } from '../attempt/next.js';
 import { isImpossible, isLive, qualified, type PdbView, type NodeView, type PodView } from '../model/cluster.js';
 import type { Policy } from '../config/policies.js';
+import { isStuckTerminating } from '../model/incidents.js';
 import {
   shadowIn,
   pdbsFor,
@@ -18,15 +19,7 @@ import { exitsIn, type Exit } from './exits.js';
 import { readyCount } from './workloads.js';
 import type { Blocker } from './blockers.js';
 import { obstructionOf, type Obstruction } from './obstruction.js';
-import {
-  isCrashLooping,
-  isStuckTerminating,
-  mayOverride,
-  mustLeave,
-  protection,
-  afterNextCrash,
-  RESTARTS_OF_A_LOOP,
-} from './pods.js';
+import { isCrashLooping, mayOverride, mustLeave, protection, afterNextCrash, RESTARTS_OF_A_LOOP } from './pods.js';
 
 export interface Forecast {
   blockers: Blocker[];

@@ -6,12 +6,15 @@ import { clock, MINUTE } from '../lib/time.js';
 import type { Attempt, Outcome } from '../model/attempt.js';
 import { isLive, gantryComponent, type PodView, type NodeView } from '../model/cluster.js';
 import * as transitions from '../attempt/transitions.js';
-import { podsOn, type Snapshot } from '../model/snapshot.js';
+import { isStuckTerminating } from '../model/incidents.js';
+import { podsOn, unscheduledPods, type Snapshot } from '../model/snapshot.js';
+import { appKeyOf } from './availability.js';
 import { describeBlockers, type Blocker } from './blockers.js';
 import { isFromWebhook } from './eviction.js';
+import { awaitedStarts, waitsUntilAtMost, LOADED } from './evidence-wait.js';
 import { exitsIn, movesWithGap, type Exit, type Exits } from './exits.js';
 import { isProtected, standingObstacle, type Obstruction } from './obstruction.js';
-import { isStuckTerminating, nextWave, protection, withReturningPods } from './pods.js';
+import { nextWave, protection, withReturningPods } from './pods.js';
 
 export interface DrainState {
   snapshot: Snapshot;
@@ -116,6 +119,17 @@ function slowStop({ snapshot, node, attempt: { stage, deadline }, pods }: DrainS
   return change(transitions.awaitSlowStop(Math.max(...ends) + Math.min(MINUTE, drain.timeout)));
 }
 
+/** `lateness` is 1 once only pods that have to go down are left, and 2 once none of them can run elsewhere. */
+function awaitEvidence({ snapshot, node, attempt }: DrainState, lateness: number): Move | undefined {
+  const { now, state, policyFor } = snapshot;
+  const waitsUntil = state.grants[node.uid]?.waitsUntil;
+  if (!waitsUntil || lateness < 1)
+    return lateness > 1 && awaitedStarts(snapshot, node, attempt).length > 0 ? { to: 'evict', pods: [] } : undefined;
+  const lacksRoom = unscheduledPods(snapshot).some((pod) => attempt.apps?.[appKeyOf(snapshot, pod)]);
+  const isTooLong = Math.max(now, Date.parse(waitsUntil)) > waitsUntilAtMost(attempt, policyFor(node));
+  return lacksRoom || isTooLong ? { to: 'stop', outcome: stepAside(LOADED) } : { to: 'evict', pods: [] };
+}
+
 /** For a node that no pod must leave. */
 function finish(state: DrainState, exits: Exits): Move {
   const { snapshot, node, attempt } = state;
@@ -161,11 +175,15 @@ export function nextMove(state: DrainState): Move {
   }
   if (shielded.length > 0 || attempt.stage.is === 'AwaitingPods') return awaitProtected(state, shielded);
   const stopping = slowStop(state);
-  if (stopping ?? pods.length === 0) return stopping ?? finish(state, allExits);
+  if (stopping) return stopping;
+
   const kept = refused.flatMap((blocker) => (isKeptByOperator(blocker) ? blocker.pod : []));
-  // What cannot move goes last, so it is down for the shortest time, and not at all if the drain fails.
-  const goesLast = new Set(exits.flatMap((exit) => (exit.stranded || movesWithGap(exit) ? exit.pod : [])));
+  // What has to go down goes last, so it is down for the shortest time, and not at all if the drain fails.
+  const lateness = new Map(exits.map((exit) => [exit.pod, exit.stranded ? 2 : Number(movesWithGap(exit))]));
+  const latenessOf = (pod: PodView): number => (gantryComponent(pod, namespace) ? 2 : (lateness.get(pod) ?? 0));
   const waveOf = (pod: PodView): number =>
-    2 * Number(goesLast.has(pod)) + Number(pod.critical || allExits.webhookOf(pod) !== undefined);
+    2 * latenessOf(pod) + Number(pod.critical || allExits.webhookOf(pod) !== undefined);
+  const waiting = stage.is === 'Evicting' && awaitEvidence(state, Math.min(...pods.map(latenessOf)));
+  if (waiting || pods.length === 0) return waiting || finish(state, allExits);
   return evictSpared(state, nextWave(pods, namespace, kept, waveOf), exits);
 }

@@ -17,6 +17,8 @@ type Amounts = Needs['requests'];
 export interface Placement {
   /** Whether some other node could ever run it. With `beside`, while the pod itself still runs. */
   hasOtherNode: (pod: PodView, beside?: boolean) => boolean;
+  /** Whether this node could run the pod's replacement now. */
+  hasPlace: (pod: PodView, node: NodeView) => boolean;
   /** Those that would find no room, if the nodes that are `away` do not count. The nodes that Gantry holds do otherwise. */
   withoutRoom: (pods: PodView[], away?: (node: NodeView) => boolean) => PodView[];
 }
@@ -106,6 +108,8 @@ export function placementIn(cluster: Cluster): Placement {
 
   return {
     hasOtherNode: (pod, beside) => (beside ? besideIt : afterIt)(pod).length > 0,
+    hasPlace: (pod, node) =>
+      allows(pod, node) && (node.name === pod.nodeName || fits(pod.needs.requests, node, used(node))),
     withoutRoom(pods, away = () => false) {
       const placed = new Map<NodeView, PodView[]>();
       const largestFirst = pods.toSorted((a, b) => (b.needs.requests.memory ?? 0) - (a.needs.requests.memory ?? 0));

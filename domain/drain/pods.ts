@@ -51,8 +51,6 @@ export function nextWave(
 export const predatesReboot = (pod: PodView, attempt: Attempt | undefined): boolean =>
   (pod.startedAt ?? pod.createdAt) + SECOND <= Date.parse(attempt?.orderedAt ?? '');
 
-export const isStuckTerminating = (pod: PodView, now: number): boolean => now > (pod.deletionAt ?? Infinity) + MINUTE;
-
 /** A container caught running does not count: it may have recovered. */
 export function isCrashLooping(pod: PodView, minRestarts: number, now: number): boolean {
   if (pod.phase !== 'Running' || pod.ready || !isLive(pod)) return false;

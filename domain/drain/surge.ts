@@ -34,7 +34,9 @@ export function whyNoSurge(
     [`a Service or a PDB selects on ${TEMPLATE_HASH_LABEL}`]: selectedKeys.includes(TEMPLATE_HASH_LABEL),
     'its PDB allows no eviction at all': pdbs.some(
       ({ minAvailable, maxUnavailable, healthy, required }) =>
-        minAvailable === '100%' || parseFloat(String(maxUnavailable)) === 0 || required > Math.max(healthy, 1),
+        minAvailable === '100%' ||
+        parseFloat(String(maxUnavailable)) === 0 ||
+        (pod.ready && required > Math.max(healthy, 1)),
     ),
     'its replacement may not run beside it': !placement.hasOtherNode(pod, true),
   };
@@ -55,7 +57,7 @@ export function onlyStandsBy({ now, policyFor }: Snapshot, { pods, controller }:
   return settled.length >= Math.max(2, controller?.replicas ?? 0);
 }
 
-/** What becomes of a detached pod. It stays so only while its node's drain waits for its replacement. */
+/** What becomes of a detached pod. It stays so only while its node's drain, or its own move, waits for its replacement. */
 export function fateOfDetached(
   snapshot: Snapshot,
   pod: PodView,
@@ -65,6 +67,7 @@ export function fateOfDetached(
   if (pod.deletionAt !== undefined) return 'keep';
   if (!set || isFinished(pod)) return 'evict';
   const { attempt, claim } = node ?? {};
-  const isAwaited = claim && attempt && isDraining(attempt) && !attempt.outcome;
+  const isMoved = snapshot.state.moves?.some(({ uid, until }) => uid === pod.uid && snapshot.now < Date.parse(until));
+  const isAwaited = isMoved || (claim && attempt && isDraining(attempt) && !attempt.outcome);
   return isAwaited && set.replicas > 0 && !appsIn(snapshot)(appKeyOf(snapshot, pod)).isRollingOut ? 'keep' : 'reattach';
 }

@@ -4,6 +4,7 @@ import { MINUTE } from '../lib/time.js';
 import type { NodeView, PdbView } from '../model/cluster.js';
 import { releaseKey } from '../model/fleet-state.js';
 import type { Obstacle } from '../model/reasons.js';
+import { awaitedLimits } from '../rules/checkpoints.js';
 import { queued, slotsFor } from '../rules/fleet-rules.js';
 import { stagingLimit } from '../rules/limits.js';
 import { firstObstacleAt } from '../rules/permission.js';
@@ -97,10 +98,10 @@ export function admit(queue: Candidate[], fleet: Fleet, now: number): Admission 
   const admitted: Candidate[] = [];
   const pick = (): Candidate | undefined => pickNext(frontWithRoom(eligible), spent, now);
   for (let next = pick(); next; next = pick()) {
-    admitted.push(next);
+    admitted.push({ ...next, loads: awaitedLimits(next).length > 0 });
     out.push({
       node: next.node,
-      cohort: next.cohort,
+      checkpoints: next.checkpoints(),
       pools: [next.policy],
       release: next.update.request ? undefined : releaseKey(next.update.variant, next.update.to),
       hostsTemporal: next.hostsTemporal,
@@ -109,9 +110,9 @@ export function admit(queue: Candidate[], fleet: Fleet, now: number): Admission 
     eligible.delete(next);
   }
 
-  const granted = new Set(admitted);
+  const granted = new Set(admitted.map(({ node }) => node));
   const whyNot = (candidate: Candidate): Obstacle =>
     fleetObstacle(candidate) ?? roomObstacle(candidate) ?? awaitedLock(candidate) ?? queued(candidate);
-  const left = queue.filter((candidate) => !granted.has(candidate));
+  const left = queue.filter((candidate) => !granted.has(candidate.node));
   return { admitted, staging, waiting: new Map(left.map((candidate) => [candidate, whyNot(candidate)])) };
 }

@@ -9,16 +9,18 @@ import { releaseKey, shortUid } from '../model/fleet-state.js';
 import type { Obstacle } from '../model/reasons.js';
 
 import { currentFacts, type Shadow } from '../model/shadow.js';
-import { shadowIn, hostsTemporal, OPEN_GATES, type Gates, type Snapshot } from '../model/snapshot.js';
+import { shadowIn, hostsTemporal, OPEN_GATES, podsOn, type Gates, type Snapshot } from '../model/snapshot.js';
+import { Mover } from '../release/moves.js';
+import { checkpointsOf } from '../rules/checkpoints.js';
 import { assess } from '../rules/eligibility.js';
 import { owedHookObstacle } from '../attempt/failed-hooks.js';
 import { brupopObstacle } from '../rules/fleet-rules.js';
-import { isVersionBlocked } from '../rules/permission.js';
+import { isVersionBlocked, refusal, type Step } from '../rules/permission.js';
 import { describeClosed, isOpen, type Schedule } from '../rules/schedule.js';
 import type { Fleet, Occupant, Situation } from '../rules/situation.js';
 import { inputsFor } from '../rules/inputs.js';
 import { namedVersion } from '../rules/versions.js';
-import { cohortOf, countedMembers, usesSlot, type AssessedMember, type CountedMember } from '../rules/members.js';
+import { countedMembers, usesSlot, type AssessedMember, type CountedMember } from '../rules/members.js';
 import { requestFor } from '../rules/reboot-request.js';
 
 /** The planner overrides what only it knows: the canaries, and who could start. */
@@ -35,7 +37,7 @@ export function fleetView(snapshot: Snapshot, gate: Gates, members: () => Counte
       .filter(isOut)
       .map(({ node, grant }): Occupant => ({
         node,
-        cohort: cohortOf(snapshot, { node, shadow: shadowIn(snapshot, node) }),
+        checkpoints: checkpointsOf(snapshot, { node, shadow: shadowIn(snapshot, node) }),
         pools: [policyFor(node), poolSelecting(fleetPolicy(), node.labels)],
         release: grant && !grant.goal.request ? releaseKey(grant.variant, grant.goal.to) : undefined,
         hostsTemporal: hostsTemporal(snapshot, node.name),
@@ -51,10 +53,21 @@ export function fleetView(snapshot: Snapshot, gate: Gates, members: () => Counte
     return { size: counted.length, down: down.length };
   });
   const nodes = once(() => snapshot.nodes.all());
+  const running = memoized((version: string) =>
+    Map.groupBy(
+      members().filter((one) => one.node.osVersion === version && !isOut(one)),
+      ({ node }) => policyFor(node),
+    ),
+  );
   const forecaster = once(() => drainForecaster(snapshot));
   return {
     gate,
-    limitFor: () => undefined,
+    limitAt: () => undefined,
+    runningIn: (pool, version) => running(version).get(pool)?.length ?? 0,
+    workloadsOn: memoized((version: string) => {
+      const there = nodes().filter(({ osVersion }) => osVersion === version);
+      return new Set(there.flatMap(({ name }) => podsOn(snapshot, name).map(({ workload }) => workload)));
+    }),
     size: () => members().length,
 
     out,
@@ -86,7 +99,7 @@ export function situationOf(
     fleet,
     node,
     hostsTemporal: hostsTemporal(snapshot, node.name),
-    cohort: cohortOf(snapshot, { node, shadow }),
+    checkpoints: once(() => checkpointsOf(snapshot, { node, shadow })),
     shadow,
     host,
     choice,
@@ -128,4 +141,15 @@ export function stepSituation(
   } = node.attempt;
   const rollback = !request && (namedVersion(situation, variant, from)?.rollback ?? false);
   return { ...situation, update: { variant, from, to, rollback, request } };
+}
+
+/** A mover that asks the rules about each node once. */
+export function moverIn(snapshot: Snapshot): Mover {
+  const asks = (step: Step): ((name: string) => boolean) =>
+    memoized((name: string) => {
+      const node = snapshot.nodes.get(name);
+      return node !== undefined && !refusal(stepSituation(snapshot, node, shadowIn(snapshot, node)), step);
+    });
+  const [mayRescue, mayDisturb] = [asks('rescue'), asks('disturb')];
+  return new Mover(snapshot, (name, serves) => (serves ? mayDisturb : mayRescue)(name));
 }

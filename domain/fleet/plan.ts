@@ -13,14 +13,16 @@ import { shortUid, type FleetState } from '../model/fleet-state.js';
 import { meaningOf, restingStatus, UP_TO_DATE, type NodeStatus, type Obstacle } from '../model/reasons.js';
 import { currentFacts, type BorrowedSettings, type Shadow } from '../model/shadow.js';
 import { brupopPods, markedCanaries, OPEN_GATES, type Snapshot } from '../model/snapshot.js';
+import type { PodMove } from '../release/moves.js';
 import { brieflyShutPdb, poolSlotsFor } from '../rules/fleet-rules.js';
 import { everyObstacle, firstObstacleAt, obstaclesTo } from '../rules/permission.js';
+import { followLoader, noteLoader } from './loaders.js';
 import { progress } from './progress.js';
 import { advanceTrigger } from '../rules/schedule.js';
 import type { Fleet } from '../rules/situation.js';
 import { borrowSettings } from '../rules/versions.js';
 import { admit, fleetObstacle } from './admission.js';
-import { fleetView, situationOf } from './fleet-view.js';
+import { fleetView, situationOf, moverIn } from './fleet-view.js';
 import { grantSlot, noteReleases, settleGrants } from './grants.js';
 import { haltsInForce, type Halt } from '../release/halts.js';
 import { judgeReleases } from '../release/judge.js';
@@ -82,6 +84,8 @@ export interface Plan {
   unprotect: NodeView[];
   /** Nodes that should get the taint that repels pods, or lose it. */
   retaint: NodeView[];
+  /** The single pods that are to be evicted or detached now. */
+  moves: PodMove[];
   /** Names of the nodes that get a slot in this pass, and of those that wait for one, in order. */
   admitted: string[];
   queue: string[];
@@ -159,7 +163,8 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
   noteEmptyPools(snapshot, present);
   state.aloneSince = brupopPods(snapshot).length > 0 ? undefined : (state.aloneSince ?? iso(now));
   const assessed = assessMembers(snapshot, present);
-  const { canaries, inDoubt, limitFor } = judgeReleases(snapshot, assessed);
+  const mover = moverIn(snapshot);
+  const { canaries, limitAt } = judgeReleases(snapshot, assessed, mover);
   const rollbacks = automaticRollbacks(snapshot, assessed);
   recordRollbacks(state, rollbacks, AUTOMATIC, now, true);
   const members = rollbacks.length > 0 ? assessMembers(snapshot, present) : assessed;
@@ -184,7 +189,7 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
   const othersAreYetToSee = memoized((release: string) => yetToSee(snapshot, members, release).length > 0);
   const fleet: Fleet = {
     ...fleetView(snapshot, gates, () => members),
-    limitFor,
+    limitAt,
     othersAreDue,
     othersAreNearlyReady,
     othersAreYetToSee,
@@ -203,15 +208,20 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
   queue.sort((a, b) => comparePriority(a, b) || Number(b.staged) - Number(a.staged));
 
   const admission = admit(queue, fleet, now);
-  for (const admitted of admission.admitted) grantSlot(state, admitted);
+  for (const member of members) {
+    const grant = state.grants[member.node.uid];
+    if (grant?.waitsUntil) followLoader(situationOf(snapshot, fleet, member), grant);
+  }
+  for (const admitted of admission.admitted) {
+    grantSlot(state, admitted);
+    noteLoader(admitted);
+  }
   for (const [waiting, obstacle] of admission.waiting) obstacles.set(waiting.node, obstacle);
   const staging = new Set([...admission.staging].map(({ node }) => node));
   const advised = new Map(queue.map((one) => [one.node, advice(one)]));
 
   const behindOf = behindness(snapshot, members);
-  // With and without the advice that is shown over a node's status.
   const standings: Standing[] = [];
-  const published: Standing[] = [];
   const nodes = members.map((member): NodePlan => {
     const { node, shadow, armed, grant } = member;
     const goal = reboots.get(node) ?? goalOf(member);
@@ -222,7 +232,6 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
     const downtime = advised.has(node) ? describeDowntime(fleet.forecast(node).exits) : [];
     const { message, ...stated } = shown ? restingStatus(shown) : planned.status;
     const status = { ...stated, message: lines(message, ...downtime.slice(0, MAX_DOWNTIME_SHOWN)) };
-    published.push({ member, status });
     // Both clocks run on under a grant, since the cordon asks the same rules.
     const awaitsTry = advised.get(node) ?? (grant && !isHeld(node));
     return {
@@ -244,7 +253,7 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
   openWorkflowsForTrouble(nodes);
   closeRun(state, standings, fleet, now);
   closeRollout(state, standings);
-  noteProofs(snapshot, published, inDoubt);
+  noteProofs(snapshot, members, (member) => everyObstacle(situationOf(snapshot, fleet, member)));
   const names = (candidates: Iterable<Candidate>): string[] => [...candidates].map(({ node }) => node.name);
   const halts = haltsInForce(snapshot, members);
   const still = standsStill(snapshot);
@@ -252,8 +261,12 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
     (node) => !isHeld(node) && (isUninstalling(state) || !(still || canaries.has(node.name) || state.grants[node.uid])),
   );
   const avoided = nodesToAvoid([...admission.waiting.keys()].filter(mayStart), fleet);
+  // While the state cannot be read, a halt's taints stay.
+  const isAvoided = (node: NodeView): boolean =>
+    !isUninstalling(state) && (still ? repelsPods(node) : avoided.has(node) || mover.avoided.has(node.name));
   return {
-    retaint: fleet.nodes().filter((node) => avoided.has(node) !== repelsPods(node)),
+    retaint: fleet.nodes().filter((node) => isAvoided(node) !== repelsPods(node)),
+    moves: mover.settle(),
     state: still ? observed.state : state,
     nodes,
     halts,

@@ -2,8 +2,9 @@
 import { isHeld, hasLostAttempt, whatComesNext } from '../attempt/next.js';
 import { goalName } from '../attempt/outcomes.js';
 import { awaitsAgent, deadlineOf } from '../attempt/verdict.js';
+import { waitsUntilAtMost, awaitedStarts } from '../drain/evidence-wait.js';
 import type { Attempt } from '../model/attempt.js';
-import type { NodeView } from '../model/cluster.js';
+import { qualified, type NodeView } from '../model/cluster.js';
 import type { Shadow } from '../model/shadow.js';
 import type { Cluster, Snapshot } from '../model/snapshot.js';
 import type { NodeStatus } from '../model/reasons.js';
@@ -42,6 +43,17 @@ function draining({ stage, since, drainFrom, rebootFrom = since, deadline, block
     phase: 'Draining',
     message: `${wait} ${onTrial ? 'only the pods that block the drain' : 'pods'}, until ${until} at the latest.`,
   };
+}
+
+function awaitingEvidence(snapshot: Snapshot, node: NodeView, attempt: Attempt): NodeStatus | undefined {
+  if (attempt.stage.is !== 'Evicting' || attempt.blockedBy) return undefined;
+  const [until, { to }] = [clock(waitsUntilAtMost(attempt, snapshot.policyFor(node))), attempt.goal];
+  const starting = shortList(awaitedStarts(snapshot, node, attempt).map(qualified));
+  const message = snapshot.state.grants[node.uid]?.waitsUntil
+    ? `Moving its pods, so that they try ${to} on the updated nodes. It reboots only once they have run well there, and returns to service if that takes until ${until}.`
+    : starting &&
+      `Evicting pods, and waiting for ${starting} to run on ${to} before the reboot, until ${until} at the latest.`;
+  return message ? { phase: 'Draining', message } : undefined;
 }
 
 function verifying(cluster: Cluster, node: NodeView, attempt: Attempt, shadow: Shadow | undefined): NodeStatus {
@@ -130,6 +142,6 @@ export function progress(snapshot: Snapshot, node: NodeView, shadow: Shadow | un
     case 'Verifying':
       return verifying(snapshot, node, attempt, shadow);
     default:
-      return draining(attempt);
+      return awaitingEvidence(snapshot, node, attempt) ?? draining(attempt);
   }
 }

@@ -1,13 +1,13 @@
 /** The nodes that could be updated, in the order in which they should be. */
 import { movesWithGap } from '../drain/exits.js';
-import { gantryComponent, type NodeView } from '../model/cluster.js';
+import { gantryComponent, type NodeView, type PodView } from '../model/cluster.js';
 import { isStaged } from '../model/shadow.js';
 import { podsOn } from '../model/snapshot.js';
+import { isLoad } from '../release/pod-health.js';
+import { awaitedLimits, isFirstOfItsKind, goesAsCanary } from '../rules/checkpoints.js';
 import { tallyIn, type Situation, type Fleet } from '../rules/situation.js';
 import { compareVersions } from '../rules/versions.js';
-import { goesAsCanary } from '../rules/fleet-rules.js';
 import { isChosenCanary, runsBadRelease, transience } from '../release/canary.js';
-import { isEvidence } from '../release/workload-health.js';
 
 export interface Candidate extends Situation {
   update: NonNullable<Situation['update']>;
@@ -16,6 +16,8 @@ export interface Candidate extends Situation {
   looksBlocked: boolean;
   /** It comes after the nodes that nothing speaks against. */
   goesLate: boolean;
+  /** It has been admitted only as a loader. */
+  loads?: boolean;
   /** Lower goes first. */
   rank: number[];
 }
@@ -29,16 +31,20 @@ export function candidate(situation: Situation, update: Candidate['update']): Ca
   // Its pods then land on updated nodes, and go down only once.
   const takesDown = exits.some(({ goesDown }) => goesDown);
   const asCanary = goesAsCanary(situation);
+  const isNew = (pod: PodView): boolean =>
+    isLoad(snapshot, pod) && !situation.fleet.workloadsOn(update.to).has(pod.workload);
   const rank = [
     looksBlocked,
     situation.hostsTemporal,
+    awaitedLimits(situation).length > 0,
     !runsBadRelease(snapshot, { shadow, version: update.from }),
     !isChosenCanary(node),
     !situation.expedited,
     lacksRoom,
     takesDown,
-    // A canary comes back empty, and gets its first pods from the next node's drain.
-    asCanary && !podsOn(snapshot, node.name).some((pod) => !pod.nodeBound && isEvidence(snapshot, pod)),
+    // Every kind of node, and every workload, should meet the release while most nodes are still old.
+    !isFirstOfItsKind(situation),
+    situation.policy.rollout.canary.nodes > 0 && !update.request && !podsOn(snapshot, node.name).some(isNew),
     asCanary ? transience(node) : 0,
     ownPods,
     tallyIn(situation).setbacks,

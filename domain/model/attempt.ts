@@ -71,13 +71,18 @@ export const baselineSchema = z.object({
       daemon: z.boolean(),
       /** A pod of it was failing here. */
       broken: z.boolean(),
-      /** What was seen of it here speaks neither for nor against it. */
-      unproven: z.boolean().optional(),
-      /** The restarts so far of a pod that will ride through the reboot. */
-      restarts: z.number().optional(),
+      /** What is usual for its pods. */
+      startMs: z.number().optional(),
+      lapsesPerHour: z.number().optional(),
     }),
   ),
-  fitness: z.object({ resources: z.record(z.string(), z.number()), taints: z.array(z.string()) }).optional(),
+  fitness: z
+    .object({
+      resources: z.record(z.string(), z.number()),
+      taints: z.array(z.string()),
+      conditions: z.array(z.string()).optional(),
+    })
+    .optional(),
 });
 
 /** Only names are stored. What a name stands for is read from the config. */

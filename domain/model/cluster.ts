@@ -29,6 +29,8 @@ export interface NodeView extends Stored {
   /** The keys of the taints that keep pods off, other than for a cordon or readiness. A failing condition shows as one. */
   taints: string[];
   allTaints: Taint[];
+  /** Its conditions that report trouble, as `DiskPressure=True`. */
+  conditions?: string[];
   /** Everything that it can give to pods. Absent until its kubelet has said. */
   allocatable?: Record<string, number>;
   /** The last change to its taints was made with kubectl. */
@@ -69,6 +71,8 @@ export interface PodView extends Stored {
   revision?: string;
   /** Why its kubelet would not admit it. */
   rejected?: string;
+  /** Its kubelet has evicted it. */
+  evicted?: boolean;
   /** Its controller is not a kind that is built into Kubernetes. */
   operated: boolean;
   /** The scheduler's words, while it finds no node for the pod. */

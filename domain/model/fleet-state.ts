@@ -10,8 +10,8 @@ import { grantOfFormat1, stateOfFormat1 } from './state-format1.js';
 
 const time = z.iso.datetime();
 
+/** How far one checkpoint has got: since when it has had its nodes, and those their pods. */
 const canarySchema = z.object({
-  updated: z.number(),
   soakFrom: time.optional(),
   provenAt: time.optional(),
   passedAt: time.optional(),
@@ -19,9 +19,9 @@ const canarySchema = z.object({
   passedSoakMs: z.number().optional(),
   /** Canaries that were deleted with no sign that they were leaving. */
   gone: z.number().optional(),
+  /** How many nodes have been drained to give its nodes pods. */
+  loaders: z.number().optional(),
 });
-
-const rejectionSchema = z.object({ workload: z.string().optional(), at: time });
 
 const doubtSchema = z.object({
   node: z.string(),
@@ -30,8 +30,36 @@ const doubtSchema = z.object({
   text: z.string(),
   since: time,
   needsPerson: z.boolean().optional(),
-  /** The rejected pod that began it, which its controller may have deleted since. */
-  rejection: rejectionSchema.optional(),
+  /** No further node starts, or drains are given up too. */
+  stops: z.enum(['starts', 'drains']).optional(),
+});
+
+/** What has been tried with one workload's code. domain/release/experiment.ts has the steps. */
+const experimentSchema = z.object({
+  subject: z.string(),
+  revision: z.string().optional(),
+  /** The workloads that are moved in its stead, since it is sick on old nodes. */
+  carriers: z.array(z.string()).optional(),
+  /** `natural`: it is no better on old nodes. `untestable`: no pod could be moved. Both last while it is sick. */
+  step: z.enum(['cure', 'retest', 'watch', 'natural', 'untestable', 'over']),
+  /** When the step began, when each of its moves was ordered, and when its pods were in place. */
+  since: time,
+  sent: z.array(time).optional(),
+  placedAt: time.optional(),
+  /** The accused node, the first failure and the last in words, and when the first began. */
+  node: z.string(),
+  story: z.array(z.string()),
+  began: time,
+  curedAt: time.optional(),
+  /** How long it takes to fail on the release, and to start on an old node. */
+  delayMs: z.number(),
+  startMs: z.number(),
+  /** Cures in a row, and those that count together with other workloads'. */
+  streak: z.number(),
+  cures: z.number(),
+  moves: z.number(),
+  /** It has failed on an old node too. */
+  flaky: z.boolean().optional(),
 });
 
 /** A node that counts against a release. */
@@ -46,6 +74,8 @@ const failureSchema = z.object({
   text: z.string().optional(),
   /** A successor may get the same name, and must not inherit the failure or clear it. */
   deleted: z.boolean().optional(),
+  /** It was seen once, and only after the node had run well. So it may be the node's own, and lapses if it ends. */
+  late: z.boolean().optional(),
 });
 
 /** One slot. The planner makes the attempt `id` of it, and drops it once that is finished. */
@@ -53,6 +83,8 @@ const grantSchema = attemptSpecSchema.extend({
   id: z.string(),
   /** How many of the attempt's events have been counted, and put into the history. */
   seen: z.number(),
+  /** The node is a loader: it may be drained, and not rebooted before a checkpoint ends at about this time. */
+  waitsUntil: time.optional(),
   format1: grantOfFormat1.optional(),
 });
 
@@ -62,6 +94,8 @@ const proofSchema = z.object({
   version: z.string(),
   /** When every node had the version or had stepped aside. */
   since: time.optional(),
+  /** Its nodes run no workload, though the cluster has some. */
+  idle: z.boolean().optional(),
   /** When the soak was over. From then on later pools may take the version. */
   provedAt: time.optional(),
 });
@@ -76,15 +110,21 @@ const releaseSchema = z.looseObject({
   triedIn: z.array(z.object({ pool: z.string(), tried: z.number() })).optional(),
   failures: z.array(failureSchema).default([]),
   vanishedInARow: z.array(z.string()).default([]),
-  /** By cohort. */
+  /** By the key of the checkpoint. */
   canaries: z.record(z.string(), canarySchema).default({}),
   /** Trouble that has been seen, and has not lasted long enough to count. */
   doubts: z.array(doubtSchema).optional(),
   /** By name, the cohorts of the updated nodes whose deletion would count against the release. */
   atRisk: z.record(z.string(), z.string()).optional(),
-  /** By Node UID, the boots that nobody ordered. */
-  reboots: z.record(z.string(), z.object({ bootId: z.string(), count: z.number(), at: time })).optional(),
-  halt: z.object({ at: time, evidence: z.string(), workloads: z.array(z.string()) }).optional(),
+  experiments: z.array(experimentSchema).optional(),
+  /** How many pods its experiments have moved, and when the last cure that counts was seen. */
+  moves: z.number().optional(),
+  curedAt: time.optional(),
+  /** How many sick pods were moved away that had come to its nodes in spite of their taint. */
+  returned: z.number().optional(),
+  halt: z
+    .object({ at: time, evidence: z.string(), workloads: z.array(z.string()), notRolledBack: z.string().optional() })
+    .optional(),
   /** Set by `gantry resume`: what came before, and these subjects of doubts, no longer count against the release. */
   excused: z.object({ at: time, workloads: z.array(z.string()) }).optional(),
   rollback: z
@@ -106,6 +146,8 @@ const stateSchema = z.looseObject({
   releases: z.record(z.string(), releaseSchema).default({}),
   directives: z.array(directiveSchema).default([]),
   proofs: z.array(proofSchema).optional(),
+  /** The pods that are being moved outside a drain, by `namespace/name`. */
+  moves: z.array(z.object({ pod: z.string(), uid: z.string(), until: time, why: z.string() })).optional(),
   /** The apps that have not recovered from an attempt, and how many serving pods each had before it. */
   leftShort: z.record(z.string(), z.object({ serving: z.number(), since: time })).optional(),
   emptyPools: z.array(z.string()).optional(),
@@ -122,7 +164,7 @@ const stateSchema = z.looseObject({
   history: pendingSchema.optional(),
   /** Events on their way to the webhook. */
   unsent: z.array(entrySchema).optional(),
-  /** The awaited approvals and overdue nodes that notifications have told of. These keys are only compared. */
+  /** The awaited approvals, overdue nodes and refused rollbacks that notifications have told of. These keys are only compared. */
   told: z.array(z.string()).optional(),
 });
 
@@ -130,7 +172,7 @@ export type Grant = z.infer<typeof grantSchema>;
 export type Release = z.infer<typeof releaseSchema>;
 export type Failure = z.infer<typeof failureSchema>;
 export type Canary = z.infer<typeof canarySchema>;
-export type Rejection = z.infer<typeof rejectionSchema>;
+export type Experiment = z.infer<typeof experimentSchema>;
 export type Doubt = z.infer<typeof doubtSchema>;
 export type Proof = z.infer<typeof proofSchema>;
 export const DELETED_BY_UNINSTALL = 'An uninstall has deleted gantry-state';
@@ -182,8 +224,10 @@ export const cohortKey = (pool: string, arch: string): string => (pool === DEFAU
 export const poolOfCohort = (cohort: string): string =>
   cohort.includes('/') ? cohort.slice(0, cohort.indexOf('/')) : DEFAULT_POOL;
 
+export const bakeKey = (pool: string): string => `bake of ${pool}`;
+
 export const hasPassedCanary = (release: Release | undefined, cohort: string): boolean =>
   release?.canaries[cohort]?.passedAt !== undefined;
 
 /** Edits `release`. */
-export const canaryOf = (release: Release, cohort: string): Canary => (release.canaries[cohort] ??= { updated: 0 });
+export const canaryOf = (release: Release, cohort: string): Canary => (release.canaries[cohort] ??= {});

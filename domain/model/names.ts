@@ -19,7 +19,7 @@ export const BORROWED_ANNOTATION = `${PREFIX}/borrowed-settings`;
 export const MAY_GO_DOWN_ANNOTATION = `${PREFIX}/may-go-down`;
 export const TEMPLATE_HASH_LABEL = 'pod-template-hash';
 export const TEMPLATE_HASH_ANNOTATION = `${PREFIX}/${TEMPLATE_HASH_LABEL}`;
-export const OUTDATED_TAINT = `${PREFIX}/outdated`;
+export const AVOID_TAINT = `${PREFIX}/avoid`;
 export const SAFE_TO_EVICT_ANNOTATION = 'cluster-autoscaler.kubernetes.io/safe-to-evict';
 export const HOOK_LABEL = `${PREFIX}/hook`;
 export const NODE_ANNOTATION = `${PREFIX}/node`;
@@ -28,6 +28,7 @@ export const TEMPORAL_ANSWERED_ANNOTATION = `${PREFIX}/temporal-answered-at`;
 export const CANARY_LABEL = `${PREFIX}/canary`;
 
 export const ZONE_LABEL = 'topology.kubernetes.io/zone';
+export const INSTANCE_TYPE_LABEL = 'node.kubernetes.io/instance-type';
 export const ARCH_LABEL = 'kubernetes.io/arch';
 export const LOAD_BALANCER_LABEL = 'node.kubernetes.io/exclude-from-external-load-balancers';
 export const DO_NOT_DISRUPT_ANNOTATION = 'karpenter.sh/do-not-disrupt';

@@ -51,6 +51,7 @@ export const REASONS = {
   FleetUnhealthy: inLine,
   AwaitingCanary: inLine,
   AwaitingEvidence: inLine,
+  Baking: inLine,
   AwaitingPool: held,
   AwaitingApproval: waiting,
   GateClosed: inLine,

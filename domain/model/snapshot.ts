@@ -1,4 +1,5 @@
 /** Everything a decision may read. */
+import { Incidents, subjectOf } from './incidents.js';
 import type { ControllerView, JobView, ServiceView, VolumeView, WebhooksView } from './workloads.js';
 import type { Attempt } from './attempt.js';
 import { gantryComponent, isLive, qualified, type PdbView, type NodeView, type PodView } from './cluster.js';
@@ -32,6 +33,7 @@ export interface Cluster {
   services: Store<ServiceView>;
   validatingWebhooks: Store<WebhooksView>;
   mutatingWebhooks: Store<WebhooksView>;
+  incidents: Incidents;
 }
 
 export const shadowIn = ({ shadows }: Pick<Cluster, 'shadows'>, node: NodeView): Shadow | undefined =>
@@ -79,6 +81,7 @@ export function emptyCluster(): Cluster {
         cordonedBy || CORDON_SEEN_LABEL in labels || LEFT_CORDONED_ANNOTATION in annotations ? 'cordoned' : undefined,
       ],
     ),
+    incidents: new Incidents(),
     shadows: new Store((shadow) => shadow.nodeName),
     attempts: new Store<Attempt & Stored>(
       ({ id }) => id,
@@ -87,6 +90,7 @@ export function emptyCluster(): Cluster {
     pods: new Store<PodView>(qualified, (pod) => [
       pod.nodeName && `node:${pod.nodeName}`,
       pod.workload,
+      pod.longRunning ? undefined : subjectOf(pod),
       `namespace:${pod.namespace}`,
       pod.detachedHash && 'detached',
       BRUPOP_COMPONENT_LABEL in pod.labels && isLive(pod) ? 'brupop' : undefined,

@@ -6,7 +6,6 @@ import { DAY, HOUR, iso, MINUTE, SECOND } from '../lib/time.js';
 import { takeRecord } from './baseline.js';
 import { liftHalts, withHaltLifted } from './halts.js';
 import { plan } from '../fleet/plan.js';
-import { ailing } from './pod-symptoms.js';
 
 const KEY = 'aws-k8s-1.34/1.10.0';
 const WEB = 'shop/ReplicaSet/web';

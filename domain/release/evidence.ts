@@ -1,17 +1,19 @@
 /** Records what is seen of a release, so that it outlives the node. These functions edit a draft of the state. */
-import { iso } from '../lib/time.js';
 import { oneLine } from '../lib/text.js';
+import { iso } from '../lib/time.js';
 import {
-  canaryOf,
-  hasPassedCanary,
-  poolOfCohort,
   failureOf,
-  type Doubt,
-  type Release,
+  poolOfCohort,
+  hasPassedCanary,
+  canaryOf,
   type Failure,
+  type Release,
+  type Doubt,
 } from '../model/fleet-state.js';
+import { OUTAGE } from '../model/incidents.js';
 import type { Snapshot } from '../model/snapshot.js';
-import type { Finding, Inquiry } from './findings.js';
+import { isSpot, isSoonAfter, seenSince, type Inquiry, type Symptom } from './inquiry.js';
+import { subjectOn } from './node-symptoms.js';
 
 /** One node that is deleted with no sign that it was leaving is bad luck, even as the canary. */
 export const VANISHED = 'Vanished';
@@ -21,9 +23,8 @@ export function describeFailure({ node, reason, text, deleted }: Failure): strin
   return `${node}${deleted ? ' [deleted]' : ''} (${cause})`;
 }
 
-/** These keep the fleet state small. */
-const MAX_DOUBTS = 200;
-const MAX_FAILURES_KEPT = 200;
+/** It keeps the fleet state small, and is far above what halts a release. */
+const MAX_KEPT = 200;
 
 export function clearFailure(release: Release, nodeName: string): void {
   const cleared = failureOf(release, nodeName);
@@ -33,7 +34,7 @@ export function clearFailure(release: Release, nodeName: string): void {
 /** A node counts once, with its latest failure. */
 export function noteFailure(release: Release, failure: Failure): void {
   clearFailure(release, failure.node);
-  if (release.failures.length < MAX_FAILURES_KEPT) release.failures.push(failure);
+  if (release.failures.length < MAX_KEPT) release.failures.push(failure);
 }
 
 export function noteVanished(release: Release, node: string, cohort: string, isCounted = false): void {
@@ -54,33 +55,41 @@ export function noteDeletions(release: Release, { nodes }: Snapshot): void {
   }
 }
 
-/** Keeps a clock for each finding that needs one, and turns those that have lasted into failures. Returns their subjects. */
-export function noteFindings({ snapshot: { now }, release }: Inquiry, findings: Finding[]): string[] {
-  const keyOf = (node: string, subject: string): string => `${node} ${subject}`;
-  const known = new Map(release.doubts?.map((doubt) => [keyOf(doubt.node, doubt.subject), doubt]));
-  const doubts = new Map<string, Doubt>();
-  const blamed = new Set<string>();
-  for (const { on, subject, text, failsIfSince, rejection } of findings) {
-    if (!failsIfSince) continue;
-    const node = on.node.name;
-    const key = keyOf(node, subject);
-    // Its first words stay, or every crash would cost a write.
-    const doubt = known.get(key) ?? { node, subject, text: oneLine(text, 400), since: iso(now), rejection };
-    doubts.set(key, { ...doubt, needsPerson: undefined });
-    if (!failsIfSince(Date.parse(doubt.since))) continue;
-    blamed.add(subject);
-    if (!failureOf(release, node))
-      noteFailure(release, {
-        node,
-        uid: on.node.uid,
-        pool: poolOfCohort(on.cohort),
-        reason: 'NodeUnfit',
-        text: oneLine(text, 400),
-      });
-  }
-  const oldestFirst = [...doubts.values()].sort(
-    (a, b) => a.since.localeCompare(b.since) || keyOf(a.node, a.subject).localeCompare(keyOf(b.node, b.subject)),
-  );
-  release.doubts = doubts.size > 0 ? oldestFirst.slice(0, MAX_DOUBTS) : undefined;
-  return [...blamed];
+/**
+ * A canary is at risk even while it reads as Ready, since it can die and be replaced between two looks. Long after its
+ * update, a node that goes down and is deleted at once has been scaled in. A spot node can go at any time.
+ */
+export function noteNodesAtRisk({ snapshot, release, updated, timeout }: Inquiry): void {
+  const entries = [...updated.values()].flatMap((on) => {
+    const { node, cohort, update } = on;
+    if (node.cordonedBy === 'other' || isSpot(node) || update.at <= (release.excused?.at ?? '')) return [];
+    const isDown = release.doubts?.some(({ subject }) => subject === subjectOn(node, OUTAGE));
+    const isCanary = snapshot.policyFor(node).rollout.canary.nodes > 0 && !hasPassedCanary(release, cohort);
+    const exposed = node.ready
+      ? isCanary && isSoonAfter(snapshot, on, snapshot.now)
+      : isDown && (isSoonAfter(snapshot, on, node.readyChangedAt) || snapshot.now - node.readyChangedAt > timeout / 2);
+    return exposed ? [[node.name, cohort] as const] : [];
+  });
+  release.atRisk = entries.length > 0 ? Object.fromEntries(entries.slice(0, MAX_KEPT)) : undefined;
+}
+
+/** Keeps a clock for each symptom, and turns those with a verdict into failures. */
+export function noteSymptoms(inquiry: Inquiry, symptoms: Symptom[]): void {
+  const { snapshot, release, updated } = inquiry;
+  // What came late and has passed was the node's own trouble.
+  const hasPassed = ({ node, late }: Failure): unknown =>
+    late && updated.has(node) && !symptoms.some((one) => one.node.name === node && one.verdict);
+  release.failures = release.failures.filter((failure) => !hasPassed(failure));
+
+  const doubts = symptoms.map(({ node, subject, verdict, stops, needsPerson, ...symptom }): Doubt => {
+    const [text, known] = [oneLine(symptom.text, 600), failureOf(release, node.name)];
+    if (verdict && (!known || (known.late && verdict !== 'late'))) {
+      const [{ pool }, late] = [snapshot.policyFor(node), verdict === 'late' || undefined];
+      noteFailure(release, { node: node.name, uid: node.uid, pool, reason: 'NodeUnfit', text, late });
+    }
+    return { node: node.name, subject, text, since: iso(seenSince(inquiry, node, subject)), stops, needsPerson };
+  });
+  const order = ({ stops, since, node, subject }: Doubt): string => `${stops ?? 'z'} ${since} ${node} ${subject}`;
+  doubts.sort((a, b) => order(a).localeCompare(order(b)));
+  release.doubts = doubts.length > 0 ? doubts.slice(0, MAX_KEPT) : undefined;
 }

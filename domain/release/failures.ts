@@ -1,26 +1,59 @@
-/** Counts a release's failures against `rollout.maxFailures`. */
-import { countedWith, poolNamed, type Policy } from '../config/policies.js';
-import type { NodeView } from '../model/cluster.js';
-import type { Failure } from '../model/fleet-state.js';
+/** Counts a release's failed nodes: a canary's by itself, and the others against `rollout.maxFailures`. */
+import { poolNamed, countedWith } from '../config/policies.js';
+import type { Policy } from '../config/policies.js';
+import { shortList } from '../lib/text.js';
+import { hasPassedCanary, poolOfCohort, type Failure } from '../model/fleet-state.js';
+import { shadowIn } from '../model/snapshot.js';
+import { awaitsCanary } from './canary.js';
+import { VANISHED, describeFailure } from './evidence.js';
+import type { Inquiry } from './inquiry.js';
+import { checkpointsOf } from '../rules/checkpoints.js';
 import { failureLimit } from '../rules/limits.js';
-import type { Inquiry } from './findings.js';
+import { cohortOf } from '../rules/members.js';
 
 /** The pool that a failed node is in, or was in when it was deleted. */
-export function poolOfFailure({ snapshot }: Inquiry, { node: name, pool, deleted }: Failure): Policy {
+function poolOfFailure({ snapshot }: Inquiry, { node: name, pool, deleted }: Failure): Policy {
   const node = deleted ? undefined : snapshot.nodes.get(name);
   return node ? snapshot.policyFor(node) : poolNamed(snapshot.fleetPolicy(), pool);
 }
 
-/** Whether the failures that are counted with `pool` reach its limit, if the nodes in `more` fail too. */
-export function reachesLimit(inquiry: Inquiry, pool: Policy, more: NodeView[] = []): boolean {
+/** Whether the failures that are counted with `pool` reach its limit. */
+function reachesLimit(inquiry: Inquiry, pool: Policy): boolean {
   const { snapshot, release } = inquiry;
   const counts = (other: Policy): boolean => countedWith('maxFailures', other) === countedWith('maxFailures', pool);
-  const failed = [
-    ...release.failures.map((one) => poolOfFailure(inquiry, one)),
-    ...more.map(snapshot.policyFor),
-  ].filter(counts);
+  const failed = release.failures.map((one) => poolOfFailure(inquiry, one)).filter(counts);
   const triedElsewhere = (release.triedIn ?? [])
     .filter((one) => !counts(poolNamed(snapshot.fleetPolicy(), one.pool)))
     .reduce((sum, { tried }) => sum + tried, 0);
   return failed.length >= failureLimit(pool.rollout.maxFailures, release.tried - triedElsewhere);
+}
+
+function isOfCanary(inquiry: Inquiry, failure: Failure): boolean {
+  const { snapshot, release, members } = inquiry;
+  if (failure.reason === VANISHED || failure.late) return false;
+  const node = failure.deleted ? undefined : snapshot.nodes.get(failure.node);
+  if (node)
+    return awaitsCanary(snapshot, release, {
+      node,
+      checkpoints: checkpointsOf(snapshot, { node, shadow: shadowIn(snapshot, node) }),
+    });
+  const pool = poolOfFailure(inquiry, failure);
+  const peers = members.filter((one) => snapshot.policyFor(one.node) === pool);
+  return pool.rollout.canary.nodes > 0 && !peers.some((one) => hasPassedCanary(release, cohortOf(snapshot, one)));
+}
+
+/** The evidence for a halt, if there is enough. */
+export function failedTooOften(inquiry: Inquiry): string | undefined {
+  const { snapshot, release } = inquiry;
+  const { failures, vanishedInARow, canaries } = release;
+  if (vanishedInARow.length >= 2)
+    return `${vanishedInARow.join(' and ')} were deleted while rebooting into it, one after the other.`;
+  const hasCanary = (cohort: string): boolean =>
+    poolNamed(snapshot.fleetPolicy(), poolOfCohort(cohort)).rollout.canary.nodes > 0;
+  if (Object.entries(canaries).some(([cohort, { gone = 0, passedAt }]) => gone >= 2 && !passedAt && hasCanary(cohort)))
+    return 'two of its canary nodes were deleted before they had passed.';
+  const list = shortList(failures.map(describeFailure));
+  if (failures.some((failure) => isOfCanary(inquiry, failure))) return `the canary failed on ${list}.`;
+  const pools = new Set(failures.map((failure) => poolOfFailure(inquiry, failure)));
+  return [...pools].some((pool) => reachesLimit(inquiry, pool)) ? `it failed on ${list}.` : undefined;
 }

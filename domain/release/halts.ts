@@ -12,6 +12,8 @@ export interface Halt {
   evidence: string;
   /** Where its nodes are being taken back to. */
   rollbackTo?: string;
+  /** Why `rollout.onHalt: rollback` has not done that. */
+  notRolledBack?: string;
 }
 
 function releasesInUse(
@@ -37,7 +39,8 @@ function releasesInUse(
 export function haltsInForce(snapshot: Snapshot, assessed?: AssessedMember[]): Halt[] {
   const halts = Object.entries(snapshot.state.releases).flatMap(([key, { halt, rollback }]) => {
     const { at, evidence } = halt ?? { at: rollback?.at, evidence: `${rollback?.by} has rolled it back.` };
-    return at ? { ...splitReleaseKey(key), at, evidence, ...(rollback && { rollbackTo: rollback.to }) } : [];
+    const way = rollback ? { rollbackTo: rollback.to } : { notRolledBack: halt?.notRolledBack };
+    return at ? { ...splitReleaseKey(key), at, evidence, ...way } : [];
   });
   if (halts.length === 0) return [];
   const { running, destinations } = releasesInUse(snapshot, assessed);

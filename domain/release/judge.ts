@@ -1,180 +1,141 @@
 /** Judges each release: it has passed, it has failed, or it is in doubt. These functions edit the state in `snapshot`, a draft. */
+import { wasOrdered } from '../attempt/next.js';
 import { currentUpdate } from '../attempt/past.js';
-import { poolNamed, type Policy } from '../config/policies.js';
-import { memoized, once } from '../lib/memo.js';
-import { shortList } from '../lib/text.js';
+import { once } from '../lib/memo.js';
+import { oneLine } from '../lib/text.js';
 import { iso } from '../lib/time.js';
-import {
-  hasPassedCanary,
-  poolOfCohort,
-  releaseKey,
-  splitReleaseKey,
-  failureOf,
-  type Release,
-  type Failure,
-} from '../model/fleet-state.js';
-import { archOf } from '../model/shadow.js';
-import type { Snapshot } from '../model/snapshot.js';
-import type { Fleet, ReleaseLimit } from '../rules/situation.js';
-import { advanceCanary, describeFindings, runsBadRelease, type CanaryStage } from './canary.js';
-import { noteDeletions, noteFindings, VANISHED, describeFailure } from './evidence.js';
-import { poolOfFailure, reachesLimit } from './failures.js';
-import { outageOf, withoutBlameForRequests, type Finding, type Inquiry, type Updated } from './findings.js';
-import { cohortOf, type AssessedMember } from '../rules/members.js';
-import { fitnessFindings, noteNodesAtRisk, noteReboots } from './node-fitness.js';
-import { workloadFindings } from './workload-health.js';
+import type { NodeView } from '../model/cluster.js';
+import { splitReleaseKey } from '../model/fleet-state.js';
+import { OUTAGE } from '../model/incidents.js';
+import { releaseOn, runningVersion } from '../model/shadow.js';
+import { shadowIn, type Snapshot } from '../model/snapshot.js';
+import { runsBadRelease, advanceCheckpoint, type LimitFor } from './canary.js';
+import { casesIn, type Case } from './cases.js';
+import { noteSymptoms, noteNodesAtRisk, noteDeletions } from './evidence.js';
+import { isTesting } from './experiment.js';
+import { failedTooOften } from './failures.js';
+import { isOnProbation, isForgiven, type Updated, type Inquiry } from './inquiry.js';
+import { runExperiments } from './leads.js';
+import { MAX_STEERED, Mover } from './moves.js';
+import { subjectOn, nodeSymptoms } from './node-symptoms.js';
+import { podSymptoms } from './pod-symptoms.js';
+import { rescue } from './rescue.js';
+import { checkpointsOf } from '../rules/checkpoints.js';
+import { cohortOf, targetOf, variantOf, type AssessedMember } from '../rules/members.js';
+import type { Fleet } from '../rules/situation.js';
 
-export interface Judgement extends Pick<Fleet, 'limitFor'> {
-  /** The names of the nodes that autoscalers must leave alone: canaries, and those that may yet prove unfit. */
+export interface Judgement extends Pick<Fleet, 'limitAt'> {
+  /** The names of the nodes that autoscalers must leave alone: those of checkpoints, and those that may yet prove unfit. */
   canaries: Set<string>;
-  /** The versions that are in doubt in some variant. */
-  inDoubt: Set<string>;
 }
 
 /** By release key. A node that was taken back by a rollback is no test of where it went. */
 function updatedNodes(snapshot: Snapshot, members: AssessedMember[]): Map<string, Updated[]> {
-  const { state } = snapshot;
-  const updated = members.flatMap(({ node, shadow }) => {
-    const [update, variant = ''] = [currentUpdate(node, shadow), shadow?.status.host?.variant];
-    if (!update || state.releases[releaseKey(variant, update.from)]?.rollback?.to === update.version) return [];
+  const { releases } = snapshot.state;
+  const updated = members.flatMap((member) => {
+    const { node, shadow } = member;
+    const update = currentUpdate(node, shadow);
+    if (!update || releases[releaseOn(shadow, update.from)]?.rollback?.to === update.version) return [];
+    const key = releaseOn(shadow, update.version);
     // A node that was seen down before it began to leave is being replaced because it failed.
-    const wasDown = (): unknown =>
-      state.releases[releaseKey(variant, update.version)]?.doubts?.some(({ subject }) => subject === outageOf(node));
+    const wasDown = (): unknown => releases[key]?.doubts?.some(({ subject }) => subject === subjectOn(node, OUTAGE));
     if (node.leaving && (node.ready || !wasDown())) return [];
-    // Once it is on its way to another version, its boots and its pods are that attempt's.
-    if (node.attempt?.orderedAt && !node.attempt.returned && !node.attempt.goal.request) return [];
-    return {
-      key: releaseKey(variant, update.version),
-      node,
-      arch: archOf(node, shadow),
-      cohort: cohortOf(snapshot, { node, shadow }),
-      update,
-      at: Date.parse(update.rebootedAt ?? update.at),
-    };
+    // What a reboot on request was for may be the cause of what follows. So may another version.
+    const { attempt } = node;
+    if (update.rebootedAt ?? (wasOrdered(attempt) && (attempt?.goal.request ?? !attempt?.returned))) return [];
+    const [cohort, checkpoints] = [cohortOf(snapshot, member), checkpointsOf(snapshot, member)];
+    return { key, node, cohort, checkpoints, update, at: Date.parse(update.at) };
   });
   return Map.groupBy(updated, ({ key }) => key);
 }
 
-/** By release key, the cohorts that have nodes on their way to it. */
-function dueCohorts(snapshot: Snapshot, members: AssessedMember[]): Map<string, Set<string>> {
-  const due = new Map<string, Set<string>>();
-  for (const member of members) {
-    const { grant, host, choice } = member;
-    const goal =
-      (grant && !grant.goal.request ? { variant: grant.variant, version: grant.goal.to } : undefined) ??
-      (host && choice.target && !choice.rollback ? { variant: host.variant, version: choice.target } : undefined);
-    const key = goal && !choice.rollback ? releaseKey(goal.variant, goal.version) : undefined;
-    if (key) due.set(key, (due.get(key) ?? new Set<string>()).add(cohortOf(snapshot, member)));
-  }
-  return due;
-}
-
-const hasCanary = ({ fleetPolicy }: Snapshot, cohort: string): boolean =>
-  poolNamed(fleetPolicy(), poolOfCohort(cohort)).rollout.canary.nodes > 0;
-
-function haltEvidence(inquiry: Inquiry): string | undefined {
-  const { snapshot, release, inCanary } = inquiry;
-  if (release.vanishedInARow.length >= 2)
-    return `${release.vanishedInARow.join(' and ')} were deleted while rebooting into it, one after the other.`;
-  const canaries = Object.entries(release.canaries);
-  if (canaries.some(([cohort, { gone = 0, passedAt }]) => gone >= 2 && !passedAt && hasCanary(snapshot, cohort)))
-    return 'two of its canary nodes were deleted before they had passed.';
-  const { failures } = release;
-  const list = shortList(failures.map(describeFailure));
-  const ofCanary = (failure: Failure): boolean => {
-    const node = failure.deleted ? undefined : snapshot.nodes.get(failure.node);
-    const { pool } = poolOfFailure(inquiry, failure);
-    const cohorts = node
-      ? [cohortOf(snapshot, { node, shadow: snapshot.shadows.get(node.name) })]
-      : canaries.map(([cohort]) => cohort).filter((cohort) => poolOfCohort(cohort) === pool);
-    return failure.reason !== VANISHED && cohorts.length > 0 && cohorts.every(inCanary);
-  };
-  if (failures.some(ofCanary)) return `the canary failed on ${list}.`;
-  const pools = new Set(failures.map((failure) => poolOfFailure(inquiry, failure)));
-  return [...pools].some((pool) => reachesLimit(inquiry, pool)) ? `it failed on ${list}.` : undefined;
-}
-
-/** The findings that keep further nodes from starting: those that block, and suspects that would halt the release if they failed. */
-function doubtsAmong(inquiry: Inquiry, findings: Finding[]): Finding[] {
-  const { release } = inquiry;
-  // Once a node has failed, even ordinary trouble on the next is waited out.
-  const isSuspect = ({ weight }: Finding): boolean =>
-    weight === 'suspect' || (weight === 'passing' && release.failures.length > 0);
-  const suspects = findings.filter((one) => isSuspect(one) && !failureOf(release, one.on.node.name));
-  const couldFail = [...new Set(suspects.map(({ on }) => on.node))];
-  const couldHalt = memoized((pool: Policy) => reachesLimit(inquiry, pool, couldFail));
-  const decisive = suspects.filter(
-    ({ on }) => couldHalt(inquiry.snapshot.policyFor(on.node)) || inquiry.inCanary(on.cohort),
+function halt({ snapshot, release }: Inquiry, evidence: string): void {
+  const subjects = [...(release.doubts ?? []), ...(release.experiments ?? []).filter(isTesting)].map(
+    (one) => one.subject,
   );
-  return [...findings.filter(({ weight }) => weight === 'blocking'), ...decisive];
+  release.halt = { at: iso(snapshot.now), evidence, workloads: [...new Set(subjects)].slice(0, 200) };
+  release.doubts = release.atRisk = release.experiments = undefined;
 }
 
-function holdBack({ snapshot, release, version }: Inquiry, doubts: Finding[]): ReleaseLimit {
-  for (const doubt of release.doubts ?? []) {
-    const finding = doubts.find(({ on, subject }) => on.node.name === doubt.node && subject === doubt.subject);
-    if (finding && snapshot.now - Date.parse(doubt.since) > snapshot.policyFor(finding.on.node).verify.timeout)
-      doubt.needsPerson = true;
-  }
-  const message = `${version} is in doubt, so no further node starts on it until this has passed: ${describeFindings(doubts)}.`;
-  return { slots: 0, obstacle: { reason: 'AwaitingEvidence', message } };
+/** Returns the cases, unless it has halted the release. */
+function examine(inquiry: Inquiry, isWanted: boolean): Case[] | undefined {
+  const { snapshot, release, updated, mover } = inquiry;
+  const isWatched = isWanted || updated.values().some((on) => isOnProbation(snapshot, on));
+  if (!isWatched) release.experiments = undefined;
+  const cases = isWatched ? casesIn(inquiry) : [];
+  const proof = runExperiments(inquiry, cases);
+  const symptoms = [...(proof ? [proof] : []), ...nodeSymptoms(inquiry), ...podSymptoms(inquiry, cases)].filter(
+    ({ subject }) => !isForgiven(release, subject),
+  );
+  noteSymptoms(inquiry, symptoms);
+  noteNodesAtRisk(inquiry);
+  const decisive = symptoms.find(({ verdict }) => verdict === 'halt');
+  const evidence = decisive ? `${oneLine(decisive.text, 600)}.` : failedTooOften(inquiry);
+  if (evidence) return void halt(inquiry, evidence);
+
+  const cure = release.experiments?.find(({ step }) => step === 'cure');
+  if (cure) for (const name of updated.keys().take(MAX_STEERED)) mover.avoided.add(name);
+  if (cure?.curedAt) rescue(inquiry, cases, Date.parse(cure.since));
+  return cases;
 }
 
-function halt(release: Release, evidence: string, blamed: string[], now: number): void {
-  const subjects = [
-    ...blamed,
-    ...(release.doubts ?? []).flatMap(({ node, subject }) => (failureOf(release, node) ? subject : [])),
+export function judgeReleases(snapshot: Snapshot, members: AssessedMember[], mover: Mover): Judgement {
+  const { state, policyFor } = snapshot;
+  const updatedTo = updatedNodes(snapshot, members);
+  const goalKeys = (goal: (member: AssessedMember) => string | undefined): Set<string> =>
+    new Set(members.map((member) => releaseOn(member.shadow, goal(member))));
+  const [due, awaited] = [
+    goalKeys((one) => (one.choice.rollback ? undefined : targetOf(one))),
+    goalKeys(({ choice }) => choice.awaited),
   ];
-  release.halt = { at: iso(now), evidence, workloads: [...new Set(subjects)].slice(0, 200) };
-  release.doubts = release.reboots = release.atRisk = undefined;
-}
-
-export function judgeReleases(snapshot: Snapshot, members: AssessedMember[]): Judgement {
-  const [updatedTo, due] = [updatedNodes(snapshot, members), dueCohorts(snapshot, members)];
-  // A proof waits on the verdict too, whatever the variant.
-  const awaited = new Set(snapshot.state.proofs?.flatMap(({ version, provedAt }) => (provedAt ? [] : version)));
-  const inDoubt = new Set<string>();
-  const limits = new Map<string, ReleaseLimit>();
-  const stages = new Map<string, CanaryStage>();
+  const limits = new Map<string, LimitFor>();
   const canaries = new Set<string>();
-  for (const [key, release] of Object.entries(snapshot.state.releases)) {
-    noteDeletions(release, snapshot);
-    if (release.halt || release.rollback) continue;
-    const updated = updatedTo.get(key) ?? [];
-    const inCanary = (cohort: string): boolean => hasCanary(snapshot, cohort) && !hasPassedCanary(release, cohort);
-    const { variant, version } = splitReleaseKey(key);
-    const trusted = once(() =>
-      members.flatMap((one) => (one.version === version || runsBadRelease(snapshot, one) ? [] : one.node)),
-    );
-    const inquiry: Inquiry = { snapshot, members, variant, version, release, updated, trusted, inCanary };
 
-    noteReboots(inquiry);
-    noteNodesAtRisk(inquiry);
-    const unfit = new Set(fitnessFindings(inquiry));
-    const findings = withoutBlameForRequests(inquiry, [...unfit, ...workloadFindings(inquiry)]).filter(
-      ({ subject }) => !release.excused?.workloads.includes(subject),
+  for (const [key, release] of Object.entries(state.releases)) {
+    noteDeletions(release, snapshot);
+    const { variant, version } = splitReleaseKey(key);
+    const updated = new Map(updatedTo.get(key)?.map((on) => [on.node.name, on]));
+    const isOld = (node: NodeView): boolean => {
+      const shadow = shadowIn(snapshot, node);
+      const running = runningVersion(node, shadow);
+      return running !== version && !runsBadRelease(snapshot, { shadow, version: running });
+    };
+    const old = once(
+      () =>
+        new Map(
+          snapshot.nodes
+            .all()
+            .filter(isOld)
+            .map((node) => [node.name, node]),
+        ),
     );
-    const blamed = noteFindings(inquiry, findings);
-    const evidence = haltEvidence(inquiry);
-    if (evidence) {
-      halt(release, evidence, blamed, snapshot.now);
+    const { timeout } = policyFor(updatedTo.get(key)?.[0]?.node ?? { labels: {} }).verify;
+    const inquiry: Inquiry = { snapshot, members, key, version, release, updated, old, timeout, mover };
+
+    const isWanted =
+      (due.has(key) || awaited.has(key)) && release.coverage !== 'full' && (release.triedIn ?? []).length > 0;
+    const cases = release.halt || release.rollback ? undefined : examine(inquiry, isWanted);
+    if (!cases) {
+      const stoppedAt = Date.parse(release.halt?.at ?? release.rollback?.at ?? '');
+      for (const one of members) if (releaseOn(one.shadow, one.version) === key) mover.avoided.add(one.node.name);
+      if (updated.size > 0) rescue(inquiry, casesIn(inquiry), stoppedAt);
       continue;
     }
+    for (const { node, stops } of release.doubts ?? []) if (stops) canaries.add(node);
 
-    for (const { on } of findings.filter((one) => unfit.has(one)))
-      if (!failureOf(release, on.node.name)) canaries.add(on.node.name);
-    const doubts = due.has(key) || awaited.has(version) ? doubtsAmong(inquiry, findings) : [];
-    if (doubts.length > 0) {
-      limits.set(key, holdBack(inquiry, doubts));
-      inDoubt.add(version);
-    }
-    for (const cohort of new Set([...updated.map((one) => one.cohort), ...(due.get(key) ?? [])])) {
-      const stage = inCanary(cohort) ? advanceCanary(inquiry, cohort, findings) : undefined;
-      if (stage) stages.set(`${key} ${cohort}`, stage);
-      if (stage?.soaking || (stage && due.get(key)?.has(cohort)))
-        for (const one of updated) if (one.cohort === cohort) canaries.add(one.node.name);
+    const concerned = due.has(key) || updated.size > 0 ? members.filter((one) => variantOf(one) === variant) : [];
+    const memberships = concerned.flatMap((member) =>
+      checkpointsOf(snapshot, member).map((point) => ({ point, member })),
+    );
+    for (const entries of Map.groupBy(memberships, ({ point }) => point.key).values()) {
+      const [{ point }, group] = [entries[0] as (typeof entries)[0], entries.map(({ member }) => member)];
+      const isDue = group.some((one) => targetOf(one) === version);
+      if (!isDue && !group.some(({ node }) => updated.has(node.name))) continue;
+      const limitFor = advanceCheckpoint(inquiry, point, group, cases);
+      if (limitFor) limits.set(`${key} ${point.key}`, limitFor);
+      if (limitFor && (isDue || (point.kind !== 'bake' && limitFor()?.until)))
+        for (const { node } of group) if (updated.has(node.name)) canaries.add(node.name);
     }
   }
-  const limitFor: Fleet['limitFor'] = (key, cohort, soakMs) =>
-    limits.get(key) ?? stages.get(`${key} ${cohort}`)?.limitFor(soakMs);
-  return { canaries, inDoubt, limitFor };
+  return { canaries, limitAt: (key, point, soakMs) => limits.get(`${key} ${point.key}`)?.(soakMs) };
 }

@@ -1,90 +1,106 @@
-/** How one pod is doing: on an updated node, and on a trusted one. Every span is a share of `verify.timeout`. */
-import { lastRunMs } from '../drain/pods.js';
-import { backoffMs } from '../lib/backoff.js';
-import { MINUTE, SECOND } from '../lib/time.js';
-import { qualified, type PodView } from '../model/cluster.js';
-import { CRASH_MEMORY_MS, CRASHES_OF_A_LOOP, lastCrash, restartsOf } from './baseline.js';
-import type { Finding, Inquiry, Updated } from './findings.js';
+/** What a rollout waits for while pods are sick, and what becomes of those that no experiment can test. */
+import { appName, appsIn, appKeyOf } from '../drain/availability.js';
+import { shortList } from '../lib/text.js';
+import { iso } from '../lib/time.js';
+import { qualified, type PodView, type NodeView } from '../model/cluster.js';
+import type { Experiment } from '../model/fleet-state.js';
+import { unscheduledPods } from '../model/snapshot.js';
+import { awaitsCanary } from './canary.js';
+import { isSick, isWell, type Case, type Sample } from './cases.js';
+import { WAIT, isTesting } from './experiment.js';
+import { isSoonAfter, isOnProbation, seenSince, type Inquiry, type Symptom, type Updated } from './inquiry.js';
+import { mayBeTested } from './leads.js';
+import { controlsFor } from './placing.js';
 
-/** The earliest that the first of this many crashes in a row can have been. A kubelet waits 10 s after one, doubling up to 5 min. */
-function loopBegan(pod: PodView, crashes: number, crashedAt: number): number {
-  // Crashes are counted by restarts, and the last one may have had none yet.
-  const awaitsRestart = pod.restarts?.some(({ state }) => state !== 'other');
-  const waits = Array.from({ length: Math.min(crashes - Number(!awaitsRestart), 1000) }, (_, index) =>
-    backoffMs(index + 1, 10 * SECOND, 5 * MINUTE),
-  );
-  return waits.reduce((began, waitMs) => began - waitMs - lastRunMs(pod), crashedAt);
-}
+/** In `verify.timeout`: how long a rollout waits for pods that start nowhere. */
+const OUTAGE_WAIT = 12;
+/** In a large fleet some workload is always broken. */
+const NODES_PER_BROKEN_APP = 50;
 
-/** A pod on an updated node that is not Ready, or has crashed a moment ago. */
-export interface Ailing {
-  pod: PodView;
-  finding: Finding;
-  /** It ran well on the release at first. */
-  late: boolean;
-  /** How long it runs between crashes, if it has crashed more than once. */
-  runMs: number;
-}
-
-export function ailing({ snapshot, release }: Inquiry, on: Updated, pod: PodView): Ailing | undefined {
-  if (pod.ready && !pod.restarts) return undefined;
-  const { now } = snapshot;
-  const { timeout } = snapshot.policyFor(on.node).verify;
-  const reboots = release.reboots?.[on.node.uid];
-  const bootedAt = reboots ? Date.parse(reboots.at) : on.at;
-  const start = Math.max(bootedAt, pod.createdAt);
-  const crashedAt = lastCrash(pod, bootedAt);
-  const before = on.update.workloads.find(({ key }) => key === pod.workload)?.restarts ?? 0;
-  // Each boot adds a restart to a pod that rides through it. Any other that is older than the update waited for the uncordon.
-  const rodeThrough = pod.createdAt < on.at && (pod.nodeBound || pod.ignoresCordon);
-  const notCrashes = (rodeThrough ? before + 1 : 0) + (pod.createdAt < bootedAt ? (reboots?.count ?? 0) : 0);
-  const crashes = crashedAt ? Math.max(1, restartsOf(pod) - notCrashes) : 0;
-  // Its backoff is no sign of health, so only the time since its restart counts.
-  const upMs = now - Math.max(crashedAt, pod.readyChangedAt);
-  const runMs = crashes > 1 ? lastRunMs(pod) : 0;
-  if (pod.ready && (!crashedAt || upMs > Math.max(timeout / (crashes > 1 ? 2 : 5), 1.5 * runMs))) return undefined;
-
-  const unreadyMs = pod.ready ? 0 : now - Math.max(start, pod.readyChangedAt, crashedAt);
-  const looping = crashes >= CRASHES_OF_A_LOOP;
-  const suspect = unreadyMs > timeout / 2 || (looping && (!pod.ready || upMs < timeout / 5));
-  // A pod may sit out its last backoff after the cause has gone, so only a fresh crash confirms a loop.
-  const keepsCrashing = (since: number): boolean => looping && crashedAt > since + (pod.ready ? timeout / 4 : 0);
-  const fails = (since: number): boolean => now - since >= timeout / 2 && (unreadyMs > timeout || keepsCrashing(since));
-  const finding: Finding = {
-    on,
-    subject: String(pod.workload),
-    text: `${qualified(pod)} ${looping ? 'is crashlooping' : crashes > 0 ? 'has crashed' : 'is not Ready'}`,
-    weight: suspect ? 'suspect' : 'passing',
-    failsIfSince: suspect || looping ? fails : undefined,
+function describeStep({ version }: Inquiry, { step, story, subject, carriers }: Experiment): string {
+  const moved = carriers ? shortList(carriers.map(appName)) : 'it';
+  const doing = {
+    cure: `Gantry moves ${moved} to an old node, and waits to see whether ${appName(subject)} recovers and stays well`,
+    retest: `It recovered, so Gantry moves ${moved} back to ${version} as soon as pods may be disturbed`,
+    watch: `It recovered, and Gantry waits to see whether it fails again with ${version}`,
   };
-  // The pods on old nodes pulled their image long ago, so they cannot show that it is still to be had.
-  if (suspect && /Image/.test(pod.waiting ?? ''))
-    Object.assign(finding, {
-      text: `${qualified(pod)} waits with ${pod.waiting}`,
-      weight: 'blocking',
-      failsIfSince: () => false,
-    });
-  const onset = crashes > 0 ? loopBegan(pod, crashes, crashedAt) : pod.readyChangedAt;
-  return { pod, finding, late: onset > start + timeout / 2, runMs };
+  return `${story.at(-1)}. ${doing[step as keyof typeof doing]}`;
 }
 
-/** What has failed everywhere for longer than this many times `verify.timeout` is not in an outage any more, but broken. */
-export const OUTAGE_TIMEOUTS = 3;
+/** Workloads whose evicted pods do not start on old nodes, or find no node. Further drains would only do more damage. */
+function unstarted({ snapshot, release, timeout, updated }: Inquiry, cases: Case[]): Symptom[] {
+  const { state, now } = snapshot;
+  const appOf = appsIn(snapshot);
+  const waitsFor = (pod: PodView, node: NodeView | undefined, text: string): Symptom | [] => {
+    const { key, before, serving, target } = appOf(appKeyOf(snapshot, pod));
+    const isYoung = now - Date.parse(state.leftShort?.[key]?.since ?? iso(now)) < OUTAGE_WAIT * timeout;
+    const isOwed = before !== undefined && serving.length < target && isYoung;
+    return isOwed && node && snapshot.policyFor(node).rollout.canary.nodes > 0
+      ? { node, subject: key, text: `${qualified(pod)} ${text}, and Gantry waits for it to run`, stops: 'drains' }
+      : [];
+  };
+  const sick = cases.flatMap(({ old, release: onRelease, experiment }) =>
+    [...old, ...(experiment?.step === 'natural' ? onRelease : [])].flatMap((one) =>
+      one.pod && isSick(one) && now - one.since > timeout
+        ? waitsFor(one.pod, one.node, `${one.text}, as it would on any node`)
+        : [],
+    ),
+  );
+  const last = [...updated.values()].sort((a, b) => b.at - a.at)[0];
+  const unplaced = unscheduledPods(snapshot)
+    .filter((pod) => state.leftShort?.[appKeyOf(snapshot, pod)] && !appOf(appKeyOf(snapshot, pod)).inFlight)
+    .flatMap((pod) => waitsFor(pod, last?.node, `has had no node to run on since the drain (${pod.unscheduled})`));
+  const byApp = [...new Map([...sick, ...unplaced].map((one) => [one.subject, one])).values()];
+  return byApp.length * NODES_PER_BROKEN_APP >= release.tried ? byApp : [];
+}
 
-/** `unsettled` could still turn out either way. `stricken` has begun to fail so lately that it may be in an outage. */
-export type Control = 'healthy' | 'unsettled' | 'stricken' | 'failing';
+/** It ran well before, and has stayed sick for longer than a passing outage lasts. */
+function untested(inquiry: Inquiry, sick: Case, sample: Sample, isOutage: boolean): Symptom | [] {
+  const { snapshot, release, timeout, updated } = inquiry;
+  const { node, name, text, since, createdAt, pod } = sample;
+  const on = updated.get(node.name) as Updated;
+  const isCanary = awaitsCanary(snapshot, release, on);
+  const hasControl =
+    sick.old.some(isWell) || (isSoonAfter(snapshot, on, since) && (isCanary || inquiry.old().size > 0));
+  // The kubelet has not tried to run a pod whose Secret or ConfigMap is missing.
+  if (!sick.ranWell || !hasControl || !isOnProbation(snapshot, on) || pod?.waiting === 'CreateContainerConfigError')
+    return [];
+  const hasLasted = snapshot.now - seenSince(inquiry, node, sick.subject) >= (WAIT.outage - 0.5) * timeout && !isOutage;
+  const neverRan = since < Math.max(createdAt, on.at) + timeout / 2 && !sick.release.some(isWell);
+  const verdict = hasLasted ? (neverRan && mayBeTested(inquiry, sick) ? 'halt' : 'late') : undefined;
+  const words = `${name} ${text} on ${node.name}, though it ran well before the update, and cannot be moved to compare`;
+  return { node, subject: sick.subject, text: words, verdict, stops: verdict ? undefined : 'starts' };
+}
 
-/** `runMs` is how long the accused pods run between crashes. A flaky pod here is given several such runs to show itself. */
-export function controlState(pod: PodView, bootedAt: number, runMs: number, timeout: number, now: number): Control {
-  const crashedAt = lastCrash(pod, bootedAt);
-  const quietMs =
-    (pod.ready && lastRunMs(pod) > 0 ? MINUTE : CRASH_MEMORY_MS) +
-    3 * Math.max(runMs, restartsOf(pod) > 1 ? lastRunMs(pod) : 0);
-  const crashes = now - crashedAt < quietMs ? restartsOf(pod) : 0;
-  if (crashes >= CRASHES_OF_A_LOOP || (!pod.ready && now - pod.readyChangedAt > timeout / 2)) {
-    const began = crashes >= CRASHES_OF_A_LOOP ? loopBegan(pod, crashes, crashedAt) : pod.readyChangedAt;
-    return now - began < OUTAGE_TIMEOUTS * timeout ? 'stricken' : 'failing';
+function symptomsOf(inquiry: Inquiry, sick: Case, isOutage: boolean): Symptom[] {
+  const { snapshot, timeout, updated } = inquiry;
+  const { subject, experiment, suspects, release, ranWell } = sick;
+  if (experiment && isTesting(experiment)) {
+    const { node } = updated.get(experiment.node) ?? ([...updated.values()][0] as Updated);
+    const stops = experiment.step === 'watch' ? 'starts' : 'drains';
+    return [{ node, subject, text: describeStep(inquiry, experiment), stops }];
   }
-  const recovered = pod.readyChangedAt > (pod.startedAt ?? pod.createdAt) + timeout / 2;
-  return !pod.ready || crashes > 0 || (recovered && now - pod.readyChangedAt < timeout / 5) ? 'unsettled' : 'healthy';
+  if (experiment?.step === 'natural') {
+    // No budget guards a DaemonSet, so each further reboot would take one more of its pods.
+    const { node, name, text } = release.find((one) => one.pod?.nodeBound && isSick(one) && ranWell) ?? {};
+    const needsPerson = snapshot.now - Date.parse(experiment.since) > OUTAGE_WAIT * timeout || undefined;
+    const words = `${name} ${text} since its node's reboot, and so does a fresh pod on an old node`;
+    return node ? [{ node, subject, text: words, stops: 'starts', needsPerson }] : [];
+  }
+  const onePerNode = [...new Map(suspects.map((one) => [one.node.name, one])).values()];
+  return onePerNode.flatMap((one): Symptom | [] => {
+    const isTestable =
+      experiment?.step !== 'untestable' &&
+      mayBeTested(inquiry, sick) &&
+      controlsFor(inquiry, one.node, one.pod).length > 0;
+    if (!isTestable) return untested(inquiry, sick, one, isOutage);
+    const text = `${one.name} ${one.text} on ${one.node.name}, and Gantry is about to try it on an old node`;
+    return { node: one.node, subject, text, stops: 'starts' };
+  });
+}
+
+export function podSymptoms(inquiry: Inquiry, cases: Case[]): Symptom[] {
+  const outages = unstarted(inquiry, cases);
+  const isOutage = outages.some(({ node }) => !inquiry.updated.has(node.name));
+  return [...cases.flatMap((sick) => symptomsOf(inquiry, sick, isOutage)), ...outages];
 }

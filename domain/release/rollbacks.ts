@@ -119,35 +119,41 @@ export function recordRollbacks(
     // The person who adds the spared pools to a rollback says whether that is urgent.
     const staysUrgent = release.rollback?.urgent && !release.rollback.spares;
     release.rollback = { to, by, at: iso(now), urgent: urgent || staysUrgent || undefined, spares };
-    release.doubts = release.reboots = undefined;
+    release.doubts = release.experiments = undefined;
   }
 }
 
 export const AUTOMATIC = 'rollout.onHalt';
 
-/** The rollbacks that `rollout.onHalt` asks for. A release that a rollback has led to is left to a person. */
+/** The rollback that `rollout.onHalt` makes of a halted release. It throws where that has to be left to a person. */
+function automaticRollback(snapshot: Snapshot, members: Member[], key: string, spares: string[]): Rollback {
+  const { releases } = snapshot.state;
+  const isTarget = Object.entries(releases).some(
+    ([other, { rollback }]) => rollback && releaseKey(splitReleaseKey(other).variant, rollback.to) === key,
+  );
+  if (isTarget) throw new RollbackRefused('an earlier rollback has led to this release');
+  const planned = rollbackOf(snapshot, members, key);
+  const willing = members.filter(({ node }) => !spares.includes(snapshot.policyFor(node).pool));
+  const nodes = planned.nodes.filter((name) => willing.some(({ node }) => node.name === name));
+  if (nodes.length === 0) throw new RollbackRefused('no node that it applies to is known to run the release');
+  if (releases[key]?.failures.every(({ reason }) => meaningOf(reason).blame === 'failure'))
+    throw new RollbackRefused('the release has harmed no node and no workload');
+  return { ...planned, nodes, ...(spares.length > 0 && { spares }) };
+}
+
+/** Edits the state. Returns the rollbacks that `rollout.onHalt` asks for, and notes in each other halt why it has none. */
 export function automaticRollbacks(snapshot: Snapshot, members: Member[]): Rollback[] {
   const { pools } = snapshot.fleetPolicy();
   const spares = pools.filter(({ rollout }) => rollout.onHalt !== 'rollback').map(({ pool }) => pool);
-  if (spares.length === pools.length) return [];
-  const willing = new Set(
-    members.flatMap(({ node }) => (spares.includes(snapshot.policyFor(node).pool) ? [] : node.name)),
-  );
-  const releases = Object.entries(snapshot.state.releases);
-  const targets = releases.map(
-    ([key, { rollback }]) => rollback && releaseKey(splitReleaseKey(key).variant, rollback.to),
-  );
-  return releases.flatMap(([key, { halt, rollback, failures }]) => {
-    const harmed = failures.some(({ reason }) => meaningOf(reason).blame !== 'failure');
-    if (!halt || rollback || !harmed || targets.includes(key)) return [];
+  return Object.entries(snapshot.state.releases).flatMap(([key, { halt, rollback }]) => {
+    if (halt) halt.notRolledBack = undefined;
+    if (!halt || rollback || spares.length === pools.length) return [];
     try {
-      const planned = rollbackOf(snapshot, members, key);
-      const nodes = planned.nodes.filter((name) => willing.has(name));
-      return nodes.length > 0 ? { ...planned, nodes, ...(spares.length > 0 && { spares }) } : [];
+      return automaticRollback(snapshot, members, key, spares);
     } catch (error) {
-      // The halt stands, and `gantry rollback` tells a person what to name.
-      if (error instanceof RollbackRefused) return [];
-      throw error;
+      if (!(error instanceof RollbackRefused)) throw error;
+      halt.notRolledBack = `${AUTOMATIC} does not roll it back: ${error.message}.`;
+      return [];
     }
   });
 }

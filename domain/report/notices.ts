@@ -17,6 +17,7 @@ export interface Notice {
     | 'RolloutFinished'
     | 'RolloutHalted'
     | 'RollbackStarted'
+    | 'RollbackRefused'
     | 'FleetPaused'
     | 'FleetResumed'
     | 'ApprovalNeeded'
@@ -142,12 +143,21 @@ export function withEventsTold(observed: Snapshot, planned: Plan): { state: Flee
   const kept = Object.keys(state.releases)
     .flatMap((key) => fleetPolicy().pools.map(({ pool }) => approvalKey(pool, splitReleaseKey(key).version)))
     .filter((key) => before.told?.includes(key));
-  const told = [...new Set([...kept, ...approvals.keys(), ...overdue.keys()])].sort();
+  const refusals = new Map(
+    planned.halts.flatMap(({ variant, version, at, notRolledBack }) => {
+      const text = `${version} (${variant}) is halted, and ${notRolledBack}\nNext: gantry rollback --dry-run`;
+      return notRolledBack
+        ? [[`refusal ${releaseKey(variant, version)} ${at}`, { event: 'RollbackRefused', version, text }] as const]
+        : [];
+    }),
+  );
+  const told = [...new Set([...kept, ...approvals.keys(), ...overdue.keys(), ...refusals.keys()])].sort();
   const happened = (state.unsent ?? []).flatMap((event) => noticeOf(state, event));
   const halted = happened.some(({ event }) => event === 'RolloutHalted');
   const notices = [
     ...happened,
     ...rolloutNotices(before, planned, now).filter(({ event }) => !halted || event !== 'RolloutFinished'),
+    ...[...refusals].flatMap(([key, notice]) => (before.told?.includes(key) ? [] : notice)),
     ...untold(approvals).map(approvalNotice),
     ...untold(overdue).map(overdueNotice),
   ];

@@ -1,5 +1,6 @@
 /** The fleet as `gantry status` shows it: the statuses that the worker published, corrected where they must be stale. */
 import { isHeld, hasLostAttempt } from '../attempt/next.js';
+import { bakeMs } from '../config/policy.js';
 import {
   fleetPause,
   asked,
@@ -8,6 +9,7 @@ import {
   type Expedite,
   type RebootRequest,
 } from '../model/directives.js';
+import { bakeKey } from '../model/fleet-state.js';
 import { agentObstacle, assess, checkObstacle } from '../rules/eligibility.js';
 import { findPool } from '../config/policies.js';
 import { failedDepartures } from '../attempt/failed-hooks.js';
@@ -38,7 +40,7 @@ import { orphanWarnings, poolFacts, type PoolFacts } from './pools.js';
 import { leftoverWarnings } from './leftovers.js';
 import type { PlannerLease } from '../model/planner-lease.js';
 import { stallsOf, historyWarnings } from './stalls.js';
-import { currentFacts } from '../model/shadow.js';
+import { currentFacts, releaseOn } from '../model/shadow.js';
 import { behindness, type Behind } from '../fleet/behind.js';
 import { expeditesInForce } from '../rules/expedite.js';
 
@@ -174,13 +176,24 @@ function verdict({
   return updating > 0 ? `Updating ${plural(updating, 'node')}.` : `${plural(waiting, 'node')} waiting.`;
 }
 
-/** From the mean time that this rollout's nodes have held a slot. It leaves out soaks and closed windows. */
+/** The longest that some pool has yet to bake. Pools that follow each other report `AwaitingPool`, and are not counted. */
+function bakeLeftMs({ state, now, nodes, policyFor, shadows }: Snapshot, rows: NodeRow[]): number {
+  return rows.reduce((longest, { name, pool, targetVersion, expedited }) => {
+    const [node, shadow] = [nodes.get(name), shadows.get(name)];
+    const release = state.releases[releaseOn(shadow, targetVersion ?? '')];
+    const bake = release?.canaries[bakeKey(pool)];
+    const isRollback = state.releases[releaseOn(shadow, node?.osVersion)]?.rollback;
+    if (!node || !bake || bake.passedAt || expedited || isRollback) return longest;
+    const from = Math.max(Date.parse(bake.soakFrom ?? iso(now)), Date.parse(bake.provenAt ?? '') || 0);
+    return Math.max(longest, from + bakeMs(policyFor(node)) - now);
+  }, 0);
+}
+
+/** From the mean time that this rollout's nodes have held a slot, and the bake. It leaves out closed windows. */
 function estimateFinish(snapshot: Snapshot, nodes: NodeRow[]): string | null {
   const { state, fleetPolicy, now } = snapshot;
-  const left = nodes.filter(
-    ({ phase, reason }) =>
-      isActive(phase) || reason === 'Queued' || reason === 'OtherZoneBusy' || reason === 'HostsGantry',
-  );
+  const inLine = ['Queued', 'OtherZoneBusy', 'HostsGantry', 'AwaitingCanary', 'Baking'];
+  const left = nodes.filter(({ phase, reason }) => isActive(phase) || inLine.includes(reason ?? ''));
   // Its slot, in the cluster, its pool or its zone, stays taken until a person acts.
   const isLost = heldNodes(snapshot).some((node) => node.attempt?.lostAt ?? hasLostAttempt(node));
   const slots = slotLimit(fleetPolicy().rollout.maxConcurrent, nodes.length);
@@ -191,7 +204,11 @@ function estimateFinish(snapshot: Snapshot, nodes: NodeRow[]): string | null {
     return size(left) && size(left) / slotLimit(rollout.maxConcurrent, size(nodes));
   });
   const rounds = Math.ceil(Math.max(left.length / slots, ...inPools));
-  return rounds === Infinity ? null : iso(now + rounds * (state.rollout.slotMs / state.rollout.updated));
+  const loaders = Object.values(state.grants).flatMap(({ node, waitsUntil }) => (waitsUntil ? node.name : []));
+  const waiting = left.filter(({ name, phase }) => !isActive(phase) || loaders.includes(name));
+  return rounds === Infinity
+    ? null
+    : iso(now + bakeLeftMs(snapshot, waiting) + rounds * (state.rollout.slotMs / state.rollout.updated));
 }
 
 function countsOf(nodes: NodeRow[]): Counts {

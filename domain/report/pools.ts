@@ -9,7 +9,7 @@ import { pausesOf, poolPauses, type Pause } from '../model/directives.js';
 import type { Snapshot } from '../model/snapshot.js';
 import { describeFailedHook, failedDepartures } from '../attempt/failed-hooks.js';
 import { MAX_SLOTS, slotLimit } from '../rules/limits.js';
-import { stoppedIn } from '../rules/promotion.js';
+import { stoppedIn, soakEnd } from '../rules/promotion.js';
 import { describeOpenings } from '../rules/schedule.js';
 import { compareVersions } from '../rules/versions.js';
 
@@ -23,12 +23,13 @@ export interface PoolFacts {
   soaking: { version: string; until: string } | null;
 }
 
-export function poolFacts({ state, now }: Snapshot, { pool, after, schedule, rollout }: Policy): PoolFacts {
+export function poolFacts({ state, now }: Snapshot, policy: Policy): PoolFacts {
+  const { pool, after, schedule } = policy;
   const proofs = (state.proofs ?? [])
     .filter((proof) => proof.pool === pool && stoppedIn(state, pool, proof.version).length === 0)
     .sort((a, b) => compareVersions(b.version, a.version));
   const newest = proofs.find(({ since }) => since);
-  const until = newest?.since && !newest.provedAt && clock(Date.parse(newest.since) + rollout.canary.soak);
+  const until = newest?.since && !newest.provedAt && clock(soakEnd(newest, policy));
   return {
     name: pool,
     after,

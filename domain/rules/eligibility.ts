@@ -137,9 +137,11 @@ export function lockdown({ host, update }: Situation): Obstacle | undefined {
   return { reason: 'VersionLocked', message };
 }
 
+export const isSkipped = ({ annotations }: NodeView): boolean =>
+  (annotations[SKIP_ANNOTATION] ?? 'false').toLowerCase() !== 'false';
+
 export function skipped({ node, update }: Situation): Obstacle | undefined {
-  const skip = node.annotations[SKIP_ANNOTATION];
-  if (!update || skip === undefined || skip.toLowerCase() === 'false') return undefined;
+  if (!update || !isSkipped(node)) return undefined;
   return {
     reason: 'Skipped',
     message: `The node has an annotation that tells Gantry to skip it.\nNext: kubectl annotate node ${node.name} ${SKIP_ANNOTATION}-`,

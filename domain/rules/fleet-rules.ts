@@ -5,11 +5,12 @@ import { lines, shortList } from '../lib/text.js';
 import { clock, SECOND } from '../lib/time.js';
 import { qualified } from '../model/cluster.js';
 import { fleetPause, pausesOf, type Pause } from '../model/directives.js';
-import { hasPassedCanary, releaseKey } from '../model/fleet-state.js';
+import { releaseKey } from '../model/fleet-state.js';
 import { ZONE_LABEL } from '../model/names.js';
 import type { Obstacle } from '../model/reasons.js';
 import { brupopPods, type Cluster } from '../model/snapshot.js';
 import { slotLimit, unhealthyLimit } from './limits.js';
+import { isOpen, describeClosed } from './schedule.js';
 import type { Occupant, Situation } from './situation.js';
 import { standstills } from './standstill.js';
 import type { Amount } from '../config/index.js';
@@ -42,6 +43,12 @@ export const owedHooks = ({ fleet, policy }: Situation): Obstacle | undefined =>
 
 export const closedWindow = ({ fleet, policy, node }: Situation): Obstacle | undefined =>
   fleet.closedWindow(policy.schedule, node);
+
+/** For a single pod, whose node has had its turn. With a cron trigger, any run will do. */
+export const closedForAll = ({ policy, state, now }: Situation): Obstacle | undefined =>
+  isOpen(policy.schedule, now, Boolean(state.trigger?.due.length))
+    ? undefined
+    : { reason: 'OutsideWindow', message: describeClosed(policy.schedule, now) };
 
 export function unhealthy({ policy, fleet }: Situation): Obstacle | undefined {
   const { size, down } = fleet.health(policy);
@@ -96,22 +103,6 @@ export function blockedGoesLater({ fleet, node, shadow, update, policy, now }: S
   const release = releaseKey(update.variant, update.to);
   if (reported && !fleet.othersAreNearlyReady() && !fleet.othersAreYetToSee(release)) return undefined;
   return { reason: 'Queued', message: "The node's drain looks blocked, so Gantry updates the other nodes first." };
-}
-
-export const goesAsCanary = ({ policy, state, update, cohort }: Situation): boolean =>
-  update !== undefined &&
-  !update.rollback &&
-  !update.request &&
-  policy.rollout.canary.nodes > 0 &&
-  !hasPassedCanary(state.releases[releaseKey(update.variant, update.to)], cohort);
-
-export function unprovenRelease({ fleet, update, cohort, expedited }: Situation): Obstacle | undefined {
-  if (!update) return undefined;
-  const key = releaseKey(update.variant, update.to);
-  const limit = fleet.limitFor(key, cohort, expedited?.soakMs);
-  if (!limit) return undefined;
-  const out = fleet.out().filter((other) => other.release === key && other.cohort === cohort);
-  return out.length < limit.slots ? undefined : limit.obstacle;
 }
 
 const mostSlots = (own: Amount, raised: Amount[] = [], nodes: number): number =>

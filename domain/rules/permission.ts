@@ -9,14 +9,16 @@ import type { Obstacle } from '../model/reasons.js';
 import * as attempt from './attempt-rules.js';
 import * as own from './eligibility.js';
 import * as capacity from './capacity-rules.js';
+import * as checkpoints from './checkpoints.js';
 import * as fleet from './fleet-rules.js';
 import * as reboot from './reboot-request.js';
 import type { Situation } from './situation.js';
 import { failedNode } from './trouble.js';
 import { isUrgentRollback, releaseObstacles } from './versions.js';
 
-/** `wait` is the wait for protected pods. `drain` starts with the hooks and lasts until the activation begins, and `reboot` until it is ordered. */
-const STEPS = ['stage', 'grant', 'cordon', 'wait', 'drain', 'reboot'] as const;
+/** `wait` is the wait for protected pods. `drain` starts with the hooks and lasts until the activation begins, and `reboot` until it is ordered.
+ * The last two move a single pod outside a drain: `rescue` one that is down, and `disturb` one that serves. */
+const STEPS = ['stage', 'grant', 'cordon', 'wait', 'drain', 'reboot', 'rescue', 'disturb'] as const;
 export type Step = (typeof STEPS)[number];
 
 export const stepOf = (held: Attempt): Step =>
@@ -36,6 +38,8 @@ const WAIVERS = {
   /** The bad release may be what closes the gate, or makes nodes unhealthy. */
   urgentRollback: ({ state, update }) => update?.rollback && isUrgentRollback(state, update.variant, update.from),
   expedite: ({ expedited }) => expedited,
+  /** The sick pods behind a doubt also block drains, which is nothing more to report. */
+  doubt: checkpoints.inDoubt,
 } satisfies Record<string, (situation: Situation) => unknown>;
 
 export interface Rule {
@@ -49,6 +53,8 @@ export interface Rule {
 
 const span = (first: Step, last: Step = first): Step[] => STEPS.slice(STEPS.indexOf(first), STEPS.indexOf(last) + 1);
 
+const UNTIL_ACTIVATION = [...span('stage', 'drain'), ...span('rescue', 'disturb')];
+
 /** In order of precedence. */
 const RULES: Rule[] = [
   { scope: 'attempt', steps: span('cordon', 'reboot'), obstacle: attempt.ended },
@@ -58,6 +64,7 @@ const RULES: Rule[] = [
   { scope: 'attempt', steps: span('cordon', 'reboot'), obstacle: attempt.withoutGrant },
   { scope: 'attempt', steps: span('cordon', 'reboot'), obstacle: attempt.aborted },
   { scope: 'attempt', steps: span('cordon', 'reboot'), obstacle: reboot.withdrawnRequest },
+  { scope: 'attempt', steps: span('reboot'), obstacle: checkpoints.onlyLoads },
   { scope: 'attempt', steps: span('cordon'), obstacle: attempt.changedPool },
   { scope: 'attempt', steps: span('cordon'), obstacle: attempt.expiredGrant },
   { scope: 'attempt', steps: span('cordon', 'reboot'), obstacle: attempt.unwantedVersion, waivedFor: ['reboot'] },
@@ -80,14 +87,14 @@ const RULES: Rule[] = [
   { scope: 'node', steps: span('stage', 'grant'), obstacle: own.settingNotApplied, waivedFor: ['reboot'] },
   { scope: 'node', steps: span('stage', 'cordon'), obstacle: own.tooYoung },
   { scope: 'node', steps: span('stage', 'grant'), obstacle: own.unseenFix, waivedFor: ['reboot', 'rollback'] },
-  { scope: 'node', steps: span('grant', 'cordon'), obstacle: own.hopelessDrain },
+  { scope: 'node', steps: span('grant', 'cordon'), obstacle: own.hopelessDrain, waivedFor: ['doubt'] },
   { scope: 'node', steps: span('grant'), obstacle: capacity.noRoom, waivedFor: ['urgentRollback'] },
-  { scope: 'advice', steps: span('grant'), obstacle: own.doubtfulDrain },
+  { scope: 'advice', steps: span('grant'), obstacle: own.doubtfulDrain, waivedFor: ['doubt'] },
 
-  { scope: 'fleet', steps: span('stage', 'drain'), obstacle: fleet.standstill },
-  { scope: 'fleet', steps: span('stage', 'drain'), obstacle: fleet.brupopRunning },
-  { scope: 'fleet', steps: span('stage', 'drain'), obstacle: fleet.paused },
-  { scope: 'fleet', steps: span('stage', 'drain'), obstacle: fleet.poolPaused },
+  { scope: 'fleet', steps: UNTIL_ACTIVATION, obstacle: fleet.standstill },
+  { scope: 'fleet', steps: UNTIL_ACTIVATION, obstacle: fleet.brupopRunning },
+  { scope: 'fleet', steps: UNTIL_ACTIVATION, obstacle: fleet.paused },
+  { scope: 'fleet', steps: UNTIL_ACTIVATION, obstacle: fleet.poolPaused },
   { scope: 'fleet', steps: span('grant', 'cordon'), obstacle: fleet.owedHooks },
   {
     scope: 'fleet',
@@ -95,12 +102,15 @@ const RULES: Rule[] = [
     obstacle: fleet.closedWindow,
     waivedFor: ['urgentRollback', 'expedite'],
   },
+  { scope: 'fleet', steps: span('disturb'), obstacle: fleet.closedForAll, waivedFor: ['expedite'] },
+  { scope: 'fleet', steps: span('grant', 'cordon'), obstacle: checkpoints.inDoubt },
+  { scope: 'fleet', steps: span('wait', 'drain'), obstacle: checkpoints.underExperiment },
   { scope: 'fleet', steps: span('grant', 'cordon'), obstacle: fleet.unhealthy, waivedFor: ['urgentRollback'] },
   { scope: 'fleet', steps: span('grant', 'cordon'), obstacle: fleet.closedGate, waivedFor: ['urgentRollback'] },
   { scope: 'fleet', steps: span('stage', 'grant'), obstacle: fleet.withoutTemporal },
 
   { scope: 'room', steps: span('grant'), obstacle: fleet.temporalGoesLast },
-  { scope: 'room', steps: span('grant'), obstacle: fleet.unprovenRelease, waivedFor: ['reboot', 'rollback'] },
+  { scope: 'room', steps: span('grant'), obstacle: checkpoints.unprovenRelease },
   { scope: 'room', steps: span('grant', 'cordon'), obstacle: fleet.noFreeSlot },
   { scope: 'room', steps: span('grant', 'cordon'), obstacle: fleet.noFreeSlotInPool },
   { scope: 'room', steps: span('grant', 'cordon'), obstacle: fleet.otherZoneBusy },

@@ -1,5 +1,6 @@
 /** What a version has to pass before a pool takes it: the pools before it, and a person's approval. */
 import { findPool, type Policy } from '../config/policies.js';
+import { bakeMs } from '../config/policy.js';
 import { lines } from '../lib/text.js';
 import { clock } from '../lib/time.js';
 import { asked } from '../model/directives.js';
@@ -47,21 +48,35 @@ export const hasFailedIn = ({ releases }: FleetState, pool: string, version: str
       splitReleaseKey(key).version === version && release.failures.some((failure) => failure.pool === pool),
   );
 
-function describeWait({ state, now }: Inputs, { pool, rollout }: Policy, version: string): string {
+/** A pool that runs no workload has only time to offer, so it waits as long as a bake. */
+export const soakEnd = ({ since = '', idle }: Proof, policy: Policy): number =>
+  Date.parse(since) + Math.max(policy.rollout.canary.soak, idle ? bakeMs(policy) : 0);
+
+function describeWait({ state, now }: Inputs, policy: Policy, version: string): string {
+  const { pool } = policy;
   const proof = proofOf(state, pool, version);
   const look = `Next: gantry status --pool ${pool}`;
   if (!proof && hasFailedIn(state, pool, version))
     return lines(
-      `${version} has failed on a node of the pool ${pool}, and runs well on none. It goes no further until it does.`,
+      `${version} has failed on a node of the pool ${pool}. It goes no further until it runs well there.`,
       `${look}. If that pool has no node left, add one, or take the pool out of this pool's after list.`,
     );
+  const isInDoubt = Object.entries(state.releases).some(
+    ([key, { doubts }]) => splitReleaseKey(key).version === version && doubts,
+  );
+  if (!proof && isInDoubt)
+    return lines(`${version} has trouble in the pool ${pool}, and has to soak there again once that has passed.`, look);
   if (!proof)
     return lines(
       `No node of the pool ${pool} has taken ${version} yet, and this pool follows it. The version goes no further until one does.`,
       look,
     );
-  if (!proof.since) return lines(`The pool ${pool} takes ${version} first, and has not finished.`, look);
-  const soakedAt = Date.parse(proof.since) + rollout.canary.soak;
+  if (!proof.since)
+    return lines(
+      `The pool ${pool} takes ${version} first. It has not finished, or has a node that cannot be checked.`,
+      look,
+    );
+  const soakedAt = soakEnd(proof, policy);
   return now < soakedAt
     ? `${version} soaks in the pool ${pool} until ${clock(soakedAt)}, and this pool follows it.`
     : lines(`${version} has soaked in the pool ${pool}, but a node there is still due for it, or is in trouble.`, look);

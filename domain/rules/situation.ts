@@ -11,17 +11,33 @@ import type { Schedule } from './schedule.js';
 import type { Inputs } from './inputs.js';
 import type { Choice } from './versions.js';
 
-/** How many nodes of one cohort may be out at once for a release that has not passed, and why no more. */
+/** A group of nodes of which some try a release before the others. */
+export interface Checkpoint {
+  key: string;
+  /** The canary of an architecture, that of an instance type or a zone, or a pool's bake. */
+  kind: 'canary' | 'kind' | 'bake';
+  name: string;
+  policy: Policy;
+}
+
+/** How many nodes of a checkpoint that has not passed may be out at once, and why no more. */
 export interface ReleaseLimit {
+  checkpoint: Checkpoint;
   slots: number;
   obstacle: Obstacle;
+  /** The checkpoint has yet to get its canaries. */
+  isFirst?: boolean;
+  /** When its wait ends, if it has begun. */
+  until?: number;
+  /** Its nodes have too few pods to show much. */
+  wantsLoad?: boolean;
 }
 
 /** A node that is out, or about to be. */
 export interface Occupant {
   node: NodeView;
   release?: string;
-  cohort: string;
+  checkpoints: Checkpoint[];
   /** The pool that it went out in, and the one that its labels have put it in since. */
   pools: Policy[];
   hostsTemporal: boolean;
@@ -31,10 +47,14 @@ export interface Occupant {
 export interface Fleet {
   gate: Gates;
   /** `soakMs` is an expedite's shorter soak. */
-  limitFor: (release: string, cohort: string, soakMs?: number) => ReleaseLimit | undefined;
+  limitAt: (release: string, checkpoint: Checkpoint, soakMs?: number) => ReleaseLimit | undefined;
   size: () => number;
 
   sizeOf: (pool: Policy) => number;
+  /** How many nodes of the pool run the version and are not out. */
+  runningIn: (pool: Policy, version: string) => number;
+  /** The workloads that have a pod on the version. */
+  workloadsOn: (version: string) => Set<string | undefined>;
   /** It grows as nodes are admitted. Temporal's node is the first, if it is among them. */
   out: () => Occupant[];
   /** The nodes that count for the pool's `rollout.maxUnhealthy`, and those of them that are down, hold no slot, and are not leaving. */
@@ -57,8 +77,7 @@ export interface Situation extends Inputs {
   snapshot: Snapshot;
   fleet: Fleet;
   hostsTemporal: boolean;
-  /** Its pool and architecture, which share a canary. */
-  cohort: string;
+  checkpoints: () => Checkpoint[];
   node: NodeView;
   shadow?: Shadow;
   /** Absent unless the agent has checked for updates in this boot. */

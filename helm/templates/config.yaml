@@ -25,4 +25,7 @@ data:
     {{- if eq (get $drain $key | toString) $default }}{{ $_ := unset $drain $key }}{{ end }}
     {{- end }}
     {{- $_ := set $policy "drain" $drain }}
+    {{- $rollout := deepCopy (.Values.rollout | default dict) }}
+    {{- if and $rollout.canary (eq (toString $rollout.canary.bake) "auto") }}{{ $_ := unset $rollout.canary "bake" }}{{ end }}
+    {{- $_ := set $policy "rollout" $rollout }}
     {{- set $policy "temporal" (pick .Values.temporal "enabled" "address" "namespace") | toYaml | nindent 4 }}

@@ -173,8 +173,14 @@ export const SABOTAGES: Sabotage[] = [
   {
     what: 'nobody waits for the canary',
     reports: /too many canaries/,
-    edits: [returning('domain/rules/fleet-rules.js', 'unprovenRelease', 'undefined')],
+    edits: [returning('domain/rules/checkpoints.js', 'awaitedLimits', '[]')],
     values: { rollout: { canary: { nodes: 1, soak: '1h' } } },
+  },
+  {
+    what: 'nobody waits for the bake',
+    reports: /before the bake was over/,
+    edits: [['domain/config/policy.js', /canary\.nodes === 0 \? 0/, 'true ? 0']],
+    values: { rollout: { canary: { nodes: 1, soak: '0s', bake: '1h' } } },
   },
   {
     what: 'a host is never disarmed',

@@ -4,6 +4,7 @@ import type { Attempt, Stage } from '../../domain/model/attempt.js';
 import type { PdbView, NodeView, PodView } from '../../domain/model/cluster.js';
 import { configFrom } from '../../domain/config/index.js';
 import { policiesOf } from '../../domain/config/policies.js';
+import { Incidents } from '../../domain/model/incidents.js';
 import type { Reason } from '../../domain/model/reasons.js';
 import { withDirectives } from '../../domain/model/state-format1.js';
 import type { Needs } from '../../domain/model/workloads.js';
@@ -145,6 +146,7 @@ export interface SnapshotFixture {
   /** Directives may be given by kind, as in `{ pause, expedites }`. */
   state?: Partial<FleetState>;
   now?: number;
+  incidents?: Incidents;
 }
 
 export function aSnapshot({
@@ -156,8 +158,9 @@ export function aSnapshot({
   values = {},
   state,
   now = NOW,
+  incidents = new Incidents(),
 }: SnapshotFixture): Snapshot {
-  const cluster = emptyCluster();
+  const cluster = { ...emptyCluster(), incidents };
   const putAttempt = (name: string, attempt: Attempt, id = `attempt-${name}`): void =>
     cluster.attempts.put({ ...attempt, id, name: id, uid: id, node: { name, uid: `uid-${name}` } });
   for (const [name, attempt] of Object.entries(deleted)) putAttempt(name, attempt);
@@ -195,7 +198,10 @@ export function aSnapshot({
       status: { host, reportedAt: iso(now), tally, ...status },
     });
   }
-  for (const pod of pods) cluster.pods.put(pod);
+  for (const pod of pods) {
+    cluster.pods.put(pod);
+    cluster.incidents.notePod(pod, undefined, now);
+  }
   for (const pdb of pdbs) cluster.pdbs.put(pdb);
   for (const kind of AROUND_PODS) for (const item of around[kind] ?? []) cluster[kind].put(item as never);
   const config = configFrom(merged({ rollout: { canary: { nodes: 0 } } }, values));

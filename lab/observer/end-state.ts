@@ -33,7 +33,7 @@ export interface RestingNode {
   offered?: string;
 }
 
-export const OUTDATED_TAINT = 'gantry.bottlerocket.aws/outdated';
+export const AVOID_TAINT = 'gantry.bottlerocket.aws/avoid';
 
 const IN_ATTEMPT = ['Draining', 'Activating', 'Rebooting', 'Verifying'];
 const AT_REST = ['UpToDate', 'Waiting', 'Blocked', 'Failed'];
@@ -57,10 +57,14 @@ export function leftovers(node: RestingNode): string[] {
   ];
 }
 
-/** The taint has a use only on a node that Gantry has yet to update. */
-export function leftTainted({ name, shunned, labelled, status }: RestingNode, installed: boolean): string[] {
-  const due = installed && labelled && status?.phase !== 'UpToDate';
-  return brokenIf(shunned && !due, 3, `${name} is left with the taint ${OUTDATED_TAINT}`);
+/** The taint has a use only on a node that Gantry has yet to update, and while a release is halted or tested. */
+export function leftTainted(
+  { name, shunned, labelled, status }: RestingNode,
+  installed: boolean,
+  steers = false,
+): string[] {
+  const due = installed && labelled && (status?.phase !== 'UpToDate' || steers);
+  return brokenIf(shunned && !due, 3, `${name} is left with the taint ${AVOID_TAINT}`);
 }
 
 /** A host that will not be disarmed is no breach, as long as Gantry keeps trying and says so. */

@@ -45,7 +45,7 @@ export function withExpedites(
     ...values,
     after: [],
     mayCordonAt: () => true,
-    canary: { ...values.canary, soak },
+    canary: { ...values.canary, soak, bake: 0 },
     nodesOut: (size) => Math.max(values.nodesOut(size), ...raised(size)),
     borrows: { ...values.borrows, ignoreWaves: true },
   };

@@ -14,7 +14,7 @@ import {
   leftArmed,
   leftovers,
   leftTainted,
-  OUTDATED_TAINT,
+  AVOID_TAINT,
   settingsNotReturned,
   silence,
   stalls,
@@ -186,13 +186,41 @@ export class Observer {
     this.report(steps.rebootOnRequest(name, request, known?.requests ?? [], to));
     if (request && obeys) known?.requests.push(request);
     if (!to || !known) return;
-    this.reboots.push({ machine, cohort: this.cohortOf(node.metadata?.name ?? ''), to, at: Date.now() });
+    this.judgeTrial(machine, known, to);
     const scope = { version: to, shadowUid: shadow?.metadata?.uid, retriedAt: shadow?.status?.retriedAt };
     this.report(steps.rebootAfterAbort(name, known.abort, scope));
     // An order cannot be recalled, so it is judged as of when it was given.
     const from = readFrom(known, orderedAt || Date.now());
     const values = this.valuesFor(known, from);
     this.judgeByState((state) => steps.rebootIntoDenied(name, to, this.stops.standingSince(state, from), values));
+  }
+
+  /** A node may be drained during a soak or a bake, so these are judged at its reboot. */
+  private judgeTrial(machine: ObservedMachine, known: Known, to: string): void {
+    const [{ nodes }, { name }, now] = [this.site.world, known, Date.now()];
+    const [cohort, running] = [this.cohortOf(name), machine.host.version];
+    const reboots = this.reboots.filter((reboot) => reboot.to === to && reboot.cohort === cohort);
+    const installed = reboots.filter(({ machine: other }) => {
+      const node = nodes.get(other.name);
+      const hasIt = other.host.version === to && !this.known.get(other.uid)?.lastAttemptFailed;
+      return other !== machine && node?.uid === other.uid && isLabelled(node) && (hasIt || other.downByOrder);
+    });
+    const size = nodes.all().filter((node) => isLabelled(node) && this.cohortOf(node.name) === cohort).length;
+    this.reboots.push({ machine, cohort, to, at: now });
+    this.judgeByState((state) => {
+      const { firstSeenAt = '', excused } = releaseOf(state, to);
+      const seenAt = Date.parse(firstSeenAt) || known.joinedAt;
+      // A release whose halt is lifted starts over with a new canary.
+      const trialFrom = Date.parse(excused?.at ?? '') || seenAt;
+      const others = [...new Set(installed.flatMap((one) => (one.at > trialFrom ? one.machine.name : [])))];
+      const trial = { others, reboots: reboots.flatMap(({ at }) => (at > seenAt ? at : [])) };
+      const move = { name, to, skipsTrial: releaseOf(state, running).rollback !== undefined };
+      // A canary that has passed under earlier values stays passed.
+      const values = this.valuesFor(known, seenAt).map((one) =>
+        withExpedites(one, this.expedites.since(seenAt, state), { name, labels: known.labels.now }),
+      );
+      return [...steps.tooManyCanaries(move, trial, now, values), ...steps.unbaked(move, trial, size, now, values)];
+    });
   }
 
   /** A promise has been broken, whatever happens from here. */
@@ -354,31 +382,12 @@ export class Observer {
     const onlyReboots = hold?.request !== undefined;
 
     const [running, to] = [this.machines.get(name)?.host.version, hold?.version];
-    const cohort = this.cohortOf(name);
-    const outForIt = cordoned.filter(
-      (one) => this.holdOn(one)?.version === to && !this.holdOn(one)?.request && this.cohortOf(one) === cohort,
-    );
-    const reboots = this.reboots.filter((reboot) => reboot.to === to && reboot.cohort === cohort);
-    const installed = reboots.filter(({ machine }) => {
-      const node = nodes.get(machine.name);
-      const member = node?.uid === machine.uid && isLabelled(node);
-      return member && machine.host.version === to && !this.known.get(machine.uid)?.lastAttemptFailed;
-    });
     this.judgeByState((state) => {
       const expedited = (all: Allowances[], topLevel = false): Allowances[] =>
         all.map((one) => withExpedites(one, this.expedites.since(from, state), subject, topLevel));
       const values = expedited(ofPool);
       const move = { name, to, skipsTrial: onlyReboots || releaseOf(state, running).rollback !== undefined };
-      const { firstSeenAt = '', excused } = releaseOf(state, to);
-      const seenAt = Date.parse(firstSeenAt) || known.joinedAt;
-      // A release whose halt is lifted starts over with a new canary.
-      const trialFrom = Date.parse(excused?.at ?? '') || seenAt;
-      const others = new Set([
-        ...outForIt,
-        ...installed.flatMap(({ machine, at }) => (at > trialFrom ? machine.name : [])),
-      ]);
-      others.delete(name);
-      const trial = { others: [...others], reboots: reboots.flatMap(({ at }) => (at > seenAt ? at : [])) };
+      const seenAt = Date.parse(releaseOf(state, to).firstSeenAt ?? '') || known.joinedAt;
       return [
         ...steps.tooManyOut(out, fleetSize, expedited(ofCluster, true)),
         ...tooManyOutInPool(subject, neighbours, values),
@@ -386,8 +395,6 @@ export class Observer {
         ...steps.cordonedWhileStopped(move, this.stops.standingSince(state, from)),
         ...withoutLeave(move, this.stops.standingSince(state, from), values),
         ...outOfOrder(move, this.known.peers(out, seenAt, this.excusedAt), now, values),
-        // A canary that has passed under earlier values stays passed.
-        ...steps.tooManyCanaries(move, trial, now, expedited(this.valuesFor(known, Math.min(from, seenAt)))),
       ];
     });
   }
@@ -427,7 +434,7 @@ export class Observer {
       cordoned: node.spec?.unschedulable === true,
       foreignCordon: this.foreignCordons.has(name),
       marks: marksOn(node).filter((mark) => !known?.firstMarks.includes(mark)),
-      shunned: node.spec?.taints?.some(({ key }) => key === OUTDATED_TAINT),
+      shunned: node.spec?.taints?.some(({ key }) => key === AVOID_TAINT),
       canary: awaitsCanary(releaseOf(state, host.version)),
       hold: known?.hold,
       granted: state.grants?.[uid] !== undefined,
@@ -455,7 +462,11 @@ export class Observer {
     return [
       ...nodes.flatMap((node) => [
         ...leftovers(node),
-        ...leftTainted(node, installed),
+        ...leftTainted(
+          node,
+          installed,
+          Object.values(state.releases ?? {}).some(({ halt, rollback, doubts }) => halt ?? rollback ?? doubts),
+        ),
         ...leftArmed(node),
         ...settingsNotReturned(node, anyRollback, installed ? values.map((one) => ofNode(one, node)) : []),
         ...silence(node),

@@ -28,6 +28,7 @@ export interface SeenRelease {
   halt?: { at: string };
   rollback?: { at: string; urgent?: boolean };
   excused?: { at: string };
+  doubts?: unknown[];
   canaries?: Record<string, { passedAt?: string }>;
 }
 

@@ -62,6 +62,23 @@ export function tooManyCanaries(move: Move, { others, reboots }: Trial, now: num
   return brokenIf(early && !move.skipsTrial, 9, what);
 }
 
+/** Whatever else goes early, most of the `size` nodes stay old until the bake is over. */
+export function unbaked(
+  move: Move,
+  { others, reboots }: Trial,
+  size: number,
+  now: number,
+  values: Allowances[],
+): string[] {
+  const early = noneAllows(
+    values,
+    ({ canary: { nodes, bake } }) =>
+      nodes === 0 || others.length < Math.max(nodes, size / 2) || (reboots[0] ?? Infinity) + bake <= now,
+  );
+  const what = `${move.name} followed ${others.join(', ')} to ${move.to} before the bake was over`;
+  return brokenIf(early && !move.skipsTrial, 9, what);
+}
+
 export function rebootIntoDenied(name: string, to: string, standing: SeenState, values: Allowances[]): string[] {
   const denied = releaseOf(standing, to).rollback ?? noneAllows(values, (one) => !one.denied.includes(to));
   return brokenIf(denied, 8, `${name} was told to reboot into ${to}, which is denied`);

@@ -35,7 +35,7 @@ export interface Allowances {
   /** A pod whose grace period is longer than this stops the drain's clock. */
   slowStopAbove: number;
   denied: string[];
-  canary: { nodes: number; soak: number };
+  canary: { nodes: number; soak: number; bake: number };
   waits: Record<
     'drain' | 'trial' | 'pods' | 'volumes' | 'answer' | 'node' | 'agent' | 'verify' | 'before' | 'after',
     number
@@ -172,7 +172,11 @@ function read(values: Values, pool?: PoolValues): Omit<Allowances, 'pool' | 'has
     },
     slowStopAbove: ms('drain.timeout') / 2,
     denied,
-    canary: { nodes: Number(text('rollout.canary.nodes')), soak: ms('rollout.canary.soak') },
+    canary: {
+      nodes: Number(text('rollout.canary.nodes')),
+      soak: ms('rollout.canary.soak'),
+      bake: /^auto$/i.test(text('rollout.canary.bake')) ? 12 * ms('rollout.canary.soak') : ms('rollout.canary.bake'),
+    },
     waits: {
       drain: loadBalancerWait + ms('drain.timeout'),
       trial: loadBalancerWait + Math.min(ms('drain.trialTimeout'), ms('drain.timeout')),

@@ -1,0 +1,35 @@
+/** Where a drain waits for evidence about the release, so that its node is still old if that is bad. */
+import { appsIn } from './availability.js';
+import type { Policy } from '../config/policies.js';
+import type { Attempt } from '../model/attempt.js';
+import { isLive, type NodeView, type PodView } from '../model/cluster.js';
+import type { Obstacle } from '../model/reasons.js';
+import type { Snapshot } from '../model/snapshot.js';
+
+export const LOADED: Obstacle = {
+  reason: 'Interrupted',
+  message: 'Its pods now try the release on the updated nodes, so the node is back in service until its turn comes.',
+};
+
+/** A third of the drain's time is kept for the pods that are left. */
+export const waitsUntilAtMost = ({ deadline }: Attempt, { drain }: Policy): number =>
+  Date.parse(deadline) - drain.timeout / 3;
+
+/** The pods that are starting on the release, of workloads that the drain has left with no other. */
+export function awaitedStarts(snapshot: Snapshot, node: NodeView, attempt: Attempt): PodView[] {
+  const [{ now, nodes }, policy] = [snapshot, snapshot.policyFor(node)];
+  const { apps = {}, goal } = attempt;
+  if (goal.kind !== 'update' || policy.rollout.canary.nodes === 0 || now > waitsUntilAtMost(attempt, policy)) return [];
+  const { timeout } = policy.verify;
+  const appOf = appsIn(snapshot);
+  return Object.entries(apps).flatMap(([key, { serving, stranded }]) => {
+    const pods = serving === 1 && stranded === 0 ? appOf(key).pods : [];
+    const live = pods.filter(isLive);
+    // A StatefulSet makes its pod only once the last has gone, and the scheduler then takes a moment.
+    const isStarting = ({ nodeName, unscheduled, ready, readyChangedAt, createdAt }: PodView): boolean =>
+      (nodeName ? nodes.get(nodeName)?.osVersion === goal.to : unscheduled === undefined) &&
+      now - createdAt < timeout &&
+      (!ready || now - readyChangedAt < timeout / 20);
+    return live.every(isStarting) ? live : [];
+  });
+}

@@ -1,0 +1,115 @@
+/** Sorts the pods of each workload that has trouble by the side that they run on: the release, or an old node. */
+import { wasOrdered } from '../attempt/next.js';
+import { once } from '../lib/memo.js';
+import type { Baseline } from '../model/attempt.js';
+import { qualified, type NodeView, type PodView } from '../model/cluster.js';
+import type { Experiment } from '../model/fleet-state.js';
+import { subjectOf } from '../model/incidents.js';
+import { podsOf } from '../model/snapshot.js';
+import { standsOut, isForgiven, type Inquiry } from './inquiry.js';
+import { isEvidence, MEMORY, normOf, healthOf, patienceMs, type Health, type Norm } from './pod-health.js';
+
+/** Tells apart the pods of one workload that run different code. */
+export interface Code {
+  subject: string;
+  revision?: string;
+}
+
+/** `pod` is absent once it has ended. */
+export type Sample = Health & { name: string; node: NodeView; createdAt: number; pod?: PodView };
+
+export interface Case extends Code {
+  release: Sample[];
+  old: Sample[];
+  /** Those on the release that are sick or ailing, if old nodes do not explain them. */
+  suspects: Sample[];
+  /** It is known to have worked on an old node. */
+  ranWell: boolean;
+  runsOnce: boolean;
+  patienceMs: number;
+  experiment?: Experiment;
+}
+
+const codeKey = ({ subject, revision = '' }: Code): string => `${subject} ${revision}`;
+export const isSick = ({ is }: Health): boolean => is === 'sick';
+export const isWell = ({ is }: Health): boolean => is === 'well';
+const isUnwell = ({ is }: Health): boolean => is === 'sick' || is === 'ailing';
+
+/** The statuses of a silent node's pods are frozen, and a cordoned one is in somebody's hands. */
+function sideOf({ updated, old }: Inquiry, node: NodeView, at: number): 'release' | 'old' | undefined {
+  const on = updated.get(node.name);
+  if (!node.ready || node.leaving) return undefined;
+  if (on) return at < on.at ? 'old' : node.cordonedBy ? undefined : 'release';
+  return old().has(node.name) && !wasOrdered(node.attempt) ? 'old' : undefined;
+}
+
+/** What nodes had on record before they were drained for the release. */
+function recordsOf({ members, version }: Inquiry): Map<string, Baseline['workloads']> {
+  const entries = members.flatMap(({ node, shadow }) =>
+    [
+      ...[node.attempt, ...(node.past ?? [])].flatMap((one) => (one?.goal.to === version ? one.before.workloads : [])),
+      ...(shadow?.status.lastUpdate?.version === version ? shadow.status.lastUpdate.workloads : []),
+    ].filter(({ broken }) => !broken),
+  );
+  return Map.groupBy(entries, ({ key, revision }) => codeKey({ subject: key, revision }));
+}
+
+function caseOf(inquiry: Inquiry, { subject, revision }: Code, records: Baseline['workloads']): Case {
+  const { snapshot, timeout, updated, release } = inquiry;
+  const { now, nodes, incidents } = snapshot;
+  const pods = podsOf(snapshot, subject).filter((pod) => pod.revision === revision && isEvidence(snapshot, pod));
+  const endings = incidents.endings
+    .of(subject)
+    .filter((one) => one.revision === revision && now - one.at < MEMORY * timeout);
+  const experiment = release.experiments?.find((one) => one.subject === subject && one.revision === revision);
+  const onOld = pods.filter(({ nodeName = '', ready }) => ready && inquiry.old().has(nodeName));
+  const norms: Partial<Norm>[] = [normOf(snapshot, onOld), ...records, { startMs: 1.5 * (experiment?.startMs ?? 0) }];
+  const most = (field: keyof Norm): number => norms.reduce((max, one) => Math.max(max, one[field] ?? 0), 0);
+  const norm = { startMs: most('startMs'), lapsesPerHour: most('lapsesPerHour') };
+
+  const sides = { release: [] as Sample[], old: [] as Sample[] };
+  const add = (nodeName: string, at: number, sample: (node: NodeView) => Omit<Sample, 'node'>): void => {
+    const node = nodes.get(nodeName);
+    const side = node && sideOf(inquiry, node, at);
+    if (side) sides[side].push({ ...sample(node), node });
+  };
+  for (const pod of pods)
+    add(pod.nodeName ?? '', now, ({ name, readyChangedAt }) => {
+      const health = healthOf(snapshot, pod, Math.max(readyChangedAt, updated.get(name)?.at ?? 0), norm, timeout);
+      return { ...health, name: qualified(pod), createdAt: pod.createdAt, pod };
+    });
+  for (const { node, name, createdAt, at, failure } of endings)
+    add(node, at, () => ({
+      ...{ name: `${subject.split('/')[0]}/${name}`, createdAt, since: at },
+      ...(failure ? { is: 'sick', text: failure, wellMs: 0 } : { is: 'well', text: '', wellMs: Infinity }),
+    }));
+
+  const runsOnce = [...pods, ...endings].some(({ longRunning }) => !longRunning);
+  const [sick, oldSick] = [sides.release.filter(isUnwell), sides.old.filter(isUnwell).length];
+  // One pod that ends badly is an accident.
+  const suspects = sick.filter(({ pod, since }) => pod ?? (sick.length > 1 && now - since < 3 * timeout));
+  const isOdd =
+    suspects.length > 0 &&
+    ((oldSick === 0 && !runsOnce) || standsOut(sick.length, sides.release.length, oldSick, sides.old.length));
+  const ranWell = records.length > 0 || sides.old.some(isWell);
+  const facts = { ranWell, runsOnce, experiment, patienceMs: patienceMs(norm, timeout) };
+  return { subject, revision, ...sides, suspects: isOdd ? suspects : [], ...facts };
+}
+
+/** Every workload that has trouble on some node, or that is on record in an experiment. */
+export function casesIn(inquiry: Inquiry): Case[] {
+  const { snapshot, release, timeout } = inquiry;
+  const { incidents, now } = snapshot;
+  const isRecent = (at = 0): boolean => now - at < MEMORY * timeout;
+  const hasTrouble = ({ ready, restarts, uid }: PodView): boolean =>
+    !ready || (restarts?.some(({ lastExitAt }) => isRecent(lastExitAt)) ?? false) || incidents.lapses.has(uid);
+  const codes = new Map<string, Code>();
+  const add = (code: Code): unknown => isForgiven(release, code.subject) || codes.set(codeKey(code), code);
+  for (const pod of snapshot.pods.all())
+    if (hasTrouble(pod) && isEvidence(snapshot, pod)) add({ subject: String(subjectOf(pod)), revision: pod.revision });
+  for (const endings of incidents.endings.values())
+    for (const one of endings) if (one.failure && isRecent(one.at)) add(one);
+  release.experiments?.forEach(add);
+  const records = once(() => recordsOf(inquiry));
+  return [...codes].map(([key, code]) => caseOf(inquiry, code, records().get(key) ?? []));
+}

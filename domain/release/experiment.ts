@@ -1,0 +1,147 @@
+/**
+ * One experiment, step by step. A cure moves the sick workload to an old node, a retest moves it back, and a watch waits
+ * for it to fail again. Where the sick pods run elsewhere, its carriers move instead: workloads that run on the release.
+ */
+import { appName } from '../drain/availability.js';
+import { shortList, plural } from '../lib/text.js';
+import { iso, SECOND } from '../lib/time.js';
+import type { NodeView } from '../model/cluster.js';
+import type { Experiment } from '../model/fleet-state.js';
+import { ARCH_LABEL, ZONE_LABEL } from '../model/names.js';
+import { podsOf } from '../model/snapshot.js';
+import { isSick, isWell, type Sample, type Case } from './cases.js';
+import type { Inquiry } from './inquiry.js';
+import { isFresh, placeOnOld, placeOnRelease } from './placing.js';
+import { MEMORY } from './pod-health.js';
+import { KIND_LABELS } from '../rules/checkpoints.js';
+
+/** In `verify.timeout`: how long a move and a Job's next run are waited for, and how long a passing outage may last. */
+export const WAIT = { move: 2, job: 7, outage: 5 };
+/** How many failures in a row, each with its cure, convict a release: if nothing else was amiss, and otherwise. */
+const ROUNDS = { clean: 2, noisy: 4 };
+/** How many do that are spread over workloads, and one more for every so many updated nodes. */
+const SPREAD = { rounds: 4, perNodes: 5 };
+
+export const isTesting = ({ step }: Experiment): boolean => ['cure', 'retest', 'watch'].includes(step);
+
+function enter({ snapshot }: Inquiry, experiment: Experiment, step: Experiment['step']): undefined {
+  Object.assign(experiment, { step, since: iso(snapshot.now), placedAt: undefined, sent: undefined });
+  if (step === 'natural') Object.assign(experiment, { flaky: true, streak: 0, cures: 0 });
+}
+
+/** The pod that shows a cure, and for how long the recovery has lasted. `natural`: old nodes are no better. */
+type Recovery = { sample: Sample; wellMs: number } | 'natural' | undefined;
+
+function recoveryOnOld({ snapshot, timeout }: Inquiry, experiment: Experiment, { old }: Case, on: NodeView): Recovery {
+  const fresh = old.filter((one) => isFresh(experiment, one));
+  // A pod gets longer here than it had on the release, in case it is only slow.
+  if (fresh.some((one) => isSick(one) && (!one.pod || snapshot.now - one.createdAt >= timeout))) return 'natural';
+  const sample = fresh.find((one) => isWell(one) && one.node.labels[ARCH_LABEL] === on.labels[ARCH_LABEL]);
+  const since = old.filter((one) => isWell(one) && one.createdAt + SECOND > Date.parse(experiment.began));
+  return sample && { sample, wellMs: since.reduce((longest, { wellMs }) => Math.max(longest, wellMs), 0) };
+}
+
+function recoveryOfClients({ snapshot, timeout }: Inquiry, { began, placedAt }: Experiment, sick: Case): Recovery {
+  const [sample] = [...sick.old, ...sick.release]
+    .filter((one) => one.createdAt < Date.parse(began) && (isWell(one) || one.since > Date.parse(began) - timeout))
+    .sort((a, b) => a.wellMs - b.wellMs);
+  if (!sample || snapshot.now - sample.wellMs > Date.parse(placedAt ?? '') + timeout) return 'natural';
+  return isWell(sample) ? { sample, wellMs: sample.wellMs } : undefined;
+}
+
+/** A pod of the same code that has run well on the same kind of node for longer than the sick one did. */
+const hasWellSibling = ({ release }: Case, { delayMs }: Experiment, accused: NodeView): boolean =>
+  release.some(
+    ({ wellMs, node }) =>
+      wellMs > 1.5 * delayMs && KIND_LABELS.every((label) => node.labels[label] === accused.labels[label]),
+  );
+
+function tell({ version }: Inquiry, { carriers, story, node }: Experiment, curedOn: string, others: number): string {
+  const [first, last] = [story[0], story.at(-1)];
+  if (carriers)
+    return `${first} while ${shortList(carriers.map(appName))} ran on ${node}, recovered when those moved to old nodes, and failed again when they returned to ${version}`;
+  const cured = `${first}, recovered on the old node ${curedOn}`;
+  return others > 0
+    ? `${cured}, and so did ${plural(others, 'more pod')} that failed on ${version} one after the other`
+    : `${cured}, and failed again on ${version}: ${last}`;
+}
+
+/** Returns the story, once it convicts the release. */
+function cure(inquiry: Inquiry, experiment: Experiment, sick: Case, accused: NodeView): string | undefined {
+  const { snapshot, timeout, release, updated } = inquiry;
+  const { carriers, streak, delayMs } = experiment;
+  const [{ now }, since, began] = [snapshot, Date.parse(experiment.since), Date.parse(experiment.began)];
+  if (!experiment.placedAt && !placeOnOld(inquiry, experiment, sick, accused)) {
+    const isLate = now - since > (sick.runsOnce ? WAIT.job : WAIT.move) * timeout + Math.min(delayMs, 3 * timeout);
+    return isLate ? enter(inquiry, experiment, carriers || sick.runsOnce ? 'over' : 'untestable') : undefined;
+  }
+  const placedAt = Date.parse((experiment.placedAt ??= iso(now)));
+  const recovery = (carriers ? recoveryOfClients : recoveryOnOld)(inquiry, experiment, sick, accused);
+  if (recovery === 'natural') return enter(inquiry, experiment, 'natural');
+  // The last cure has to outlast the harm's delay, and a whole turn of any trouble that comes and goes by itself.
+  const holdMs = Math.max(1.25 * delayMs, Math.min(since - began, 6 * timeout));
+  if (now - placedAt > WAIT.job * timeout + 1.5 * holdMs) return enter(inquiry, experiment, 'over');
+  if (!recovery) return undefined;
+  experiment.curedAt = iso(Math.max(placedAt, Date.parse(experiment.curedAt ?? '') || 0));
+
+  const { sample, wellMs } = recovery;
+  const startMs = sample.pod && !carriers ? sample.pod.readyChangedAt - sample.createdAt : 0;
+  const isNoisy = experiment.flaky ?? (sick.runsOnce || (!carriers && hasWellSibling(sick, experiment, accused)));
+  const isClean = !isNoisy && !sick.old.some((one) => isSick(one) && !carriers);
+  if (streak + 1 >= ROUNDS[isClean ? 'clean' : 'noisy'])
+    return wellMs >= holdMs ? tell(inquiry, experiment, sample.node.name, 0) : undefined;
+
+  // A failure from before the last cure may have had the same passing cause, and a slow cure may be that cause's end.
+  const isNews = began > Date.parse(release.curedAt ?? '') || streak > 0 || !release.curedAt;
+  const counts = isNews && !carriers && !sick.runsOnce && !experiment.flaky && startMs < sick.patienceMs;
+  const others = (release.experiments ?? []).reduce((sum, { cures }) => sum + cures, 0);
+  if (counts && others + 1 >= SPREAD.rounds + Math.floor(updated.size / SPREAD.perNodes))
+    return tell(inquiry, experiment, sample.node.name, others);
+  // With no old node left in its zone, only time tells the release from trouble in that zone.
+  const isElsewhere = !carriers && sample.node.labels[ZONE_LABEL] !== accused.labels[ZONE_LABEL];
+  if (isElsewhere && now - began < WAIT.outage * timeout) return undefined;
+  if (counts) release.curedAt = iso(now);
+  Object.assign(experiment, { streak: streak + 1, cures: experiment.cures + Number(counts), curedAt: iso(now) });
+  experiment.startMs = Math.max(experiment.startMs, startMs);
+  return enter(inquiry, experiment, 'retest');
+}
+
+function watch(inquiry: Inquiry, experiment: Experiment, sick: Case, accused: NodeView): undefined {
+  const { snapshot, timeout } = inquiry;
+  const { delayMs, curedAt = '', carriers } = experiment;
+  const longest = (carriers || !hasWellSibling(sick, experiment, accused) ? MEMORY : 3) * timeout;
+  const waitMs = sick.runsOnce ? WAIT.job * timeout : Math.min(1.5 * delayMs + sick.patienceMs, longest);
+  const well = sick.release.filter((one) => one.createdAt + SECOND > Date.parse(curedAt) && one.wellMs > delayMs);
+  if (snapshot.now - Date.parse(experiment.since) < waitMs && !(sick.runsOnce && well.length > 2)) return;
+  // Without such a pod nothing has been shown, and a later failure carries the experiment on.
+  if (carriers ?? well.length > 0) experiment.streak = 0;
+  enter(inquiry, experiment, 'over');
+}
+
+/** Edits the experiment. Returns the story, once it convicts the release. `mayRetest`: no cure is under way. */
+export function advance(inquiry: Inquiry, experiment: Experiment, sick: Case, mayRetest: boolean): string | undefined {
+  const { snapshot, timeout, updated, mover } = inquiry;
+  const { step, node } = experiment;
+  const isGone = sick.release.length + sick.old.length === 0 && podsOf(snapshot, sick.subject).length === 0;
+  if (!isTesting(experiment)) {
+    const isSickStill = (one: Sample): boolean => isSick(one) && (!!one.pod || snapshot.now - one.since < 3 * timeout);
+    const isOver = step !== 'over' && ![...sick.release, ...(experiment.carriers ? sick.old : [])].some(isSickStill);
+    return isOver && snapshot.now - Date.parse(experiment.since) > timeout
+      ? enter(inquiry, experiment, 'over')
+      : undefined;
+  }
+  const accused = (updated.get(node) ?? [...updated.values()][0])?.node;
+  if (!accused || isGone) return enter(inquiry, experiment, 'over');
+  if (step === 'watch') return watch(inquiry, experiment, sick, accused);
+
+  const waitedMs = snapshot.now - Date.parse(experiment.since);
+  const isDown = step === 'cure' && !experiment.carriers && sick.suspects.some(({ pod }) => !pod?.nodeBound);
+  if (!experiment.placedAt && !(mover.mayTouch(accused.name, !isDown) && (step === 'cure' || mayRetest))) {
+    // Its time does not run while a pause or a closed window ties its hands.
+    if (waitedMs > timeout) enter(inquiry, experiment, step);
+    return undefined;
+  }
+  if (step === 'cure') return cure(inquiry, experiment, sick, accused);
+  if (placeOnRelease(inquiry, experiment, accused)) return enter(inquiry, experiment, 'watch');
+  return waitedMs > (WAIT.move + 1) * timeout ? enter(inquiry, experiment, 'over') : undefined;
+}

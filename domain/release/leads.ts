@@ -1,0 +1,139 @@
+/** Chooses the experiments, and bounds them. These functions edit the release. */
+import { isHeld } from '../attempt/next.js';
+import { oneLine } from '../lib/text.js';
+import { SECOND, iso } from '../lib/time.js';
+import type { NodeView, PodView } from '../model/cluster.js';
+import type { Experiment } from '../model/fleet-state.js';
+import { podsOn, servicesFor } from '../model/snapshot.js';
+import { isSick, type Case, type Sample } from './cases.js';
+import { isTesting, advance } from './experiment.js';
+import type { Inquiry, Symptom } from './inquiry.js';
+import { hasMovesLeft, controlsFor } from './placing.js';
+import { isLoad, MEMORY } from './pod-health.js';
+
+/** How many pods a release may have moved before no further experiment begins, and one more for every so many nodes. */
+const BUDGET = { moves: 40, perNodes: 20 };
+const MAX_CARRIED = 10;
+const MAX_EXPERIMENTS_KEPT = 100;
+
+/** A reason to begin an experiment, or its next round. */
+interface Lead {
+  sick: Case;
+  sample: Sample;
+  accused: NodeView;
+  /** When the pod, or the last of the carriers, came to the release. */
+  exposedAt: number;
+  carriers?: string[];
+}
+
+/** What is known to have worked has the second half of the budget to itself, and an experiment may always finish. */
+export function mayBeTested({ release, updated }: Inquiry, { experiment, ranWell }: Case, share = 1): boolean {
+  if (experiment && !hasMovesLeft(experiment)) return Boolean(experiment.streak) && isTesting(experiment);
+  const budget = (BUDGET.moves + updated.size / BUDGET.perNodes) * Math.min(share, ranWell ? 1 : 0.5);
+  return Boolean(experiment?.streak) || (release.moves ?? 0) < budget;
+}
+
+/** During a retest, a pod that was sick before the cure shows nothing new. */
+const isNews = ({ experiment }: Case, sample: Sample): boolean =>
+  isSick(sample) &&
+  (!experiment || !isTesting(experiment) || sample.since + SECOND > Date.parse(experiment.curedAt ?? ''));
+
+function ownLead(inquiry: Inquiry, sick: Case): Lead | undefined {
+  const sample = sick.suspects.find((one) => isNews(sick, one) && controlsFor(inquiry, one.node, one.pod).length > 0);
+  const { step = 'over', carriers } = sick.experiment ?? {};
+  if (!sample || !(step === 'over' || (!carriers && ['retest', 'watch'].includes(step)))) return undefined;
+  const exposedAt = Math.max(sample.createdAt, inquiry.updated.get(sample.node.name)?.at ?? 0);
+  return mayBeTested(inquiry, sick) ? { sick, sample, accused: sample.node, exposedAt } : undefined;
+}
+
+/** The pods on the release that others most likely depend on, as far as they can move without going down. */
+function carriersBefore({ snapshot, updated, mover, old }: Inquiry, time: number): PodView[] {
+  const pods = [...updated.keys()].flatMap((name) => podsOn(snapshot, name)).filter((pod) => isLoad(snapshot, pod));
+  const rankOf = (pod: PodView): number => 2 * Number(pod.critical) + Math.sign(servicesFor(snapshot, pod).length);
+  const groups = [...Map.groupBy(pods, ({ workload }) => workload).values()]
+    .map((all) => ({ all, first: all.reduce((a, b) => (a.createdAt < b.createdAt ? a : b)) }))
+    .filter(({ first }) => first.createdAt < time + SECOND)
+    .sort((a, b) => rankOf(b.first) - rankOf(a.first) || b.first.createdAt - a.first.createdAt);
+  const chosen: PodView[] = [];
+  for (const { all, first } of groups) {
+    const fits = chosen.length + all.length <= MAX_CARRIED && !mover.takesDown(first);
+    if (fits && mover.homesFor(first, old().values()).length > 0) chosen.push(...all);
+  }
+  return chosen;
+}
+
+/** A third of a workload's pods on old nodes had run well, and have sickened. */
+function leadElsewhere(inquiry: Inquiry, sick: Case): Lead | undefined {
+  const { snapshot, release, timeout, updated, members } = inquiry;
+  const victims = sick.old.filter((one) => one.pod && isNews(sick, one) && one.since - one.createdAt > timeout / 2);
+  const [sample] = victims.sort((a, b) => a.since - b.since);
+  const { step = 'over', carriers: known, since = '' } = sick.experiment ?? {};
+  if (!sample || 3 * victims.length < sick.old.length || !mayBeTested(inquiry, sick, 0.5)) return undefined;
+  if (known && ['retest', 'watch'].includes(step)) {
+    const accused = updated.get(sick.experiment?.node ?? '')?.node;
+    return accused && { sick, sample, accused, exposedAt: Date.parse(since), carriers: known };
+  }
+  // One experiment answers for all that sickened together, and a node that is down is a likelier cause.
+  const isAnswered = release.experiments?.some((one) => one.carriers && Date.parse(one.since) > sample.since);
+  const hasOutage = members.some(
+    ({ node }) => !node.ready && !isHeld(node) && node.readyChangedAt > sample.since - timeout,
+  );
+  const pods =
+    ['over', 'natural'].includes(step) && !isAnswered && !hasOutage ? carriersBefore(inquiry, sample.since) : [];
+  const accused = snapshot.nodes.get(pods[0]?.nodeName ?? '');
+  const carriers = [...new Set(pods.map(({ workload }) => String(workload)))];
+  return accused && { sick, sample, accused, exposedAt: Math.max(...pods.map(({ createdAt }) => createdAt)), carriers };
+}
+
+function begin(inquiry: Inquiry, { sick, sample, accused, exposedAt, carriers }: Lead): void {
+  const { snapshot, release, timeout } = inquiry;
+  const { subject, revision, experiment: known } = sick;
+  const failure = oneLine(`${sample.name} ${sample.text} on ${sample.node.name}`, 300);
+  const delayMs = Math.min(Math.min(snapshot.now, sample.since + 3 * timeout) - exposedAt, MEMORY * timeout);
+  const past = known && !known.carriers === !carriers ? known : undefined;
+  const experiment: Experiment = {
+    ...{ subject, revision, streak: 0, cures: 0, moves: 0, startMs: 0, ...past },
+    ...{ step: 'cure', since: iso(snapshot.now), placedAt: undefined, sent: undefined, node: accused.name, carriers },
+    ...(past?.streak
+      ? { began: past.began, story: [String(past.story[0]), failure], delayMs: Math.min(delayMs, past.delayMs) }
+      : { began: iso(sample.since), story: [failure], delayMs, curedAt: undefined }),
+  };
+  release.experiments = [...(release.experiments ?? []).filter((one) => one !== known), experiment].slice(
+    -MAX_EXPERIMENTS_KEPT,
+  );
+  sick.experiment = experiment;
+}
+
+/** One experiment moves pods at a time, in the whole cluster. Returns the one that convicts the release, if any does. */
+export function runExperiments(inquiry: Inquiry, cases: Case[]): Symptom | undefined {
+  const { snapshot, timeout, mover } = inquiry;
+  const running = (step: Experiment['step']): Experiment[] =>
+    Object.values(snapshot.state.releases).flatMap(({ experiments = [] }) =>
+      experiments.filter((one) => one.step === step),
+    );
+  if (running('cure').length === 0) {
+    const isYoung = ({ since }: Experiment): boolean => snapshot.now - Date.parse(since) < timeout;
+    const ahead = [
+      ...running('retest').filter(({ node }) => mover.mayTouch(node, true)),
+      ...running('watch').filter(isYoung),
+    ];
+    // The furthest experiment goes first, and then the workload that has the most pods to spare.
+    const order = cases
+      .filter(({ experiment }) => ahead.length === 0 || (experiment && ahead.includes(experiment)))
+      .sort((a, b) => (b.experiment?.streak ?? 0) - (a.experiment?.streak ?? 0) || b.old.length - a.old.length);
+    const first = (find: typeof ownLead): Lead | undefined =>
+      order
+        .values()
+        .map((sick) => find(inquiry, sick))
+        .find(Boolean);
+    const lead = first(ownLead) ?? first(leadElsewhere);
+    if (lead) begin(inquiry, lead);
+  }
+  for (const sick of cases) {
+    const { experiment, subject } = sick;
+    const text = experiment && advance(inquiry, experiment, sick, running('cure').length === 0);
+    const node = snapshot.nodes.get(experiment?.node ?? '') ?? [...inquiry.updated.values()][0]?.node;
+    if (text && node) return { node, subject, text, verdict: 'halt' };
+  }
+  return undefined;
+}

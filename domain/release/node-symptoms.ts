@@ -1,0 +1,117 @@
+/** What cannot be moved is counted: the trouble of updated nodes, against that of old ones. */
+import { isHeld } from '../attempt/next.js';
+import { appName } from '../drain/availability.js';
+import { chanceOfAtLeast } from '../lib/chance.js';
+import { once } from '../lib/memo.js';
+import { DAY, iso } from '../lib/time.js';
+import { isFinished, type NodeView, type PodView } from '../model/cluster.js';
+import { fitnessLosses, type Loss } from '../model/fitness.js';
+import { OUTAGE, REBOOT, isStuckTerminating, STUCK, type Sign } from '../model/incidents.js';
+import { podsOn, podsOf } from '../model/snapshot.js';
+import {
+  isSpot,
+  seenSince,
+  standsOut,
+  isSoonAfter,
+  isOnProbation,
+  type Inquiry,
+  type Updated,
+  type Symptom,
+} from './inquiry.js';
+import { isEvidence } from './pod-health.js';
+
+/** A node's trouble of one kind. `times` has one entry for each episode. */
+type Trouble = Sign & { node: NodeView; times: number[]; lasts: boolean };
+
+const NO_FITNESS = { resources: {}, taints: [], conditions: [] };
+
+/** These two name the node, so that excusing one excuses no other. */
+export const subjectOn = ({ name }: NodeView, { subject }: Sign): string =>
+  [OUTAGE.subject, REBOOT.subject].includes(subject) ? `${subject} of ${name}` : subject;
+
+/** A DaemonSet that has left the node, and still runs on old ones. The release may have changed a label that it selects. */
+function absentDaemons({ snapshot, old }: Inquiry, { node, update }: Updated): Sign[] {
+  const here = new Set(podsOn(snapshot, node.name).map(({ workload }) => workload));
+  const runsOnOld = (pod: PodView): boolean => isEvidence(snapshot, pod) && old().has(pod.nodeName ?? '');
+  return update.workloads
+    .filter(({ key, daemon, broken }) => daemon && !broken && !here.has(key) && podsOf(snapshot, key).some(runsOnOld))
+    .map(({ key }) => ({ subject: key, text: `${appName(key)} had a pod there before the update, and has none now` }));
+}
+
+/** `on` is absent for an old node, of which everything counts that is still remembered. */
+function troublesOf(inquiry: Inquiry, node: NodeView, on?: Updated): Trouble[] {
+  const { snapshot, release, timeout } = inquiry;
+  const { now, incidents } = snapshot;
+  // A spot node can go at any time.
+  if (node.cordonedBy === 'other' || (!node.ready && (isSpot(node) || node.cordonedBy))) return [];
+  const from = on ? Math.max(on.at + timeout / 10, Date.parse(release.excused?.at ?? '') || 0) : now - DAY;
+  const stuck = podsOn(snapshot, node.name).filter((pod) => isStuckTerminating(pod, now) && !isFinished(pod));
+  const isByHand = ({ taint, subject }: Loss): boolean =>
+    Boolean(taint && node.taintedByHand && on && !isHeld(node) && seenSince(inquiry, node, subject) === now);
+  const lasting = node.ready
+    ? [
+        ...fitnessLosses(node, on ? on.update.fitness : NO_FITNESS).filter((loss) => !isByHand(loss)),
+        ...(stuck.length > 1 ? [STUCK] : []),
+        ...(on ? absentDaemons(inquiry, on) : []),
+      ]
+    : [OUTAGE].filter(() => iso(node.readyChangedAt) > (release.excused?.at ?? ''));
+  const episodes = [
+    ...incidents.ofNodes.of(node.name),
+    ...stuck.map(({ deletionAt = 0 }) => ({ ...STUCK, at: deletionAt })),
+    ...(node.ready ? [] : [{ ...OUTAGE, at: node.readyChangedAt }]),
+  ].filter(({ at }) => at > from);
+
+  return [...Map.groupBy<string, Sign & { at?: number }>([...lasting, ...episodes], ({ subject }) => subject)].map(
+    ([subject, signs]) => {
+      const times = signs.flatMap(({ at }) => at ?? []).sort((a, b) => a - b);
+      // Each reboot is one of its own. Other signs come in bursts.
+      const isNew = (at: number, index: number): boolean =>
+        subject === REBOOT.subject || at - (times[index - 1] ?? -Infinity) > timeout / 10;
+      const { text, at } = signs[0] as Sign & { at?: number };
+      return { subject, text, node, times: times.filter(isNew), lasts: at === undefined };
+    },
+  );
+}
+
+/** `group` and `others` have the same subject, on the release and on old nodes. */
+function compare(inquiry: Inquiry, group: Trouble[], judged: number, others: Trouble[]): Symptom[] {
+  const { snapshot, timeout, updated } = inquiry;
+  const { now } = snapshot;
+  const old = inquiry.old().size;
+  const shown = others.filter(({ lasts, times }) => lasts || times.length > 1).length;
+  if (shown > 0 && !standsOut(group.length, judged, shown, old)) return [];
+
+  // What strikes several nodes at one moment has one cause, which is not the time since their boots.
+  const isShared = (at: number, among: Trouble[]): boolean =>
+    among.some(({ times }) => times.some((other) => Math.abs(other - at) < timeout / 10));
+  const own = group.flatMap((one, index) => {
+    const times = one.times.filter((at) => !isShared(at, [...others, ...group.slice(0, index)]));
+    return times.length > 0 || one.times.length === 0 ? { ...one, times } : [];
+  });
+  const isWidespread =
+    own.length > 2 && chanceOfAtLeast(own.length, judged, own.length + others.length, judged + old) < 0.005;
+
+  return own.flatMap(({ node, times, lasts, ...sign }): Symptom | [] => {
+    const [on, subject] = [updated.get(node.name) as Updated, subjectOn(node, sign)];
+    const { reboot, rollout } = snapshot.policyFor(node);
+    const since = Math.min(seenSince(inquiry, node, subject), node.ready ? now : node.readyChangedAt);
+    // After each episode the wait for another gets longer.
+    const isOver = !lasts && now - Number(times.at(-1)) > times.length ** 2 * Math.max(rollout.canary.soak, timeout);
+    if (isOver || (old === 0 && !isSoonAfter(snapshot, on, Math.min(since, ...times)))) return [];
+    const repeats = isWidespread || times.length >= (sign.subject === REBOOT.subject ? 2 : 3);
+    // Until its attempt ends, a hook may yet mend the node.
+    const hasLasted = lasts && !isHeld(node) && now - since >= (node.ready ? timeout : reboot.nodeTimeout);
+    const cameWithBoot = since < on.at + timeout / 2;
+    const verdict = repeats || (hasLasted && cameWithBoot) ? 'failure' : hasLasted ? 'late' : undefined;
+    return { node, subject, text: sign.text, verdict, stops: verdict ? undefined : 'starts' };
+  });
+}
+
+export function nodeSymptoms(inquiry: Inquiry): Symptom[] {
+  const judged = [...inquiry.updated.values()].filter((on) => isOnProbation(inquiry.snapshot, on));
+  const bySubject = (troubles: Trouble[]): Map<string, Trouble[]> => Map.groupBy(troubles, ({ subject }) => subject);
+  const onOld = once(() => bySubject([...inquiry.old().values()].flatMap((node) => troublesOf(inquiry, node))));
+  return [...bySubject(judged.flatMap((on) => troublesOf(inquiry, on.node, on)))].flatMap(([subject, group]) =>
+    compare(inquiry, group, judged.length, onOld().get(subject) ?? []),
+  );
+}

@@ -1,0 +1,108 @@
+/** Gets the pods of an experiment onto the side that it is to try next. These functions edit the experiment. */
+import { appName } from '../drain/availability.js';
+import { SECOND, iso } from '../lib/time.js';
+import { isFinished, type NodeView, type PodView } from '../model/cluster.js';
+import type { Experiment } from '../model/fleet-state.js';
+import { isStuckTerminating } from '../model/incidents.js';
+import { ARCH_LABEL, ZONE_LABEL, INSTANCE_TYPE_LABEL } from '../model/names.js';
+import { podsOf, podsOn } from '../model/snapshot.js';
+import type { Case } from './cases.js';
+import type { Inquiry } from './inquiry.js';
+
+const MAX_MOVES = { inOneStep: 3, ofSubject: 10, ofCarriers: 30 };
+
+export const isFresh = ({ since }: Experiment, { createdAt }: { createdAt: number }): boolean =>
+  createdAt + SECOND > Date.parse(since);
+
+export const hasMovesLeft = ({ moves, carriers }: Experiment): boolean =>
+  moves < MAX_MOVES[carriers ? 'ofCarriers' : 'ofSubject'];
+
+/** The old nodes that could show the pod to be well, and among them those that are most like the accused one. */
+export function controlsFor({ old, mover }: Inquiry, accused: NodeView, pod: PodView | undefined): NodeView[] {
+  const shares = (label: string) => (node: NodeView) => node.labels[label] === accused.labels[label];
+  const sameArch = [...old().values()].filter(shares(ARCH_LABEL));
+  return [ZONE_LABEL, INSTANCE_TYPE_LABEL].reduce(
+    (nodes, label) => (nodes.some(shares(label)) ? nodes.filter(shares(label)) : nodes),
+    pod && !pod.nodeBound ? mover.homesFor(pod, sameArch) : sameArch,
+  );
+}
+
+/** By workload. Pods that are down come first, since they cost nothing. */
+const travellersOf = ({ snapshot }: Inquiry, { carriers, subject, revision }: Experiment): PodView[][] =>
+  (carriers ?? [subject])
+    .map((workload) =>
+      podsOf(snapshot, workload)
+        .filter((pod) => pod.longRunning && !isFinished(pod) && (carriers ?? pod.revision === revision))
+        .sort((a, b) => Number(a.ready) - Number(b.ready) || a.createdAt - b.createdAt),
+    )
+    .filter((pods) => pods.length > 0);
+
+/** One workload, the pods of which one should move, and where to. */
+interface Errand {
+  pods: PodView[];
+  choice: PodView[];
+  homes: NodeView[];
+}
+
+function send(inquiry: Inquiry, experiment: Experiment, errands: Errand[], why: string): void {
+  const { snapshot, mover, timeout, release } = inquiry;
+  const { since, sent = [], carriers } = experiment;
+  const possible = errands.filter(({ homes }) => homes.length > 0);
+  const wanted = new Set(possible.flatMap(({ pods, homes }) => (pods[0]?.nodeBound ? [] : homes)));
+  const isSteered = wanted.size === 0 || mover.steer((node) => wanted.has(node), Date.parse(since), timeout);
+  // A replacement takes a moment to show.
+  const isEarly = snapshot.now - Date.parse(sent.at(-1) ?? '') < timeout / 10;
+  if (!isSteered || isEarly || (!carriers && sent.length >= MAX_MOVES.inOneStep)) return;
+  for (const { pods, choice } of possible) {
+    const isInFlux = pods.some(
+      (pod) => !pod.nodeName || (pod.deletionAt !== undefined && !isStuckTerminating(pod, snapshot.now)),
+    );
+    if (isInFlux || !hasMovesLeft(experiment) || !choice.some((pod) => mover.order(pod, why, timeout))) continue;
+    Object.assign(experiment, { moves: experiment.moves + 1, sent: [...sent, iso(snapshot.now)] });
+    release.moves = (release.moves ?? 0) + 1;
+  }
+}
+
+/** Says whether it is done: the subject has a fresh pod on an old node, or its carriers have none left on the release. */
+export function placeOnOld(inquiry: Inquiry, experiment: Experiment, sick: Case, accused: NodeView): boolean {
+  const { snapshot, updated, mover, version } = inquiry;
+  const { carriers, subject } = experiment;
+  const isOnRelease = ({ nodeName = '' }: PodView): boolean => updated.has(nodeName);
+  const groups = travellersOf(inquiry, experiment).filter((pods) => !carriers || pods.some(isOnRelease));
+  if (carriers ? groups.length === 0 : sick.old.some((one) => isFresh(experiment, one))) return true;
+
+  const suspects = sick.suspects.flatMap(({ pod }) => pod ?? []);
+  const load = ({ nodeName = '' }: PodView): number => podsOn(snapshot, nodeName).length;
+  const errands = groups.map((pods) => {
+    const [first] = pods as [PodView];
+    const homes = carriers ? mover.homesFor(first, inquiry.old().values()) : controlsFor(inquiry, accused, first);
+    const names = new Set<string | undefined>(homes.map(({ name }) => name));
+    // A DaemonSet's pod cannot move, so the one on the emptiest old node starts afresh.
+    if (first.nodeBound) {
+      const there = pods.filter(({ nodeName }) => names.has(nodeName));
+      return { pods, homes, choice: there.sort((a, b) => load(a) - load(b)) };
+    }
+    // The sick pod may have gone by itself, and then any other will do.
+    const choice = carriers ? pods.filter(isOnRelease) : suspects.length > 0 ? suspects : pods;
+    return { pods, homes, choice: choice.filter((pod) => !mover.takesDown(pod)) };
+  });
+  send(inquiry, experiment, errands, `to see whether ${appName(subject)} recovers away from ${version}`);
+  return false;
+}
+
+/** Says whether it is done: the subject, or each of its carriers, has a fresh pod on the release. */
+export function placeOnRelease(inquiry: Inquiry, experiment: Experiment, accused: NodeView): boolean {
+  const { updated, mover, version } = inquiry;
+  const hasArrived = (pod: PodView): boolean => updated.has(pod.nodeName ?? '') && isFresh(experiment, pod);
+  const groups = travellersOf(inquiry, experiment).filter((pods) => !pods.some(hasArrived));
+  const errands = groups.map((pods) => {
+    const [first] = pods as [PodView];
+    if (first.nodeBound) return { pods, homes: [accused], choice: pods.filter((pod) => pod.nodeName === accused.name) };
+    // The same node has the same hardware, and much the same load.
+    const all = [...updated.values()].map(({ node }) => node);
+    const homes = mover.homesFor(first, [accused]).length > 0 ? [accused] : mover.homesFor(first, all);
+    return { pods, homes, choice: pods.filter((pod) => !experiment.carriers || !mover.takesDown(pod)) };
+  });
+  send(inquiry, experiment, errands, `to see whether ${appName(experiment.subject)} fails again with ${version}`);
+  return groups.length === 0;
+}

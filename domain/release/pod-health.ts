@@ -1,0 +1,77 @@
+/** How one pod is doing, measured against what is usual for its workload. It is the same on any release. */
+import { isCrashLooping, lastRunMs } from '../drain/pods.js';
+import { HOUR } from '../lib/time.js';
+import { isLive, gantryComponent, type PodView } from '../model/cluster.js';
+import { subjectOf, restartsOf } from '../model/incidents.js';
+import type { Snapshot } from '../model/snapshot.js';
+
+/** How far back lapses and endings count, in `verify.timeout`. */
+export const MEMORY = 18;
+
+export interface Norm {
+  /** How long its containers take to turn Ready. */
+  startMs: number;
+  lapsesPerHour: number;
+}
+
+export interface Health {
+  /** `ailing` is on its way to `sick`, and `settling` is ordinary after a start or one crash. */
+  is: 'well' | 'settling' | 'ailing' | 'sick';
+  text: string;
+  /** When its trouble began, and for how long it has had none. */
+  since: number;
+  wellMs: number;
+}
+
+/** The readiness of Gantry's worker is that of Temporal, and nothing would replace a bare pod. */
+export const isEvidence = ({ namespace }: Snapshot, pod: PodView): boolean =>
+  isLive(pod) && subjectOf(pod) !== undefined && !gantryComponent(pod, namespace);
+
+/** A pod that puts a node under load. */
+export const isLoad = (snapshot: Snapshot, pod: PodView): boolean =>
+  pod.longRunning && !pod.nodeBound && isEvidence(snapshot, pod);
+
+export function normOf({ incidents, now }: Snapshot, pods: PodView[]): Norm {
+  const starts = pods.flatMap(({ ready, readyChangedAt, startedAt }) =>
+    ready && startedAt ? Math.max(0, readyChangedAt - startedAt) : [],
+  );
+  let [lapses, hours] = [0, 0];
+  for (const pod of pods) {
+    lapses += Math.max(restartsOf(pod), incidents.lapses.of(pod.uid).length);
+    hours += (now - pod.createdAt) / HOUR;
+  }
+  const quickest = starts.reduce((a, b) => Math.min(a, b), HOUR);
+  return { startMs: quickest < HOUR ? quickest : 0, lapsesPerHour: lapses / Math.max(hours, 1) };
+}
+
+/** How long a pod's trouble has to last. */
+export const patienceMs = ({ startMs }: Norm, timeout: number): number =>
+  Math.max(timeout / 2, Math.min(2 * startMs, 3 * timeout));
+
+/** A reboot also ends containers, so nothing counts that came before `bootedAt`. */
+export function healthOf(snapshot: Snapshot, pod: PodView, bootedAt: number, norm: Norm, timeout: number): Health {
+  const { now, incidents } = snapshot;
+  const from = Math.max(pod.createdAt, bootedAt, now - MEMORY * timeout);
+  const times = incidents.lapses.of(pod.uid).filter((at) => at > Math.max(from, bootedAt + timeout / 10));
+  const crashedAt = Math.max(0, ...(pod.restarts ?? []).map(({ lastExitAt = 0 }) => lastExitAt));
+  const crashes = crashedAt > from && (from === pod.createdAt || isCrashLooping(pod, 3, now)) ? restartsOf(pod) : 0;
+  const [first = from, last] = [times[0], Math.max(times.at(-1) ?? 0, crashedAt > from ? crashedAt : 0)];
+
+  // Pods often crash once or twice while the network or a dependency comes up.
+  const usual = Math.round((5 * norm.lapsesPerHour * (now - from)) / HOUR);
+  const late = times.filter((at) => at > from + timeout / 2).length;
+  const gapMs = times.length > 1 ? (last - first) / (times.length - 1) : lastRunMs(pod);
+  const keepsLapsing =
+    Math.max(times.length, crashes, late + 1) >= 3 + usual &&
+    (!pod.ready || now - last < Math.max(timeout / 5, 2 * gapMs));
+
+  // A Job's pod need never be Ready.
+  const isUp = pod.longRunning ? pod.ready : pod.phase === 'Running';
+  const changedAt = Math.max(pod.readyChangedAt, pod.createdAt, bootedAt);
+  const since = keepsLapsing ? Math.min(first, isUp ? first : changedAt) : changedAt;
+  const wellMs = isUp && pod.longRunning ? now - Math.max(changedAt, last) : 0;
+  const waits = !isUp && pod.waiting && pod.waiting !== 'CrashLoopBackOff';
+  const text = waits ? `waits with ${pod.waiting}` : crashedAt > from ? 'keeps crashing' : 'does not stay Ready';
+  if ((keepsLapsing || !isUp) && now - since >= patienceMs(norm, timeout)) return { is: 'sick', text, since, wellMs };
+  return { is: keepsLapsing ? 'ailing' : wellMs < timeout / 5 ? 'settling' : 'well', text, since, wellMs };
+}

@@ -1,0 +1,22 @@
+/** Keeps new pods off a release that is halted or likely to be, and moves its sick pods to old nodes. It edits the release. */
+import { repelsPods } from '../attempt/marks.js';
+import { isSick, type Case } from './cases.js';
+import type { Inquiry } from './inquiry.js';
+
+/** For the pods that came after the taint, and may keep coming back. Any other moves once at most. */
+const MAX_RETURNING = 20;
+
+/** `since` is when the release's nodes were given their taint. */
+export function rescue(inquiry: Inquiry, cases: Case[], since: number): void {
+  const { snapshot, release, updated, mover, timeout, version, old } = inquiry;
+  if (![...updated.values()].every(({ node }) => repelsPods(node)) && snapshot.now - since < timeout / 5) return;
+  for (const { suspects, experiment } of cases.filter((one) => one.experiment?.step !== 'natural'))
+    for (const { pod } of suspects.filter(isSick)) {
+      if (!pod || pod.nodeBound || (experiment?.step === 'cure' && !experiment.placedAt)) continue;
+      const isReturning = pod.createdAt > since;
+      if ((isReturning && (release.returned ?? 0) >= MAX_RETURNING) || mover.takesDown(pod)) continue;
+      if (mover.homesFor(pod, old().values()).length === 0) continue;
+      if (mover.order(pod, `since it is sick on ${version}`, timeout) && isReturning)
+        release.returned = (release.returned ?? 0) + 1;
+    }
+}

@@ -1,0 +1,104 @@
+/** The rules by which a release that has not passed holds a node back. permission.ts puts them in order. */
+import { LOADED } from '../drain/evidence-wait.js';
+import { movesWithGap } from '../drain/exits.js';
+import { lines } from '../lib/text.js';
+import { bakeKey, releaseKey, hasPassedCanary, type Release, type Doubt } from '../model/fleet-state.js';
+import { INSTANCE_TYPE_LABEL, ZONE_LABEL } from '../model/names.js';
+import type { Obstacle } from '../model/reasons.js';
+import type { Snapshot } from '../model/snapshot.js';
+import { cohortOf, type Member } from './members.js';
+import type { Checkpoint, Situation, ReleaseLimit, Occupant } from './situation.js';
+
+export const KIND_LABELS = [INSTANCE_TYPE_LABEL, ZONE_LABEL];
+
+/** The groups of nodes that this one belongs to. domain/release/canary.ts says when each has passed. */
+export function checkpointsOf(snapshot: Snapshot, member: Pick<Member, 'node' | 'shadow'>): Checkpoint[] {
+  const [policy, cohort] = [snapshot.policyFor(member.node), cohortOf(snapshot, member)];
+  const kinds = KIND_LABELS.flatMap((label) => member.node.labels[label] ?? []);
+  const pool = snapshot.fleetPolicy().hasPools ? `the pool ${policy.pool}` : 'the nodes';
+  return [
+    { key: cohort, kind: 'canary', name: `the ${cohort} nodes`, policy },
+    ...kinds.map((kind): Checkpoint => ({
+      key: `${cohort} ${kind}`,
+      kind: 'kind',
+      name: `the ${cohort} ${kind} nodes`,
+      policy,
+    })),
+    { key: bakeKey(policy.pool), kind: 'bake', name: pool, policy },
+  ];
+}
+
+const releaseOf = ({ state, update }: Situation): Release | undefined =>
+  update && !update.request && !update.rollback ? state.releases[releaseKey(update.variant, update.to)] : undefined;
+
+export const goesAsCanary = (situation: Situation): boolean =>
+  releaseOf(situation) !== undefined &&
+  situation.policy.rollout.canary.nodes > 0 &&
+  situation.checkpoints().some(({ key, kind }) => kind !== 'bake' && !hasPassedCanary(releaseOf(situation), key));
+
+const doubtThatStops =
+  (...what: Doubt['stops'][]) =>
+  (situation: Situation): Obstacle | undefined => {
+    const doubts = releaseOf(situation)?.doubts?.filter(({ stops }) => what.includes(stops)) ?? [];
+    const texts = doubts.slice(0, 3).map(({ node, text }) => (text.includes(node) ? `${text}.` : `${node}: ${text}.`));
+    const message = lines(
+      `${situation.update?.to} is in doubt, so no further node gets it until this has passed.`,
+      ...texts,
+    );
+    return doubts.length > 0 ? { reason: 'AwaitingEvidence', message } : undefined;
+  };
+
+export const inDoubt = doubtThatStops('starts', 'drains');
+/** A node that is given back half empty is an old node to compare with. */
+export const underExperiment = doubtThatStops('drains');
+
+const limitsOn = ({ fleet, update, checkpoints, expedited }: Situation): ReleaseLimit[] =>
+  update && !update.request && !update.rollback
+    ? checkpoints().flatMap(
+        (point) => fleet.limitAt(releaseKey(update.variant, update.to), point, expedited?.soakMs) ?? [],
+      )
+    : [];
+
+const othersOutFor = ({ fleet, update, node }: Situation): Occupant[] =>
+  fleet
+    .out()
+    .filter(
+      (other) => other.release === releaseKey(update?.variant ?? '', update?.to ?? '') && other.node.uid !== node.uid,
+    );
+
+/** No node of its architecture, instance type or zone has the release yet. */
+export const isFirstOfItsKind = (situation: Situation): boolean => limitsOn(situation).some(({ isFirst }) => isFirst);
+
+/** The limits that keep the node from its reboot. The first of a kind passes a bake, as long as most nodes stay old. */
+export function awaitedLimits(situation: Situation): ReleaseLimit[] {
+  const limits = limitsOn(situation);
+  if (limits.length === 0) return limits;
+  const out = othersOutFor(situation);
+  const isFull = ({ checkpoint, slots }: ReleaseLimit): boolean =>
+    out.filter(({ checkpoints }) => checkpoints.some(({ key }) => key === checkpoint.key)).length >= slots;
+  const { fleet, policy, update, expedited } = situation;
+  const leavesMostOld = (): boolean =>
+    2 * (fleet.runningIn(policy, update?.to ?? '') + out.length + 1) < fleet.sizeOf(policy);
+  const skipsBake =
+    expedited ?? limits.some((one) => one.isFirst && (one.checkpoint.kind === 'canary' || leavesMostOld()));
+  return limits.filter((one) => isFull(one) && !(skipsBake && one.checkpoint.kind === 'bake'));
+}
+
+/** It may be drained, though not rebooted, so that its pods go to updated nodes that have come back empty. */
+export const loadsCanary = (situation: Situation): boolean => {
+  const { exits, obstruction } = situation.fleet.forecast(situation.node);
+  return (
+    awaitedLimits(situation).some(({ wantsLoad }) => wantsLoad) &&
+    othersOutFor(situation).length === 0 &&
+    !obstruction &&
+    exits.some((exit) => !exit.stranded && !movesWithGap(exit))
+  );
+};
+
+export function unprovenRelease(situation: Situation): Obstacle | undefined {
+  const [limit] = awaitedLimits(situation);
+  return limit && !loadsCanary(situation) ? limit.obstacle : undefined;
+}
+
+export const onlyLoads = ({ state, node }: Situation): Obstacle | undefined =>
+  state.grants[node.uid]?.waitsUntil ? LOADED : undefined;
