@@ -96,6 +96,8 @@ function selects({ namespace }: Target, { fieldSelector, labelSelector }: Query,
 export class MemoryApi extends EventEmitter<{ change: [Change]; compacted: [] }> {
   /** The change at index i has the resource version i + 1. */
   readonly history: Change[] = [];
+  /** False keeps every watch open past its timeout, which saves the work of opening it again. */
+  endsWatches = true;
   private compactedAt = 0;
   private readonly collections = new Map<string, Map<string, Item>>();
 
@@ -234,10 +236,12 @@ export class MemoryClient extends KubeClient {
       signal?.removeEventListener('abort', end);
       reply.end();
     };
-    const timer = setTimeout(end, Number(query.timeoutSeconds) * 1000).unref();
-    const deliver = (): void => {
+    const timer = this.api.endsWatches ? setTimeout(end, Number(query.timeoutSeconds) * 1000).unref() : undefined;
+    const deliver = (change?: Change): void => {
       if (reply.writableEnded) return end();
       if (this.withholding) return;
+      // Most changes are of another collection.
+      if (change && change.plural !== watched.plural && seen === this.api.history.length - 1) return void seen++;
       const changes = this.api.changesSince(seen);
       seen = this.api.history.length;
       const events = changes?.filter(

@@ -46,8 +46,10 @@ const failedCount = ({ status }: V1PodDisruptionBudget): Counts => ({
   disruptionsAllowed: 0,
 });
 
-export function countBudgets(api: MemoryApi): void {
+/** Counts those with these names. Default: all. */
+export function countBudgets(api: MemoryApi, names?: Set<string>): void {
   for (const pdb of api.all<V1PodDisruptionBudget>(PDBS)) {
+    if (names && !names.has(String(pdb.metadata?.name))) continue;
     const counts = count(api, pdb);
     const verdict = !counts
       ? {

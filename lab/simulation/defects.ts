@@ -1,45 +1,68 @@
-/** What a bad release can do to a machine that runs it. */
-import { MINUTE, SECOND } from '../../domain/lib/time.js';
-import { TICK_MS, type Ailment, type Machine, type Pod, type SimulatedCluster } from './cluster.js';
+/** Turns a defect into a fault of the machines that run the release. */
+import { MINUTE } from '../../domain/lib/time.js';
+import type { SimulatedCluster } from './cluster.js';
+import type { Dice } from './dice.js';
+import { isMovable, NEW, type App, type Fault, type Machine } from './model.js';
+import { describeVictims, pickVictims } from './victims.js';
+import { isPodSymptom, type Defect } from './vocabulary.js';
 
-export interface Defect {
-  /** When it is told to reboot into the release. */
-  onOrder?: (cluster: SimulatedCluster, machine: Machine) => void;
-  /** How long after a boot `onTick` begins. */
-  afterMs?: number;
-  /** In every tick in which it runs the release. */
-  onTick?: (cluster: SimulatedCluster, machine: Machine) => void;
-  ailment?: (pod: Pod) => Ailment;
-  /** The one app that it harms. */
-  victim?: string;
+const LOADED_AFTER_MS = 2 * MINUTE;
+const PROPERTY = { type: 'type', architecture: 'arch', zone: 'zone' } as const;
+
+/** Takes its kind of node from one where a victim runs, so that the victim can meet it. */
+function pickKind(
+  dice: Dice,
+  { machines }: SimulatedCluster,
+  { nodes }: Defect,
+  victims: App[],
+): [string, (machine: Machine) => boolean] {
+  if (nodes === 'all') return ['', () => true];
+  const hosts = machines.filter(({ pods }) => [...pods].some(({ app }) => victims.includes(app)));
+  const value = (dice.pick(hosts) ?? dice.pick(machines))?.[PROPERTY[nodes]];
+  const isOfKind = (machine: Machine): boolean => machine[PROPERTY[nodes]] === value;
+  return [`${machines.filter(isOfKind).length} nodes ${value}`, isOfKind];
 }
 
-const apps = (ailment: Ailment): Defect => ({ ailment: ({ view }) => (view.nodeBound ? undefined : ailment) });
-const only = (name: string, ailment: Ailment): Defect => ({
-  victim: name,
-  ailment: ({ app }) => (app.name === name ? ailment : undefined),
-});
+/** Returns whom it hits, in words. */
+export function addDefect(cluster: SimulatedCluster, dice: Dice, defect: Defect, onHarm: () => void): string {
+  const { symptom, delay, delayFrom, often, share, periodMinutes } = defect;
+  const victims = isPodSymptom(symptom) ? pickVictims(dice, cluster.apps, defect) : [];
+  // Without a probe, nothing could show that a pod is not Ready.
+  if (symptom === 'unready' && !victims.some(({ probed }) => probed)) for (const app of victims) app.probed = true;
+  const [kind, isOfKind] = pickKind(dice, cluster, defect, victims);
+  const loadedSince = new Map<Machine, number>();
+  const luckOfBoot = new Map<Machine, number>();
 
-const after = (afterMs: number, onTick: Defect['onTick']): Defect => ({ afterMs, onTick });
+  const noteLoad = (): void => {
+    const loads = cluster.machines.map(({ pods }) => [...pods].filter(isMovable).length);
+    const average = loads.reduce((sum, load) => sum + load, 0) / loads.length;
+    for (const [index, machine] of cluster.machines.entries())
+      if (Number(loads[index]) < 0.75 * average) loadedSince.delete(machine);
+      else if (!loadedSince.has(machine)) loadedSince.set(machine, cluster.now);
+  };
+  const isHit = (machine: Machine, startedAt: number, luck: number): boolean => {
+    const onsetAt =
+      delay === 'underLoad' ? (loadedSince.get(machine) ?? Infinity) + LOADED_AFTER_MS : startedAt + delay * MINUTE;
+    if (delay !== 0 && cluster.now < onsetAt) return false;
+    if (often === 'shareOfStarts') return luck < share;
+    // Each round begins with its good part.
+    return often === 'always' || ((cluster.now - machine.bootedAt) / (periodMinutes * MINUTE)) % 1 >= 1 - share;
+  };
+  const hasDefect = (machine: Machine): boolean => machine.version === NEW && isOfKind(machine);
 
-const loseGpus = (_: SimulatedCluster, machine: Machine): void => {
-  machine.gpus = 0;
-  machine.node.gpus = 0;
-};
-
-export const DEFECTS: Record<string, Defect> = {
-  'crashes every app': apps(TICK_MS),
-  'crashes every app after 90 s': apps(90 * SECOND),
-  'keeps every app from being Ready': apps('unready'),
-  'has the kubelet reject pods': apps('rejected'),
-  'crashes one app': only('web', TICK_MS),
-  'crashes a DaemonSet': only('logs', TICK_MS),
-  'keeps a DaemonSet from being Ready': only('logs', 'unready'),
-  'loses the GPUs': after(0, loseGpus),
-  'loses the GPUs after 5 min': after(5 * MINUTE, loseGpus),
-  'leaves a taint': after(0, (_, { node }) => (node.taints = ['node.cilium.io/agent-not-ready'])),
-  'panics every 6 min': after(6 * MINUTE, (cluster, machine) => cluster.powerOff(machine, MINUTE)),
-  'dies after 5 min': after(5 * MINUTE, (cluster, machine) => cluster.powerOff(machine, Infinity)),
-  'does not boot': { onOrder: (cluster, machine) => cluster.powerOff(machine, Infinity) },
-  'falls back': { onOrder: (_, machine) => (machine.version = machine.previousVersion) },
-};
+  const fault: Fault = { onHarm, onTick: delay === 'underLoad' ? noteLoad : undefined };
+  if (isPodSymptom(symptom))
+    fault.onPod = (pod, machine) => {
+      if (!hasDefect(machine) || !victims.includes(pod.app)) return undefined;
+      return isHit(machine, delayFrom === 'boot' ? machine.bootedAt : pod.startAt, pod.luck) ? symptom : undefined;
+    };
+  else
+    fault.onNode = (machine) => {
+      if (!hasDefect(machine)) return undefined;
+      if (machine.bootedAt === cluster.now) luckOfBoot.set(machine, dice.random());
+      return isHit(machine, machine.bootedAt, luckOfBoot.get(machine) ?? 1) ? symptom : undefined;
+    };
+  // Behind the troubles, so that it gets no credit for harm that a trouble does anyway.
+  cluster.faults.push(fault);
+  return [describeVictims(victims, cluster.apps), kind].filter(Boolean).join('; ');
+}

@@ -1,42 +1,45 @@
-import { Argument, Command } from 'commander';
-import { formatDuration } from '../../domain/lib/time.js';
+import { Argument, Command, Option } from 'commander';
+import YAML from 'yaml';
+import { HOUR } from '../../domain/lib/time.js';
 import '../memory/register.js';
+import type { Values } from '../testbed/installation.js';
+import { drawCase, type Kind } from './draw.js';
+import { REPORTED } from './reported.js';
 import type { Result } from './rollout.js';
+import { describeResult, summarizeBad, summarizeGood } from './summary.js';
+import { missedGoal } from './verdict.js';
 
-const { badRollout, goodRollout } = await import('./rollout.js');
-const KINDS = { good: goodRollout, bad: badRollout };
+const { rollOut } = await import('./rollout.js');
+const SUMMARIES = { good: summarizeGood, bad: summarizeBad };
 
 const program = new Command('make simulate')
-  .addArgument(new Argument('[kinds...]').choices(Object.keys(KINDS)).default(Object.keys(KINDS)))
-  .option('--seeds <range>', 'one seed, or first-last', '1-100')
+  .addArgument(new Argument('[kinds...]').choices(Object.keys(SUMMARIES)).default(Object.keys(SUMMARIES)))
+  .addOption(new Option('--set <name>', 'the cases').choices(['drawn', 'reported']).default('drawn'))
+  .option('--seeds <range>', 'one seed, or first-last. Each reported case runs with each seed', '1-100')
+  .option('--values <yaml>', "Gantry's values, such as 'rollout: {canary: {soak: 3h}}'", '{}')
+  .option('--all', 'print a line for every rollout, and not only for those that missed their goal')
+  .option('--trace', 'print the timeline of each rollout')
   .parse();
-const [first = 1, last = first] = program.opts<{ seeds: string }>().seeds.split('-').map(Number);
+const flags = program.opts<{ set: string; seeds: string; values: string; all?: true; trace?: true }>();
+if (!/^\d+(-\d+)?$/.test(flags.seeds)) program.error(`--seeds is "${flags.seeds}"; allowed: 7 or 1-100`);
+const [first = 1, last = first] = flags.seeds.split('-').map(Number);
+const options = { values: YAML.parse(flags.values) as Values, trace: flags.trace && console.log };
 
-function summary(results: Result[]): string {
-  const times = results.map(({ tookMs }) => tookMs).sort((a, b) => a - b);
-  const ends = [...Map.groupBy(results, ({ end }) => end)].map(([end, { length }]) => `${length} ${end}`);
-  const broken = results.filter(({ problem }) => problem).length;
-  const [median = 0, longest = 0] = [times[times.length >> 1], times.at(-1)];
-  return `${ends.join(', ')}; ${broken} broke a rule; median ${formatDuration(median)}, longest ${formatDuration(longest)}`;
-}
-
-for (const kind of program.processedArgs[0] as (keyof typeof KINDS)[]) {
+for (const kind of program.processedArgs[0] as Kind[]) {
+  const cases =
+    flags.set === 'drawn' ? [undefined] : REPORTED.filter(({ defect }) => (defect ? 'bad' : 'good') === kind);
   const results: Result[] = [];
-  for (let seed = first; seed <= last; seed++) {
-    const result = await KINDS[kind](seed);
-    results.push(result);
-    if (result.problem)
-      console.log(`FAIL ${kind} ${seed} ${result.defect ?? ''} ${result.reach ?? ''}: ${result.problem}`);
-  }
-  console.log(`${kind}: ${summary(results)}`);
-  for (const [reach, group] of Map.groupBy(results, (result) => result.reach))
-    if (reach)
-      console.log(
-        `  ${reach === 'canary' ? 'any canary would show it' : 'only some nodes show it'}: ${summary(group)}`,
-      );
-  const blind = results.filter((result) => result.blind).length;
-  if (blind > 0) console.log(`  ${blind} took a further node, because the updated ones had no pod to compare`);
-  const late = results.filter((result) => result.late).length;
-  if (late > 0) console.log(`  ${late} had passed the bound before a slow defect showed on two nodes`);
-  if (results.some(({ problem }) => problem)) process.exitCode = 1;
+  const before = process.cpuUsage();
+  for (const named of cases)
+    for (let seed = first; seed <= last; seed++) {
+      const result = await rollOut(drawCase(kind, seed, named), seed, options);
+      results.push(result);
+      if (missedGoal(result)) process.exitCode = 1;
+      if (missedGoal(result) || flags.all || flags.trace)
+        console.log(`${kind} ${named ? `"${named.name}" ` : ''}${seed}: ${describeResult(result)}`);
+    }
+  const { user, system } = process.cpuUsage(before);
+  const [seconds, hours] = [(user + system) / 1e6, results.reduce((sum, { tookMs }) => sum + tookMs, 0) / HOUR];
+  const cpu = `CPU: ${seconds.toFixed(1)} s, or ${((5 * seconds) / (hours || 1)).toFixed(2)} s for 5 simulated hours`;
+  console.log([`${results.length} ${kind} releases`, ...SUMMARIES[kind](results), cpu].join('\n  '));
 }

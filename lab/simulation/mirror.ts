@@ -1,132 +1,170 @@
-/** Shows the simulated cluster to Gantry as objects of the API in memory, and brings back its cordons and evictions. */
-import type { V1Node } from '@kubernetes/client-node';
-import { iso } from '../../domain/lib/time.js';
-import { DEFAULT_NAMESPACE, OPT_IN_LABEL, OPT_IN_VALUE, shadowName } from '../../domain/model/names.js';
-import { paths } from '../../kube/paths.js';
-import type { RawShadow } from '../../kube/views.js';
-import { VARIANT } from '../machines/host.js';
+/** Shows the simulated cluster as objects of the API in memory, and brings back what Gantry writes on nodes and pods. */
+import type { V1Node, V1Pod } from '@kubernetes/client-node';
+import { clock } from '../../domain/lib/time.js';
+import { TEMPLATE_HASH_LABEL } from '../../domain/model/names.js';
 import type { Item } from '../memory/api.js';
+import { countBudgets } from '../memory/disruption.js';
 import type { KubeApiserver } from '../memory/kube-apiserver.js';
-import type { Machine, Pod, SimulatedCluster } from './cluster.js';
+import { objectPath } from '../memory/objects.js';
+import type { SimulatedCluster } from './cluster.js';
+import { deploymentObject, nodeLabels, nodeStatus, ownerObject } from './manifests.js';
+import { pdbObject, serviceObject, volumeObject } from './manifests.js';
+import { OLD, type Machine, type Pod, type Taint } from './model.js';
+import { podObject } from './pod-manifest.js';
+import { reconcile } from './world.js';
 
-const NAMESPACE = 'shop';
-const LEAVING_TAINT = 'karpenter.sh/disrupted';
+const REACTION_MS = 5;
 
-const readiness = (ready: boolean, since: number): object => ({
-  type: 'Ready',
-  status: ready ? 'True' : 'False',
-  lastTransitionTime: iso(since),
-});
-
-function nodeObject({ node }: Machine): Item {
-  const { name, labels, createdAt, ready, readyChangedAt, bootId, osVersion, gpus, taints, leaving } = node;
-  return {
-    metadata: { name, labels: { ...labels, [OPT_IN_LABEL]: OPT_IN_VALUE }, creationTimestamp: iso(createdAt) },
-    spec: { taints: [...taints, ...(leaving ? [LEAVING_TAINT] : [])].map((key) => ({ key, effect: 'NoSchedule' })) },
-    status: {
-      conditions: [readiness(ready, readyChangedAt)],
-      nodeInfo: { bootID: bootId, osImage: `Bottlerocket OS ${osVersion} (${VARIANT})` },
-      allocatable: { pods: '110', 'nvidia.com/gpu': `${gpus}` },
-    },
-  };
+interface Shown {
+  plural: string;
+  object: Item;
+  /** Changes whenever the object must be written again. */
+  stamp: string | number;
+  round: number;
 }
 
-function podStatus({ view }: Pod): object {
-  const { phase, rejected, unscheduled, ready, readyChangedAt, startedAt, restarts: [restarts] = [] } = view;
-  const { count = 0, lastExitAt, lastRunMs } = restarts ?? {};
-  const lastExit = lastExitAt && {
-    finishedAt: iso(lastExitAt),
-    startedAt: lastRunMs ? iso(lastExitAt - lastRunMs) : undefined,
-  };
-  const waiting = { reason: restarts ? 'CrashLoopBackOff' : 'ContainerCreating' };
-  const state = startedAt ? { running: { startedAt: iso(startedAt) } } : { waiting };
-  const unschedulable = { type: 'PodScheduled', status: 'False', reason: 'Unschedulable', message: unscheduled };
-  return {
-    phase,
-    reason: rejected,
-    conditions: [readiness(ready, readyChangedAt), ...(unscheduled ? [unschedulable] : [])],
-    containerStatuses: [{ name: 'app', restartCount: count, state, lastState: { terminated: lastExit } }],
-  };
-}
+const keysOf = (taints: Taint[]): string => taints.map(({ key, effect }) => `${key}:${effect}`).join(' ');
 
-function podObject({ view: { name, workload = '', revision, createdAt } }: Pod): Item {
-  const [, kind, owner] = workload.split('/');
-  const ownerReferences = [{ apiVersion: 'apps/v1', kind, name: owner, controller: true }];
-  const labels = { 'controller-revision-hash': revision };
-  return { metadata: { name, labels, ownerReferences, creationTimestamp: iso(createdAt) }, spec: {} };
+function stampOf({ conditions, reported: { bootId, allocatable, taints } }: Machine): string {
+  let lastChange = 0;
+  for (const { since } of conditions.values()) lastChange = Math.max(lastChange, since);
+  return `${lastChange} ${bootId} ${allocatable.memoryMi + allocatable.pods + allocatable.gpus} ${keysOf(taints)}`;
 }
 
 export class Mirror {
-  onCordon: (machine: Machine) => void = () => undefined;
-  /** By path, what was written last. */
-  private written = new Map<string, string>();
+  /** The pods that Gantry has evicted, deleted or detached, other than on a cordoned node with the old version. */
+  readonly movedOutsideDrains = new Set<Pod>();
+  private readonly shown = new Map<unknown, Shown>();
+  private readonly podsByName = new Map<string, Pod>();
+  private readonly ownTaints = new Map<string, Taint[]>();
+  private round = 0;
+  private podsShown = 0;
+  private writing = false;
+  private reacting = false;
 
   constructor(
     private readonly cluster: SimulatedCluster,
     private readonly api: KubeApiserver,
   ) {
+    for (const app of cluster.apps) {
+      if (app.pdb) api.store('poddisruptionbudgets', pdbObject(app));
+      if (cluster.apps.some(({ servers }) => servers.includes(app))) api.store('services', serviceObject(app));
+    }
     api.on('change', ({ plural, type, object }) => {
-      const { name, deletionTimestamp } = object.metadata;
-      if (plural === 'nodes') this.follow(object);
-      if (plural === 'pods' && (type === 'DELETED' || deletionTimestamp))
-        cluster.removePods(cluster.pods.filter(({ view }) => view.name === name));
+      if (this.writing) return;
+      if (plural === 'nodes') this.followNode(object);
+      if (plural === 'pods') this.followPod(object as V1Pod, type === 'DELETED');
     });
-  }
-
-  /** As `kubectl get brs` shows it. */
-  statusOf({ node }: Machine): NonNullable<RawShadow['status']> {
-    const shadow = { plural: 'bottlerocketshadows', namespace: DEFAULT_NAMESPACE, name: shadowName(node.name) };
-    return this.api.find<RawShadow>(shadow)?.status ?? {};
   }
 
   /** Writes what has changed since the last call. */
   update(): void {
-    const { api, cluster, written: before } = this;
-    this.written = new Map();
-    const ifChanged = (path: string, facts: unknown, write: (isNew: boolean) => void): void => {
-      const text = JSON.stringify(facts);
-      this.written.set(path, text);
-      if (before.get(path) !== text) write(!before.has(path));
+    const { api, cluster } = this;
+    this.writing = true;
+    this.round++;
+    for (const machine of cluster.machines)
+      this.show(machine, 'nodes', stampOf(machine), () => this.nodeObject(machine));
+    for (const app of cluster.apps) {
+      if (app.kind === 'Deployment') this.show(app, 'deployments', app.replicas, () => deploymentObject(app));
+      for (const owner of app.owners) {
+        const stamp = owner.job ? `${owner.job.failed}${owner.job.end}` : owner.replicas;
+        this.show(owner, `${owner.kind.toLowerCase()}s`, stamp, () => ownerObject(app, owner));
+      }
+      for (const [pod, place] of app.volumes?.places ?? [])
+        this.show(pod, 'persistentvolumes', place, () => volumeObject(app, pod, place));
+    }
+    const budgeted = new Set<string>();
+    for (const pod of cluster.changedPods) {
+      this.showPod(pod);
+      if (pod.app.pdb) budgeted.add(pod.app.name);
+    }
+    cluster.changedPods.clear();
+    for (const [key, { plural, object, round }] of this.shown)
+      if (round !== this.round && this.shown.delete(key)) api.remove(objectPath(plural, object));
+    if (budgeted.size > 0) countBudgets(api, budgeted);
+    this.writing = false;
+  }
+
+  private show(key: unknown, plural: string, stamp: Shown['stamp'], make: () => Item): void {
+    const { round } = this;
+    const before = this.shown.get(key);
+    if (before?.stamp === stamp) before.round = round;
+    else this.shown.set(key, { plural, stamp, round, object: this.api.store(plural, make()) });
+  }
+
+  private nodeObject(machine: Machine): Item {
+    const { name, createdAt, reported, gantryTaints } = machine;
+    const stored = this.api.find({ plural: 'nodes', name });
+    this.ownTaints.set(name, reported.taints);
+    const metadata = { name, uid: `uid-${name}`, labels: nodeLabels(machine), creationTimestamp: clock(createdAt) };
+    const taints = [...reported.taints, ...gantryTaints];
+    return {
+      metadata: stored?.metadata ?? metadata,
+      spec: { ...(stored?.spec as object), taints: taints.length > 0 ? taints : undefined },
+      status: nodeStatus(machine),
     };
-    for (const machine of cluster.machines) {
-      const path = paths.nodes(machine.node.name);
-      ifChanged(path, machine.node, (isNew) => this.put(path, nodeObject(machine), isNew));
+  }
+
+  private showPod(pod: Pod): void {
+    const { api, podsByName } = this;
+    const { name, app } = pod;
+    // A StatefulSet's pod may have a namesake.
+    const isShown = podsByName.get(name) === pod;
+    const stored = isShown ? api.find({ plural: 'pods', namespace: app.namespace, name }) : undefined;
+    if (this.cluster.pods.has(pod)) {
+      podsByName.set(name, pod);
+      api.store('pods', podObject(pod, `pod-${++this.podsShown}`, stored));
+    } else if (isShown) {
+      podsByName.delete(name);
+      if (stored) api.remove(objectPath('pods', stored));
     }
-    for (const pod of cluster.pods)
-      ifChanged(paths.pods(NAMESPACE, pod.view.name), pod.view, (isNew) => this.putPod(pod, isNew));
-    const live = cluster.pods.filter(({ view }) => !view.rejected && !view.nodeBound);
-    for (const [workload = '', { length: replicas }] of Map.groupBy(live, ({ view }) => view.workload)) {
-      const [, kind, name = ''] = workload.split('/');
-      const path = (kind === 'ReplicaSet' ? paths.replicaSets : paths.statefulSets)(NAMESPACE, name);
-      ifChanged(path, replicas, (isNew) =>
-        this.put(path, { metadata: { name }, spec: { replicas, template: {} } }, isNew),
-      );
-    }
-    for (const path of before.keys()) if (!this.written.has(path)) api.remove(path);
   }
 
-  private put(path: string, body: Item, isNew: boolean): void {
-    this.api.handle(isNew ? 'POST' : 'PATCH', isNew ? path.slice(0, path.lastIndexOf('/')) : path, { body });
-  }
-
-  private putPod(pod: Pod, isNew: boolean): void {
-    const { name, nodeName } = pod.view;
-    if (isNew) this.put(paths.pods(NAMESPACE, name), podObject(pod), true);
-    const stored = this.api.find<Item & { spec: { nodeName?: string } }>({
-      plural: 'pods',
-      namespace: NAMESPACE,
-      name,
-    });
-    if (stored && nodeName && !stored.spec.nodeName) this.api.bind(stored as never, nodeName);
-    this.api.handle('PATCH', paths.pods(NAMESPACE, name), { body: { status: podStatus(pod) } });
-  }
-
-  private follow({ metadata, spec }: V1Node): void {
-    const machine = this.cluster.machines.find(({ node }) => node.name === metadata?.name);
+  private followNode({ metadata, spec }: V1Node): void {
+    const { cluster } = this;
+    const machine = cluster.machines.find(({ name }) => name === metadata?.name);
     if (!machine) return;
-    if (spec?.unschedulable && !machine.cordoned) this.onCordon(machine);
-    machine.uid = String(metadata?.uid);
-    machine.cordoned = spec?.unschedulable === true;
-    machine.annotations = metadata?.annotations ?? {};
+    const own = this.ownTaints.get(machine.name) ?? [];
+    const gantryTaints = spec?.taints?.filter(({ key }) => !own.some((taint) => taint.key === key)) ?? [];
+    const cordoned = spec?.unschedulable === true;
+    if (cordoned !== machine.cordoned) cluster.trace?.(`GANTRY ${cordoned ? '' : 'un'}cordons ${machine.name}`);
+    if (keysOf(gantryTaints) !== keysOf(machine.gantryTaints))
+      cluster.trace?.(`GANTRY taints ${machine.name}: ${keysOf(gantryTaints) || 'none'}`);
+    Object.assign(machine, { cordoned, gantryTaints, annotations: metadata?.annotations ?? {} });
+  }
+
+  private followPod({ metadata }: V1Pod, isGone: boolean): void {
+    const { cluster } = this;
+    const pod = this.podsByName.get(String(metadata?.name));
+    if (!pod) return;
+    cluster.now = Date.now();
+    const detached = pod.app.kind === 'Deployment' && !metadata?.labels?.[TEMPLATE_HASH_LABEL];
+    if ((isGone || metadata?.deletionTimestamp) && pod.deletedAt === undefined) {
+      this.noteMove(pod, 'evicts');
+      cluster.deletePod(pod);
+    } else if (detached !== pod.detached) {
+      if (detached) this.noteMove(pod, 'detaches');
+      else cluster.trace?.(`GANTRY gives ${pod.name} back`);
+      cluster.change(pod, { detached });
+    }
+    if (isGone) cluster.removePod(pod);
+    this.reactSoon();
+  }
+
+  private noteMove(pod: Pod, verb: string): void {
+    const inDrain = pod.machine?.cordoned && pod.machine.version === OLD;
+    if (!inDrain) this.movedOutsideDrains.add(pod);
+    this.cluster.trace?.(`GANTRY ${verb} ${pod.name} on ${pod.machine?.name}${inDrain ? '' : ' OUTSIDE A DRAIN'}`);
+  }
+
+  /** A replacement is placed under the taints of this moment, and not those of the next tick. */
+  private reactSoon(): void {
+    if (this.reacting) return;
+    this.reacting = true;
+    setTimeout(() => {
+      this.reacting = false;
+      reconcile(this.cluster);
+      this.update();
+    }, REACTION_MS);
   }
 }

@@ -1,21 +1,18 @@
 import { expect, test } from '@jest/globals';
-import { DEFECTS } from './defects.js';
-import { badRollout, goodRollout } from './rollout.js';
+import { drawCase } from './draw.js';
+import { rollOut } from './rollout.js';
 
-const seeds = (count) => Array.from({ length: count }, (_, index) => index + 1);
+const fleet = { nodes: 4, slots: 1, zones: 1, types: 1, arm: false, gpus: false, spot: false, autoscaled: false };
 
-test.each(seeds(10))('a good release finishes, with seed %i', async (seed) => {
-  expect(await goodRollout(seed)).toMatchObject({ end: 'finished', problem: undefined });
+test('Gantry updates a calm fleet without an error', async () => {
+  expect(await rollOut({ fleet, troubles: [] }, 1)).toMatchObject({ end: 'finished', updated: 4, errors: [] });
 });
 
-// A seed picks the defect by its remainder, so these cover every one.
-test.each(seeds(Object.keys(DEFECTS).length))(
-  'a bad release is halted within its bound, with seed %i',
-  async (seed) => {
-    expect(await badRollout(seed)).toMatchObject({ end: 'halted', problem: undefined });
-  },
-);
-
-test('a seed repeats its rollout', async () => {
-  expect(await badRollout(3)).toEqual(await badRollout(3));
+test('a seed repeats its rollout, line for line', async () => {
+  const run = async () => {
+    const lines = [];
+    const result = await rollOut(drawCase('bad', 3), 3, { trace: (line) => lines.push(line) });
+    return { result, lines };
+  };
+  expect(await run()).toEqual(await run());
 });

@@ -1,167 +1,114 @@
-/** One whole rollout from a seed, with Gantry's default timings. */
+/** One whole rollout of a case. */
+import { merged } from '../../domain/lib/json.js';
 import { DAY, HOUR, MINUTE } from '../../domain/lib/time.js';
-import { ARCH_LABEL } from '../../domain/model/names.js';
-import { seededRandom } from '../support/random.js';
-import { churn, OLD, populate } from './churn.js';
-import { SimulatedCluster, type Machine, type Pod } from './cluster.js';
-import { DEFECTS } from './defects.js';
+import { isActive } from '../../domain/model/reasons.js';
+import type { Values } from '../testbed/installation.js';
 import { SimulatedGantry } from './gantry.js';
+import { NEW, OLD } from './model.js';
+import type { Case } from './vocabulary.js';
+import { PUBLISHED_AT, World } from './world.js';
+
+const LIMIT_MS = DAY;
+/** A good release can still be halted after its last node. */
+const AFTERMATH_MS = 15 * MINUTE;
+/** How long a defect that has not shown by the end of its rollout is given to show. */
+const LATE_HARM_MS = 6 * HOUR;
+
+export interface Options {
+  /** Over the defaults and the case's slots. */
+  values?: Values;
+  /** Takes the timeline. */
+  trace?: (line: string) => void;
+}
 
 export interface Result {
-  /** `finished`: every node runs the release, and it was not halted in the half hour after. */
+  drawn: Case;
+  description: string;
+  /** `finished`: no old node remains. `stuck`: neither that nor a halt within 24 hours. */
   end: 'finished' | 'halted' | 'stuck';
   tookMs: number;
-  /** Which rule it broke, if it did. */
-  problem?: string;
-  defect?: string;
-  /** Whether any canary would show the defect, or only some nodes and pods do. */
-  reach?: 'canary' | 'partial';
-  /** A third node went because the first two had no pod to compare. */
-  blind?: boolean;
-  /** More nodes than the bound had gone before the defect showed on enough of them. None may go after. */
-  late?: boolean;
+  /** The halt's. */
+  evidence?: string;
+  /** Nodes that have been rebooted into the release, whatever became of them. */
+  updated: number;
+  /** Those that still run the old version at the end, and all. */
+  oldNodes: number;
+  nodes: number;
+  /** When the defect first did harm, which may be after the end. */
+  firstHarmMs?: number;
+  /** What the nodes that are not up to date report at the end. */
+  reports: { node: string; reason: string; message: string }[];
+  /** The reasons with which a node was ever Blocked or Failed. */
+  alarms: string[];
+  movedOutsideDrains: number;
+  /** Gantry's own. */
+  errors: string[];
 }
 
-/** The default `rollout.maxFailures`, in a fleet this small. */
-const MAX_FAILURES = 2;
-
-const archOf = ({ node }: Machine): string => String(node.labels[ARCH_LABEL]);
-
-interface World {
-  cluster: SimulatedCluster;
-  gantry: SimulatedGantry;
-  slots: number;
-  tick: () => Promise<void>;
+function elapsed(): string {
+  const seconds = Math.floor((Date.now() - PUBLISHED_AT) / 1000);
+  return [seconds / 3600, (seconds / 60) % 60, seconds % 60]
+    .map((part) => `${Math.floor(part)}`.padStart(2, '0'))
+    .join(':');
 }
 
-/** Builds the seed's cluster, and runs Gantry on it while `play` lasts. */
-async function inWorld(seed: number, needsGpus: boolean, play: (world: World) => Promise<Result>): Promise<Result> {
-  const cluster = new SimulatedCluster(seededRandom(seed));
-  const odds = (chance: number): boolean => cluster.random() < chance;
-  const traits = { twoArchitectures: odds(0.4), gpus: odds(0.25) || needsGpus, spot: odds(0.4), autoscaled: odds(0.4) };
-  const slots = odds(0.6) ? 1 : 2;
-  populate(cluster, traits);
-  // The apps get a past, in which the flaky ones have crashed.
-  for (const until = cluster.now + HOUR; cluster.now < until;) cluster.tick();
-  const gantry = new SimulatedGantry(cluster, { rollout: { maxConcurrent: slots } }, seed);
-  gantry.repository.reset(OLD);
-  const ordinaryLife = churn(cluster, gantry, traits);
-  const tick = async (): Promise<void> => {
+async function play(
+  world: World,
+  gantry: SimulatedGantry,
+  isBad: boolean,
+): Promise<Pick<Result, 'end' | 'tookMs' | 'updated'>> {
+  const { cluster } = world;
+  const updated = new Set<string>();
+  let doneMs: number | undefined;
+  for (; ; world.tick()) {
     await gantry.tick();
-    ordinaryLife();
-    cluster.tick();
-  };
-  try {
-    const result = await play({ cluster, gantry, slots, tick });
-    return { ...result, problem: result.problem ?? gantry.errors()[0] };
-  } finally {
-    await gantry.stop();
+    const tookMs = cluster.now - PUBLISHED_AT;
+    for (const { name, version } of cluster.machines) if (version === NEW) updated.add(name);
+    if (gantry.halt) return { end: 'halted', tookMs, updated: updated.size };
+    const isDone = cluster.machines.every(
+      (one) => one.reported.version === NEW && (isBad || !(one.cordoned || isActive(gantry.statusOf(one).phase))),
+    );
+    if (isDone) doneMs ??= tookMs;
+    if (doneMs !== undefined && tookMs >= doneMs + (isBad ? 0 : AFTERMATH_MS))
+      return { end: 'finished', tookMs: doneMs, updated: updated.size };
+    if (tookMs >= LIMIT_MS) return { end: 'stuck', tookMs, updated: updated.size };
   }
 }
 
-async function roll({ cluster, gantry, tick }: World, version: string, each?: () => void): Promise<Result> {
-  const from = cluster.now;
-  gantry.repository.publish(version);
-  for (let doneAt: number | undefined; cluster.now - from < DAY; await tick(), each?.()) {
-    if (gantry.releaseOf(version)?.halt) return { end: 'halted', tookMs: cluster.now - from };
-    if (cluster.machines.every((one) => one.version === version && !gantry.isUpdating(one))) doneAt ??= cluster.now;
-    if (doneAt && cluster.now - doneAt > 30 * MINUTE) return { end: 'finished', tookMs: doneAt - from };
+export async function rollOut(drawn: Case, seed: number, { values = {}, trace }: Options = {}): Promise<Result> {
+  const world = new World(drawn, seed);
+  const { cluster } = world;
+  const gantry = new SimulatedGantry(cluster, merged({ rollout: { maxConcurrent: drawn.fleet.slots } }, values), seed);
+  const alarms = new Set<string>();
+  cluster.trace = trace && ((line) => trace(`${elapsed()} ${line}`));
+  for (const { name, type, zone, pods } of cluster.machines)
+    cluster.trace?.(`${name} is ${type} in ${zone}, with ${[...pods].map((pod) => pod.name).join(' ')}`);
+  gantry.onStatus = (node, { phase, reason, message }) => {
+    if (phase === 'Blocked' || phase === 'Failed') alarms.add(String(reason));
+    if (phase) cluster.trace?.(`STATUS ${node} ${phase} ${reason ?? ''} ${reason ? message?.split('\n')[0] : ''}`);
+  };
+  const ending = await play(world, gantry, drawn.defect !== undefined).finally(() => gantry.stop());
+  cluster.trace = undefined;
+  const result = {
+    ...ending,
+    drawn,
+    description: world.describe(),
+    evidence: gantry.halt?.evidence,
+    oldNodes: cluster.machines.filter(({ version }) => version === OLD).length,
+    nodes: cluster.machines.length,
+    reports: cluster.machines.flatMap((machine) => {
+      const { phase, reason, message } = gantry.statusOf(machine);
+      return phase === 'UpToDate'
+        ? []
+        : { node: machine.name, reason: String(reason ?? phase), message: message ?? '' };
+    }),
+    alarms: [...alarms],
+    movedOutsideDrains: gantry.mirror.movedOutsideDrains.size,
+    errors: gantry.errors(),
+  };
+  if (drawn.defect && ending.end === 'finished') {
+    for (const machine of cluster.machines) Object.assign(machine, { cordoned: false, gantryTaints: [] });
+    for (const until = cluster.now + LATE_HARM_MS; cluster.now < until && !world.firstHarmAt;) world.tick();
   }
-  return { end: 'stuck', tookMs: DAY };
-}
-
-export const goodRollout = (seed: number): Promise<Result> =>
-  inWorld(seed, false, async (world) => {
-    const result = await roll(world, '1.10.0');
-    const release = JSON.stringify(world.gantry.releaseOf('1.10.0'));
-    return { ...result, problem: result.end === 'finished' ? undefined : `it is ${result.end}: ${release}` };
-  });
-
-export function badRollout(seed: number): Promise<Result> {
-  const names = Object.keys(DEFECTS);
-  const name = String(names[seed % names.length]);
-  return inWorld(seed, name.includes('GPU'), (world) => rollWithDefect(world, name));
-}
-
-/**
- * The defect is on every node, on arm64 alone, or on rare hardware alone. In a fifth of the rollouts the release is the
- * second with this defect, and the first has been halted.
- */
-async function rollWithDefect(world: World, name: string): Promise<Result> {
-  const defect = DEFECTS[name] ?? {};
-  const { cluster, gantry, slots } = world;
-  const scopes = [(one: Machine) => archOf(one) === 'arm64', (one: Machine) => one.rareHardware];
-  const narrow = cluster.random() < 0.4 ? cluster.pick(scopes) : undefined;
-  // With fewer such nodes, the defect may reach them all and stay within the bound.
-  const inScope = narrow && cluster.machines.filter(narrow).length > MAX_FAILURES + slots ? narrow : () => true;
-  const isHit = (machine: Machine): boolean => machine.version !== OLD && inScope(machine);
-
-  const victim = cluster.apps.find((app) => app.name === defect.victim);
-  // Gantry cannot see a defect that shows only in an app that is failing everywhere.
-  if (victim) victim.sheltered = true;
-  const reach = inScope === scopes[1] || victim?.kind === 'Deployment' ? 'partial' : 'canary';
-
-  let version = '1.10.0';
-  const installed = new Set<Machine>();
-  const harmed = new Set<Machine>();
-  /** Nodes that had to go beyond the second because no pod on the updated ones had a peer on an old node. */
-  const blind = new Set<Machine>();
-  gantry.mirror.onCordon = (machine) => {
-    const earlier = [...installed].filter((one) => archOf(one) === archOf(machine));
-    const onOld = cluster.machines.filter((one) => one.version === OLD).flatMap((one) => cluster.podsOn(one));
-    const hasPeer = ({ app, revision, view }: Pod): boolean =>
-      !view.nodeBound && onOld.some((peer) => peer.app === app && peer.revision === revision);
-    const empty = !earlier.some((one) => cluster.podsOn(one).some(hasPeer));
-    if (defect.ailment && !victim && earlier.length >= 2 && empty) blind.add(machine);
-  };
-  gantry.onOrder = (machine) => {
-    if (!inScope(machine)) return;
-    installed.add(machine);
-    if (!defect.ailment) harmed.add(machine);
-    defect.onOrder?.(cluster, machine);
-  };
-  cluster.ailment = (pod, machine) => {
-    const ailment = isHit(machine) ? defect.ailment?.(pod) : undefined;
-    if (ailment !== undefined && installed.has(machine)) harmed.add(machine);
-    return ailment;
-  };
-  /** No rule can stop the nodes that go before a slow defect has shown on `rollout.maxFailures` of them. */
-  let unwarned: number | undefined;
-  const shownOn = new Set<Machine>();
-  const each = (): void => {
-    for (const machine of cluster.machines) {
-      if (!isHit(machine) || machine.down || cluster.now - machine.bootedAt < (defect.afterMs ?? Infinity)) continue;
-      if (defect.afterMs && installed.has(machine) && shownOn.add(machine).size >= MAX_FAILURES)
-        unwarned ??= installed.size;
-      defect.onTick?.(cluster, machine);
-    }
-  };
-
-  if (cluster.random() < 0.2 && (await roll(world, version, each)).end === 'halted') {
-    while (cluster.machines.some((one) => gantry.isUpdating(one))) {
-      await world.tick();
-      each();
-    }
-    version = '1.11.0';
-    unwarned = undefined;
-    [installed, harmed, blind, shownOn].forEach((set) => set.clear());
-  }
-  const result = await roll(world, version, each);
-  const perArchitecture = [
-    ...Map.groupBy(
-      [...installed].filter((one) => !blind.has(one)),
-      archOf,
-    ).values(),
-  ].map(({ length }) => length);
-  const late = reach === 'partial' && (unwarned ?? 0) > MAX_FAILURES + slots;
-  const [reached, bound] =
-    reach === 'canary'
-      ? [Math.max(...perArchitecture), 2]
-      : [harmed.size, late ? Number(unwarned) : MAX_FAILURES + slots];
-  const release = JSON.stringify(gantry.releaseOf(version));
-  const problem =
-    reached > bound || result.end !== 'halted'
-      ? `it is ${result.end} on ${reached} nodes, of ${bound} allowed: ${release}`
-      : undefined;
-  return { ...result, defect: name, reach, blind: blind.size > 0, late, problem };
+  return { ...result, firstHarmMs: world.firstHarmAt && world.firstHarmAt - PUBLISHED_AT };
 }
