@@ -1,4 +1,5 @@
 /** Where a drain waits for evidence about the release, so that its node is still old if that is bad. */
+import { once } from '../lib/memo.js';
 import { appsIn } from './availability.js';
 import type { Policy } from '../config/policies.js';
 import type { Attempt } from '../model/attempt.js';
@@ -21,6 +22,9 @@ export function awaitedStarts(snapshot: Snapshot, node: NodeView, attempt: Attem
   const { apps = {}, goal } = attempt;
   if (goal.kind !== 'update' || policy.rollout.canary.nodes === 0 || now > waitsUntilAtMost(attempt, policy)) return [];
   const { timeout } = policy.verify;
+  // The last old node is the last chance to go back, so it waits for a soak.
+  const isLast = once(() => !nodes.all().some((other) => other.uid !== node.uid && other.osVersion === goal.from && !other.attempt));
+  const settleMs = (): number => (isLast() ? policy.rollout.canary.soak : timeout / 20);
   const appOf = appsIn(snapshot);
   return Object.entries(apps).flatMap(([key, { serving, stranded }]) => {
     const pods = serving === 1 && stranded === 0 ? appOf(key).pods : [];
@@ -28,8 +32,7 @@ export function awaitedStarts(snapshot: Snapshot, node: NodeView, attempt: Attem
     // A StatefulSet makes its pod only once the last has gone, and the scheduler then takes a moment.
     const isStarting = ({ nodeName, unscheduled, ready, readyChangedAt, createdAt }: PodView): boolean =>
       (nodeName ? nodes.get(nodeName)?.osVersion === goal.to : unscheduled === undefined) &&
-      now - createdAt < timeout &&
-      (!ready || now - readyChangedAt < timeout / 20);
+      (ready ? now - readyChangedAt < settleMs() : now - createdAt < timeout + settleMs());
     return live.every(isStarting) ? live : [];
   });
 }

@@ -54,9 +54,12 @@ const experimentSchema = z.object({
   /** How long it takes to fail on the release, and to start on an old node. */
   delayMs: z.number(),
   startMs: z.number(),
-  /** Cures in a row, and those that count together with other workloads'. */
+  /** How many pods were sick on the release when it began. */
+  witnesses: z.number(),
+  /** Its cures so far, the retests since the last that found nothing, and whether any has. */
   streak: z.number(),
-  cures: z.number(),
+  misses: z.number().optional(),
+  missed: z.boolean().optional(),
   moves: z.number(),
   /** It has failed on an old node too. */
   flaky: z.boolean().optional(),
@@ -117,9 +120,8 @@ const releaseSchema = z.looseObject({
   /** By name, the cohorts of the updated nodes whose deletion would count against the release. */
   atRisk: z.record(z.string(), z.string()).optional(),
   experiments: z.array(experimentSchema).optional(),
-  /** How many pods its experiments have moved, and when the last cure that counts was seen. */
+  /** How many pods its experiments have moved. */
   moves: z.number().optional(),
-  curedAt: time.optional(),
   /** How many sick pods were moved away that had come to its nodes in spite of their taint. */
   returned: z.number().optional(),
   halt: z

@@ -3,7 +3,7 @@
  * for it to fail again. Where the sick pods run elsewhere, its carriers move instead: workloads that run on the release.
  */
 import { appName } from '../drain/availability.js';
-import { shortList, plural } from '../lib/text.js';
+import { shortList } from '../lib/text.js';
 import { iso, SECOND } from '../lib/time.js';
 import type { NodeView } from '../model/cluster.js';
 import type { Experiment } from '../model/fleet-state.js';
@@ -17,16 +17,14 @@ import { KIND_LABELS } from '../rules/checkpoints.js';
 
 /** In `verify.timeout`: how long a move and a Job's next run are waited for, and how long a passing outage may last. */
 export const WAIT = { move: 2, job: 7, outage: 5 };
-/** How many failures in a row, each with its cure, convict a release: if nothing else was amiss, and otherwise. */
-const ROUNDS = { clean: 2, noisy: 4 };
-/** How many do that are spread over workloads, and one more for every so many updated nodes. */
-const SPREAD = { rounds: 4, perNodes: 5 };
+/** How many times in a row a retest may find nothing. */
+const MAX_MISSES = 2;
 
 export const isTesting = ({ step }: Experiment): boolean => ['cure', 'retest', 'watch'].includes(step);
 
 function enter({ snapshot }: Inquiry, experiment: Experiment, step: Experiment['step']): undefined {
   Object.assign(experiment, { step, since: iso(snapshot.now), placedAt: undefined, sent: undefined });
-  if (step === 'natural') Object.assign(experiment, { flaky: true, streak: 0, cures: 0 });
+  if (step === 'natural') Object.assign(experiment, { flaky: true, streak: 0 });
 }
 
 /** The pod that shows a cure, and for how long the recovery has lasted. `natural`: old nodes are no better. */
@@ -56,19 +54,31 @@ const hasWellSibling = ({ release }: Case, { delayMs }: Experiment, accused: Nod
       wellMs > 1.5 * delayMs && KIND_LABELS.every((label) => node.labels[label] === accused.labels[label]),
   );
 
-function tell({ version }: Inquiry, { carriers, story, node }: Experiment, curedOn: string, others: number): string {
-  const [first, last] = [story[0], story.at(-1)];
-  if (carriers)
-    return `${first} while ${shortList(carriers.map(appName))} ran on ${node}, recovered when those moved to old nodes, and failed again when they returned to ${version}`;
-  const cured = `${first}, recovered on the old node ${curedOn}`;
-  return others > 0
-    ? `${cured}, and so did ${plural(others, 'more pod')} that failed on ${version} one after the other`
-    : `${cured}, and failed again on ${version}: ${last}`;
+/** It fails as it starts, and can be tried again soon and with no downtime. */
+const isCheap = ({ timeout, mover }: Inquiry, { delayMs, carriers }: Experiment, { old }: Case): boolean =>
+  !carriers && delayMs <= 1.5 * timeout && !old.some(({ pod }) => pod && mover.takesDown(pod));
+
+/**
+ * How many failures, each with its cure, convict a release. Two would often be chance for a workload that fails one start
+ * in three, so cheap tries are repeated unless other pods were sick too. Any sign of chance asks for more.
+ */
+function roundsNeeded(inquiry: Inquiry, experiment: Experiment, sick: Case, accused: NodeView): number {
+  const { carriers, flaky, witnesses, missed } = experiment;
+  const isNoisy =
+    flaky ?? missed ?? (!carriers && (sick.old.some(isSick) || hasWellSibling(sick, experiment, accused)));
+  const rounds = isCheap(inquiry, experiment, sick) ? Math.max(2, 5 - (sick.runsOnce ? 1 : witnesses)) : 2;
+  return isNoisy ? 2 * rounds - 1 : rounds;
+}
+
+function tell({ version }: Inquiry, { carriers, story, node }: Experiment, curedOn: string): string {
+  return carriers
+    ? `${story[0]} while ${shortList(carriers.map(appName))} ran on ${node}, recovered when those moved to old nodes, and failed again when they returned to ${version}`
+    : `${story[0]}, recovered on the old node ${curedOn}, and failed again on ${version}: ${story.at(-1)}`;
 }
 
 /** Returns the story, once it convicts the release. */
 function cure(inquiry: Inquiry, experiment: Experiment, sick: Case, accused: NodeView): string | undefined {
-  const { snapshot, timeout, release, updated } = inquiry;
+  const { snapshot, timeout } = inquiry;
   const { carriers, streak, delayMs } = experiment;
   const [{ now }, since, began] = [snapshot, Date.parse(experiment.since), Date.parse(experiment.began)];
   if (!experiment.placedAt && !placeOnOld(inquiry, experiment, sick, accused)) {
@@ -79,43 +89,37 @@ function cure(inquiry: Inquiry, experiment: Experiment, sick: Case, accused: Nod
   const recovery = (carriers ? recoveryOfClients : recoveryOnOld)(inquiry, experiment, sick, accused);
   if (recovery === 'natural') return enter(inquiry, experiment, 'natural');
   // The last cure has to outlast the harm's delay, and a whole turn of any trouble that comes and goes by itself.
-  const holdMs = Math.max(1.25 * delayMs, Math.min(since - began, 6 * timeout));
+  const holdMs = Math.max(1.25 * delayMs, Math.min((since - began) / Math.max(streak, 1), 6 * timeout));
   if (now - placedAt > WAIT.job * timeout + 1.5 * holdMs) return enter(inquiry, experiment, 'over');
   if (!recovery) return undefined;
   experiment.curedAt = iso(Math.max(placedAt, Date.parse(experiment.curedAt ?? '') || 0));
 
   const { sample, wellMs } = recovery;
   const startMs = sample.pod && !carriers ? sample.pod.readyChangedAt - sample.createdAt : 0;
-  const isNoisy = experiment.flaky ?? (sick.runsOnce || (!carriers && hasWellSibling(sick, experiment, accused)));
-  const isClean = !isNoisy && !sick.old.some((one) => isSick(one) && !carriers);
-  if (streak + 1 >= ROUNDS[isClean ? 'clean' : 'noisy'])
-    return wellMs >= holdMs ? tell(inquiry, experiment, sample.node.name, 0) : undefined;
+  if (streak + 1 >= roundsNeeded(inquiry, experiment, sick, accused))
+    return wellMs >= holdMs ? tell(inquiry, experiment, sample.node.name) : undefined;
 
-  // A failure from before the last cure may have had the same passing cause, and a slow cure may be that cause's end.
-  const isNews = began > Date.parse(release.curedAt ?? '') || streak > 0 || !release.curedAt;
-  const counts = isNews && !carriers && !sick.runsOnce && !experiment.flaky && startMs < sick.patienceMs;
-  const others = (release.experiments ?? []).reduce((sum, { cures }) => sum + cures, 0);
-  if (counts && others + 1 >= SPREAD.rounds + Math.floor(updated.size / SPREAD.perNodes))
-    return tell(inquiry, experiment, sample.node.name, others);
   // With no old node left in its zone, only time tells the release from trouble in that zone.
   const isElsewhere = !carriers && sample.node.labels[ZONE_LABEL] !== accused.labels[ZONE_LABEL];
   if (isElsewhere && now - began < WAIT.outage * timeout) return undefined;
-  if (counts) release.curedAt = iso(now);
-  Object.assign(experiment, { streak: streak + 1, cures: experiment.cures + Number(counts), curedAt: iso(now) });
+  Object.assign(experiment, { streak: streak + 1, misses: 0, curedAt: iso(now) });
   experiment.startMs = Math.max(experiment.startMs, startMs);
   return enter(inquiry, experiment, 'retest');
 }
 
 function watch(inquiry: Inquiry, experiment: Experiment, sick: Case, accused: NodeView): undefined {
   const { snapshot, timeout } = inquiry;
-  const { delayMs, curedAt = '', carriers } = experiment;
+  const { delayMs, carriers, misses = 0 } = experiment;
+  const [since, cheap] = [Date.parse(experiment.since), isCheap(inquiry, experiment, sick)];
   const longest = (carriers || !hasWellSibling(sick, experiment, accused) ? MEMORY : 3) * timeout;
   const waitMs = sick.runsOnce ? WAIT.job * timeout : Math.min(1.5 * delayMs + sick.patienceMs, longest);
-  const well = sick.release.filter((one) => one.createdAt + SECOND > Date.parse(curedAt) && one.wellMs > delayMs);
-  if (snapshot.now - Date.parse(experiment.since) < waitMs && !(sick.runsOnce && well.length > 2)) return;
+  const hasRunWell = sick.release.some((one) => one.createdAt > since - timeout / 2 && one.wellMs > delayMs);
+  if (snapshot.now - since < waitMs && !(cheap && hasRunWell)) return;
   // Without such a pod nothing has been shown, and a later failure carries the experiment on.
-  if (carriers ?? well.length > 0) experiment.streak = 0;
-  enter(inquiry, experiment, 'over');
+  if (!hasRunWell && !carriers) return enter(inquiry, experiment, 'over');
+  const mayRetry = cheap && misses < MAX_MISSES;
+  Object.assign(experiment, mayRetry ? { misses: misses + 1, missed: true } : { streak: 0, missed: undefined });
+  return enter(inquiry, experiment, mayRetry ? 'retest' : 'over');
 }
 
 /** Edits the experiment. Returns the story, once it convicts the release. `mayRetest`: no cure is under way. */

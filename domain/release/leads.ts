@@ -13,7 +13,7 @@ import { isLoad, MEMORY } from './pod-health.js';
 
 /** How many pods a release may have moved before no further experiment begins, and one more for every so many nodes. */
 const BUDGET = { moves: 40, perNodes: 20 };
-const MAX_CARRIED = 10;
+const MAX_CARRIED = 8;
 const MAX_EXPERIMENTS_KEPT = 100;
 
 /** A reason to begin an experiment, or its next round. */
@@ -85,18 +85,18 @@ function leadElsewhere(inquiry: Inquiry, sick: Case): Lead | undefined {
   return accused && { sick, sample, accused, exposedAt: Math.max(...pods.map(({ createdAt }) => createdAt)), carriers };
 }
 
-function begin(inquiry: Inquiry, { sick, sample, accused, exposedAt, carriers }: Lead): void {
+function begin(inquiry: Inquiry, { sick, sample, accused, exposedAt, carriers }: Lead, witnesses: number): void {
   const { snapshot, release, timeout } = inquiry;
   const { subject, revision, experiment: known } = sick;
   const failure = oneLine(`${sample.name} ${sample.text} on ${sample.node.name}`, 300);
   const delayMs = Math.min(Math.min(snapshot.now, sample.since + 3 * timeout) - exposedAt, MEMORY * timeout);
   const past = known && !known.carriers === !carriers ? known : undefined;
   const experiment: Experiment = {
-    ...{ subject, revision, streak: 0, cures: 0, moves: 0, startMs: 0, ...past },
+    ...{ subject, revision, streak: 0, moves: 0, startMs: 0, ...past },
     ...{ step: 'cure', since: iso(snapshot.now), placedAt: undefined, sent: undefined, node: accused.name, carriers },
     ...(past?.streak
-      ? { began: past.began, story: [String(past.story[0]), failure], delayMs: Math.min(delayMs, past.delayMs) }
-      : { began: iso(sample.since), story: [failure], delayMs, curedAt: undefined }),
+      ? { began: past.began, witnesses: past.witnesses, story: [String(past.story[0]), failure], delayMs: Math.min(delayMs, past.delayMs) }
+      : { began: iso(sample.since), witnesses, story: [failure], delayMs, curedAt: undefined }),
   };
   release.experiments = [...(release.experiments ?? []).filter((one) => one !== known), experiment].slice(
     -MAX_EXPERIMENTS_KEPT,
@@ -127,7 +127,7 @@ export function runExperiments(inquiry: Inquiry, cases: Case[]): Symptom | undef
         .map((sick) => find(inquiry, sick))
         .find(Boolean);
     const lead = first(ownLead) ?? first(leadElsewhere);
-    if (lead) begin(inquiry, lead);
+    if (lead) begin(inquiry, lead, cases.flatMap(({ suspects }) => suspects.filter((one) => one.pod && one.since > lead.sample.since - timeout)).length || 1);
   }
   for (const sick of cases) {
     const { experiment, subject } = sick;

@@ -9,13 +9,12 @@ import { podsOf, podsOn } from '../model/snapshot.js';
 import type { Case } from './cases.js';
 import type { Inquiry } from './inquiry.js';
 
-const MAX_MOVES = { inOneStep: 3, ofSubject: 10, ofCarriers: 30 };
+const MAX_MOVES = { inOneStep: 3, inAll: 24 };
 
 export const isFresh = ({ since }: Experiment, { createdAt }: { createdAt: number }): boolean =>
   createdAt + SECOND > Date.parse(since);
 
-export const hasMovesLeft = ({ moves, carriers }: Experiment): boolean =>
-  moves < MAX_MOVES[carriers ? 'ofCarriers' : 'ofSubject'];
+export const hasMovesLeft = ({ moves }: Experiment): boolean => moves < MAX_MOVES.inAll;
 
 /** The old nodes that could show the pod to be well, and among them those that are most like the accused one. */
 export function controlsFor({ old, mover }: Inquiry, accused: NodeView, pod: PodView | undefined): NodeView[] {

@@ -1,7 +1,9 @@
 /** The rules by which a release that has not passed holds a node back. permission.ts puts them in order. */
+import type { Blocker } from '../drain/blockers.js';
 import { LOADED } from '../drain/evidence-wait.js';
 import { movesWithGap } from '../drain/exits.js';
 import { lines } from '../lib/text.js';
+import { isImpossible } from '../model/cluster.js';
 import { bakeKey, releaseKey, hasPassedCanary, type Release, type Doubt } from '../model/fleet-state.js';
 import { INSTANCE_TYPE_LABEL, ZONE_LABEL } from '../model/names.js';
 import type { Obstacle } from '../model/reasons.js';
@@ -98,6 +100,15 @@ export const loadsCanary = (situation: Situation): boolean => {
 export function unprovenRelease(situation: Situation): Obstacle | undefined {
   const [limit] = awaitedLimits(situation);
   return limit && !loadsCanary(situation) ? limit.obstacle : undefined;
+}
+
+/** The node could not go now in any case, and only pods that are down block its drain. They may be back by its turn. */
+export function isBlockedForNow(situation: Situation): boolean {
+  const isByHealth = (blocker: Blocker): boolean =>
+    blocker.cause === 'pdb' ? !isImpossible(blocker.pdb) : ['short', 'unreplaced', 'rebootPdb'].includes(blocker.cause);
+  if (!inDoubt(situation) && awaitedLimits(situation).length === 0) return false;
+  const { blockers } = situation.fleet.forecast(situation.node);
+  return blockers.length > 0 && blockers.every(isByHealth);
 }
 
 export const onlyLoads = ({ state, node }: Situation): Obstacle | undefined =>

@@ -38,8 +38,7 @@ const WAIVERS = {
   /** The bad release may be what closes the gate, or makes nodes unhealthy. */
   urgentRollback: ({ state, update }) => update?.rollback && isUrgentRollback(state, update.variant, update.from),
   expedite: ({ expedited }) => expedited,
-  /** The sick pods behind a doubt also block drains, which is nothing more to report. */
-  doubt: checkpoints.inDoubt,
+  blockedForNow: checkpoints.isBlockedForNow,
 } satisfies Record<string, (situation: Situation) => unknown>;
 
 export interface Rule {
@@ -87,9 +86,9 @@ const RULES: Rule[] = [
   { scope: 'node', steps: span('stage', 'grant'), obstacle: own.settingNotApplied, waivedFor: ['reboot'] },
   { scope: 'node', steps: span('stage', 'cordon'), obstacle: own.tooYoung },
   { scope: 'node', steps: span('stage', 'grant'), obstacle: own.unseenFix, waivedFor: ['reboot', 'rollback'] },
-  { scope: 'node', steps: span('grant', 'cordon'), obstacle: own.hopelessDrain, waivedFor: ['doubt'] },
+  { scope: 'node', steps: span('grant', 'cordon'), obstacle: own.hopelessDrain, waivedFor: ['blockedForNow'] },
   { scope: 'node', steps: span('grant'), obstacle: capacity.noRoom, waivedFor: ['urgentRollback'] },
-  { scope: 'advice', steps: span('grant'), obstacle: own.doubtfulDrain, waivedFor: ['doubt'] },
+  { scope: 'advice', steps: span('grant'), obstacle: own.doubtfulDrain, waivedFor: ['blockedForNow'] },
 
   { scope: 'fleet', steps: UNTIL_ACTIVATION, obstacle: fleet.standstill },
   { scope: 'fleet', steps: UNTIL_ACTIVATION, obstacle: fleet.brupopRunning },
