@@ -47,14 +47,14 @@ function mergePatch(target: unknown, patch: unknown): unknown {
 
 /** Knows test, add, replace and remove on the fields of objects, and not on the items of lists. */
 function jsonPatch(item: Item, operations: { op: string; path: string; value: unknown }[]): Item {
-  const patched = structuredClone(item);
+  const patched = { ...item };
   for (const { op, path, value } of operations) {
     const keys = path
       .split('/')
       .slice(1)
       .map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'));
     const key = String(keys.pop());
-    const parent = keys.reduce((outer, inner) => (outer[inner] ??= {}) as Item, patched);
+    const parent = keys.reduce((outer, inner) => (outer[inner] = { ...(outer[inner] as Item) }), patched);
     if (op === 'test' && !sameJson(parent[key] ?? null, value)) throw refusal(422, `${path} has another value`);
     parent[key] = value ?? undefined;
   }
@@ -96,8 +96,8 @@ function selects({ namespace }: Target, { fieldSelector, labelSelector }: Query,
 export class MemoryApi extends EventEmitter<{ change: [Change]; compacted: [] }> {
   /** The change at index i has the resource version i + 1. */
   readonly history: Change[] = [];
-  /** False keeps every watch open past its timeout, which saves the work of opening it again. */
-  endsWatches = true;
+  /** False saves CPU time in long runs: a watch outlives its timeout, and no other reply is streamed. */
+  imitatesHttp = true;
   private compactedAt = 0;
   private readonly collections = new Map<string, Map<string, Item>>();
 
@@ -215,6 +215,14 @@ export class MemoryClient extends KubeClient {
     this.before = () => new Promise(() => undefined);
   }
 
+  override async request<T>(method: string, path: string, request: RequestOptions = {}): Promise<T> {
+    if (this.api.imitatesHttp) return super.request(method, path, request);
+    await nextTick();
+    request.signal?.throwIfAborted();
+    await this.before?.(method, path, request.query);
+    return JSON.parse(JSON.stringify(this.api.handle(method, path, request))) as T;
+  }
+
   override async open(method: string, path: string, request: RequestOptions): Promise<IncomingMessage> {
     await nextTick();
     request.signal?.throwIfAborted();
@@ -236,7 +244,7 @@ export class MemoryClient extends KubeClient {
       signal?.removeEventListener('abort', end);
       reply.end();
     };
-    const timer = this.api.endsWatches ? setTimeout(end, Number(query.timeoutSeconds) * 1000).unref() : undefined;
+    const timer = this.api.imitatesHttp ? setTimeout(end, Number(query.timeoutSeconds) * 1000).unref() : undefined;
     const deliver = (change?: Change): void => {
       if (reply.writableEnded) return end();
       if (this.withholding) return;

@@ -1,6 +1,6 @@
 /**
- * Fake time in steps of one tick. It does less than the clock of the lab in memory, which would take a third of the
- * simulation's CPU time.
+ * Fake time in steps of one tick. The clock of the lab in memory takes a turn of the event loop for each timer, and
+ * this one a turn for all that are due together.
  */
 import { seededRandom } from '../support/random.js';
 import { TICK_MS } from './model.js';
@@ -86,6 +86,13 @@ export class SteppedClock {
       };
       realSetImmediate(step);
     });
+  }
+
+  /** Moves this tick's polls to the next tick. */
+  postponePolls(): void {
+    const at = this.now + POLL_OFFSET_MS;
+    for (const timer of this.queues.get(at) ?? []) this.add(timer, TICK_MS);
+    this.queues.delete(at);
   }
 
   stop(): void {

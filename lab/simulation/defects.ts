@@ -31,7 +31,7 @@ export function addDefect(cluster: SimulatedCluster, dice: Dice, defect: Defect,
   if (symptom === 'unready' && !victims.some(({ probed }) => probed)) for (const app of victims) app.probed = true;
   const [kind, isOfKind] = pickKind(dice, cluster, defect, victims);
   const loadedSince = new Map<Machine, number>();
-  const luckOfBoot = new Map<Machine, number>();
+  const luckOfBoot = new Map<string, number>();
 
   const noteLoad = (): void => {
     const loads = cluster.machines.map(({ pods }) => [...pods].filter(isMovable).length);
@@ -59,8 +59,9 @@ export function addDefect(cluster: SimulatedCluster, dice: Dice, defect: Defect,
   else
     fault.onNode = (machine) => {
       if (!hasDefect(machine)) return undefined;
-      if (machine.bootedAt === cluster.now) luckOfBoot.set(machine, dice.random());
-      return isHit(machine, machine.bootedAt, luckOfBoot.get(machine) ?? 1) ? symptom : undefined;
+      const boot = `${machine.name} ${machine.bootedAt}`;
+      if (!luckOfBoot.has(boot)) luckOfBoot.set(boot, dice.random());
+      return isHit(machine, machine.bootedAt, Number(luckOfBoot.get(boot))) ? symptom : undefined;
     };
   // Behind the troubles, so that it gets no credit for harm that a trouble does anyway.
   cluster.faults.push(fault);

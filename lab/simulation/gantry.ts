@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { releaseKey, type Release } from '../../domain/model/fleet-state.js';
 import { DEFAULT_NAMESPACE, shadowName, STATE_MAP } from '../../domain/model/names.js';
+import { isActive } from '../../domain/model/reasons.js';
 import { stateView } from '../../kube/cache.js';
 import { paths } from '../../kube/paths.js';
 import type { RawShadow } from '../../kube/views.js';
@@ -19,6 +20,7 @@ import type { SimulatedCluster } from './cluster.js';
 import { Hosts } from './hosts.js';
 import { Mirror } from './mirror.js';
 import { NEW, OLD, TICK_MS, type Machine } from './model.js';
+import { Pace } from './pace.js';
 import { holdIdlePolls, skipHeartbeats } from './shortcuts.js';
 
 export type ShadowStatus = NonNullable<RawShadow['status']>;
@@ -30,6 +32,7 @@ export class SimulatedGantry {
   halt: Release['halt'];
   /** Told whenever a node's phase or reason changes. */
   onStatus?: (nodeName: string, status: ShadowStatus) => void;
+  private readonly pace = new Pace(this.api);
   private readonly clock;
   private readonly restoreHeartbeats = skipHeartbeats();
   private readonly directory = mkdtempSync(join(tmpdir(), 'gantry-simulation-'));
@@ -50,7 +53,7 @@ export class SimulatedGantry {
       api.remove(paths.shadows(DEFAULT_NAMESPACE, shadowName(name))),
     );
     this.hosts.repository.reset(OLD, NEW);
-    api.endsWatches = false;
+    api.imitatesHttp = false;
     api.on('change', ({ plural, object }) => {
       if (plural === 'bottlerocketshadows') this.noteStatus(object);
       if (plural === 'configmaps' && object.metadata.name === STATE_MAP) this.noteState(object);
@@ -77,12 +80,18 @@ export class SimulatedGantry {
       if (now < gantryDownUntil) void worker.stop();
       else if (!worker.isRunning) void worker.start();
     }
+    const isUpdating = this.cluster.machines.some((machine) => this.isUpdating(machine));
+    if (!this.pace.beginPolls(now, isUpdating)) this.clock.postponePolls();
     await this.clock.runUntil(now + TICK_MS);
   }
 
   /** As `kubectl get brs` shows it. */
   statusOf({ name }: Machine): ShadowStatus {
     return this.statuses.get(shadowName(name)) ?? {};
+  }
+
+  isUpdating(machine: Machine): boolean {
+    return machine.cordoned || isActive(this.statusOf(machine).phase);
   }
 
   errors(): string[] {

@@ -1,7 +1,6 @@
 /** One whole rollout of a case. */
 import { merged } from '../../domain/lib/json.js';
 import { DAY, HOUR, MINUTE } from '../../domain/lib/time.js';
-import { isActive } from '../../domain/model/reasons.js';
 import type { Values } from '../testbed/installation.js';
 import { SimulatedGantry } from './gantry.js';
 import { NEW, OLD } from './model.js';
@@ -65,9 +64,7 @@ async function play(
     const tookMs = cluster.now - PUBLISHED_AT;
     for (const { name, version } of cluster.machines) if (version === NEW) updated.add(name);
     if (gantry.halt) return { end: 'halted', tookMs, updated: updated.size };
-    const isDone = cluster.machines.every(
-      (one) => one.reported.version === NEW && (isBad || !(one.cordoned || isActive(gantry.statusOf(one).phase))),
-    );
+    const isDone = cluster.machines.every((one) => one.reported.version === NEW && (isBad || !gantry.isUpdating(one)));
     if (isDone) doneMs ??= tookMs;
     if (doneMs !== undefined && tookMs >= doneMs + (isBad ? 0 : AFTERMATH_MS))
       return { end: 'finished', tookMs: doneMs, updated: updated.size };

@@ -13,16 +13,23 @@ export type Verdict =
   | 'halted in time'
   | 'halted too late'
   | 'halted before any harm'
+  | 'stopped before any harm'
   | 'stopped without a halt'
   | 'not halted'
   | 'never showed';
+
+const WITHOUT_HARM = {
+  halted: 'halted before any harm',
+  stuck: 'stopped before any harm',
+  finished: 'never showed',
+} as const;
 
 export function verdictOf({ drawn, end, reports, oldNodes, firstHarmMs }: Result): Verdict {
   if (!drawn.defect) {
     if (end !== 'stuck') return end === 'halted' ? 'wrongly halted' : 'finished';
     return reports.some(({ reason }) => DOUBTS.includes(reason)) ? 'in doubt for good' : 'blocked for good';
   }
-  if (firstHarmMs === undefined) return end === 'halted' ? 'halted before any harm' : 'never showed';
+  if (firstHarmMs === undefined) return WITHOUT_HARM[end];
   if (end === 'halted') return oldNodes > 0 ? 'halted in time' : 'halted too late';
   return end === 'stuck' ? 'stopped without a halt' : 'not halted';
 }
