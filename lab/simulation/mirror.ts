@@ -53,7 +53,7 @@ export class Mirror {
     api.on('change', ({ plural, type, object }) => {
       if (this.writing) return;
       if (plural === 'nodes') this.followNode(object);
-      if (plural === 'pods') this.followPod(object as V1Pod, type === 'DELETED');
+      if (plural === 'pods') this.followPod(object, type === 'DELETED');
     });
   }
 
