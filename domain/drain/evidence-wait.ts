@@ -23,7 +23,9 @@ export function awaitedStarts(snapshot: Snapshot, node: NodeView, attempt: Attem
   if (goal.kind !== 'update' || policy.rollout.canary.nodes === 0 || now > waitsUntilAtMost(attempt, policy)) return [];
   const { timeout } = policy.verify;
   // The last old node is the last chance to go back, so it waits for a soak.
-  const isLast = once(() => !nodes.all().some((other) => other.uid !== node.uid && other.osVersion === goal.from && !other.attempt));
+  const isLast = once(
+    () => !nodes.all().some((other) => other.uid !== node.uid && other.osVersion === goal.from && !other.attempt),
+  );
   const settleMs = (): number => (isLast() ? policy.rollout.canary.soak : timeout / 20);
   const appOf = appsIn(snapshot);
   return Object.entries(apps).flatMap(([key, { serving, stranded }]) => {

@@ -95,7 +95,12 @@ function begin(inquiry: Inquiry, { sick, sample, accused, exposedAt, carriers }:
     ...{ subject, revision, streak: 0, moves: 0, startMs: 0, ...past },
     ...{ step: 'cure', since: iso(snapshot.now), placedAt: undefined, sent: undefined, node: accused.name, carriers },
     ...(past?.streak
-      ? { began: past.began, witnesses: past.witnesses, story: [String(past.story[0]), failure], delayMs: Math.min(delayMs, past.delayMs) }
+      ? {
+          began: past.began,
+          witnesses: past.witnesses,
+          story: [String(past.story[0]), failure],
+          delayMs: Math.min(delayMs, past.delayMs),
+        }
       : { began: iso(sample.since), witnesses, story: [failure], delayMs, curedAt: undefined }),
   };
   release.experiments = [...(release.experiments ?? []).filter((one) => one !== known), experiment].slice(
@@ -127,7 +132,13 @@ export function runExperiments(inquiry: Inquiry, cases: Case[]): Symptom | undef
         .map((sick) => find(inquiry, sick))
         .find(Boolean);
     const lead = first(ownLead) ?? first(leadElsewhere);
-    if (lead) begin(inquiry, lead, cases.flatMap(({ suspects }) => suspects.filter((one) => one.pod && one.since > lead.sample.since - timeout)).length || 1);
+    if (lead)
+      begin(
+        inquiry,
+        lead,
+        cases.flatMap(({ suspects }) => suspects.filter((one) => one.pod && one.since > lead.sample.since - timeout))
+          .length || 1,
+      );
   }
   for (const sick of cases) {
     const { experiment, subject } = sick;

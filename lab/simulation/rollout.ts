@@ -82,7 +82,8 @@ export async function rollOut(drawn: Case, seed: number, { values = {}, trace }:
     cluster.trace?.(`${name} is ${type} in ${zone}, with ${[...pods].map((pod) => pod.name).join(' ')}`);
   gantry.onStatus = (node, { phase, reason, message }) => {
     if (phase === 'Blocked' || phase === 'Failed') alarms.add(String(reason));
-    if (phase) cluster.trace?.(`STATUS ${node} ${phase} ${reason ?? ''} ${reason ? message?.split('\n')[0] : ''}`);
+    if (phase)
+      cluster.trace?.(`STATUS ${node} ${phase} ${reason ?? ''} ${reason ? message?.split('\n', 2).join(' ') : ''}`);
   };
   const ending = await play(world, gantry, drawn.defect !== undefined).finally(() => gantry.stop());
   cluster.trace = undefined;
