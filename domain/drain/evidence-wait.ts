@@ -16,8 +16,8 @@ export const LOADED: Obstacle = {
 export const waitsUntilAtMost = ({ deadline }: Attempt, { drain }: Policy): number =>
   Date.parse(deadline) - drain.timeout / 3;
 
-/** The pods that are starting on the release, of workloads that the drain has left with no other. */
-export function awaitedStarts(snapshot: Snapshot, node: NodeView, attempt: Attempt): PodView[] {
+/** The workloads that the drain has left with no pod but one that is starting on the release. */
+export function awaitedStarts(snapshot: Snapshot, node: NodeView, attempt: Attempt): string[] {
   const [{ now, nodes }, policy] = [snapshot, snapshot.policyFor(node)];
   const { apps = {}, goal } = attempt;
   if (goal.kind !== 'update' || policy.rollout.canary.nodes === 0 || now > waitsUntilAtMost(attempt, policy)) return [];
@@ -29,12 +29,12 @@ export function awaitedStarts(snapshot: Snapshot, node: NodeView, attempt: Attem
   const settleMs = (): number => (isLast() ? policy.rollout.canary.soak : timeout / 20);
   const appOf = appsIn(snapshot);
   return Object.entries(apps).flatMap(([key, { serving, stranded }]) => {
-    const pods = serving === 1 && stranded === 0 ? appOf(key).pods : [];
-    const live = pods.filter(isLive);
+    const app = serving === 1 && stranded === 0 ? appOf(key) : undefined;
+    if (!app?.controller?.replicas || app.failure) return [];
     // A StatefulSet makes its pod only once the last has gone, and the scheduler then takes a moment.
     const isStarting = ({ nodeName, unscheduled, ready, readyChangedAt, createdAt }: PodView): boolean =>
       (nodeName ? nodes.get(nodeName)?.osVersion === goal.to : unscheduled === undefined) &&
       (ready ? now - readyChangedAt < settleMs() : now - createdAt < timeout + settleMs());
-    return live.every(isStarting) ? live : [];
+    return app.pods.filter(isLive).every(isStarting) ? key : [];
   });
 }

@@ -31,6 +31,7 @@ export interface Exits extends Pick<Placement, 'withoutRoom'> {
   /** What keeps the node from rebooting with these pods on it. */
   ofReboot: (node: NodeView, staying: PodView[]) => Blocker[];
   webhookOf: WebhookOf;
+  appOf: (key: string) => App;
 }
 
 export function exitsIn(snapshot: Snapshot): Exits {
@@ -126,6 +127,7 @@ export function exitsIn(snapshot: Snapshot): Exits {
 
   return {
     webhookOf,
+    appOf,
     withoutRoom: placement.withoutRoom,
     of: (node, pods, soon) => byApp(pods).flatMap(([app, here]) => exitsOf(app, here, node, soon)),
     ofReboot(node, staying) {

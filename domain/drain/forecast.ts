@@ -15,6 +15,7 @@ import {
   type Snapshot,
 } from '../model/snapshot.js';
 import { SECOND } from '../lib/time.js';
+import { appKeyOf, type App } from './availability.js';
 import { exitsIn, type Exit } from './exits.js';
 import { readyCount } from './workloads.js';
 import type { Blocker } from './blockers.js';
@@ -48,10 +49,30 @@ export function pdbBlocker(snapshot: Snapshot, { drain }: Policy, pod: PodView, 
   return { pod, cause: 'pdb', pdb, crashLooping, unscheduled: unscheduledUnder(snapshot, pdb) };
 }
 
+/** The pods that a deploy, a scale-up or a drain has just made will open the PDB, if they start as usual. */
+function awaitsStarts(snapshot: Snapshot, { down }: App, pdb: PdbView, withinMs: number): boolean {
+  const isStarting = ({ ready, restarts, nodeName, createdAt, readyChangedAt }: PodView): boolean =>
+    !ready && !restarts && nodeName !== undefined && snapshot.now - Math.min(createdAt, readyChangedAt) < withinMs;
+  const starting = down.filter((one) => isLive(one) && isStarting(one)).length;
+  return starting > 0 && !isImpossible(pdb) && pdb.healthy + starting > pdb.required;
+}
+
 /** A budget that shut a moment ago, and can be expected to open by itself. */
-function isPassing(blocker: Blocker, policy: Policy, snapshot: Snapshot, waitedMs: number): boolean {
+function isPassing(
+  blocker: Blocker,
+  policy: Policy,
+  snapshot: Snapshot,
+  appOf: (key: string) => App,
+  waitedMs: number,
+): boolean {
   if ('passes' in blocker && blocker.passes)
     return blocker.passes === 'withOthers' || waitedMs < 2 * policy.verify.timeout;
+  if (
+    blocker.cause === 'pdb' &&
+    waitedMs < 2 * policy.verify.timeout &&
+    awaitsStarts(snapshot, appOf(appKeyOf(snapshot, blocker.pod)), blocker.pdb, policy.verify.timeout / 2)
+  )
+    return true;
   if (blocker.cause !== 'pdb' || waitedMs >= reportBlockedAfterMs(policy)) return false;
   const { now } = snapshot;
   const { pod, pdb } = blocker;
@@ -157,7 +178,7 @@ export function drainForecaster(snapshot: Snapshot): (node: NodeView) => Forecas
     const { status = {} } = shadowIn(snapshot, node) ?? {};
     // The node keeps its own clock too, since a budget may open and shut between two passes for ever.
     const waitedMs = now - Date.parse(status.budgetWaitSince ?? '') || 0;
-    const lasting = blockers.filter((blocker) => !isPassing(blocker, policy, snapshot, waitedMs));
+    const lasting = blockers.filter((blocker) => !isPassing(blocker, policy, snapshot, allExits.appOf, waitedMs));
     const movers = exits.flatMap(({ pod, stranded }) => (stranded || pod.ignoresCordon ? [] : pod));
     const withoutRoom: Forecast['withoutRoom'] = (away) => allExits.withoutRoom(movers, away);
     return { blockers, obstruction: obstructionOf(lasting, status, policy.drain), spends, exits, withoutRoom };

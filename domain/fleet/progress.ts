@@ -2,9 +2,10 @@
 import { isHeld, hasLostAttempt, whatComesNext } from '../attempt/next.js';
 import { goalName } from '../attempt/outcomes.js';
 import { awaitsAgent, deadlineOf } from '../attempt/verdict.js';
+import { appName } from '../drain/availability.js';
 import { waitsUntilAtMost, awaitedStarts } from '../drain/evidence-wait.js';
 import type { Attempt } from '../model/attempt.js';
-import { qualified, type NodeView } from '../model/cluster.js';
+import type { NodeView } from '../model/cluster.js';
 import type { Shadow } from '../model/shadow.js';
 import type { Cluster, Snapshot } from '../model/snapshot.js';
 import type { NodeStatus } from '../model/reasons.js';
@@ -48,7 +49,7 @@ function draining({ stage, since, drainFrom, rebootFrom = since, deadline, block
 function awaitingEvidence(snapshot: Snapshot, node: NodeView, attempt: Attempt): NodeStatus | undefined {
   if (attempt.stage.is !== 'Evicting' || attempt.blockedBy) return undefined;
   const [until, { to }] = [clock(waitsUntilAtMost(attempt, snapshot.policyFor(node))), attempt.goal];
-  const starting = shortList(awaitedStarts(snapshot, node, attempt).map(qualified));
+  const starting = shortList(awaitedStarts(snapshot, node, attempt).map(appName));
   const message = snapshot.state.grants[node.uid]?.waitsUntil
     ? `Moving its pods, so that they try ${to} on the updated nodes. It reboots only once they have run well there, and returns to service if that takes until ${until}.`
     : starting &&

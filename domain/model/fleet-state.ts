@@ -60,6 +60,7 @@ const experimentSchema = z.object({
   streak: z.number(),
   misses: z.number().optional(),
   missed: z.boolean().optional(),
+  /** The pods that it has moved, and one for each beginning. */
   moves: z.number(),
   /** It has failed on an old node too. */
   flaky: z.boolean().optional(),
@@ -120,8 +121,6 @@ const releaseSchema = z.looseObject({
   /** By name, the cohorts of the updated nodes whose deletion would count against the release. */
   atRisk: z.record(z.string(), z.string()).optional(),
   experiments: z.array(experimentSchema).optional(),
-  /** How many pods its experiments have moved. */
-  moves: z.number().optional(),
   /** How many sick pods were moved away that had come to its nodes in spite of their taint. */
   returned: z.number().optional(),
   halt: z

@@ -450,15 +450,3 @@ test('a resume excuses the outage of one node, and not that of the next', () => 
   const release = withHaltLifted(judge({ nodes: [down(NOW - 20 * MINUTE)] }).release, iso(NOW - 19 * MINUTE));
   expect(judge({ nodes: [{ ...down(NOW - 16 * MINUTE), name: 'next' }], release }).release.halt).toBeDefined();
 });
-
-test.each([
-  ['was made at the drain, and waited for the uncordon', {}, true],
-  ['rode through the reboot, and so has crashed once less', { nodeBound: true }, false],
-])('a crashlooper that %s', (_name, fields, ailedFromTheStart) => {
-  // A real kubelet restarts at once, and then some seconds after each backoff: five restarts took it three minutes.
-  const at = NOW - 190 * SECOND;
-  const pod = on('new', { createdAt: at - 2 * SECOND, ...crashed(5, NOW - 5 * SECOND), ...fields });
-  const snapshot = aSnapshot({ nodes: [updated('new')], values: { verify: { timeout: '40s' } } });
-  const arrival = { node: snapshot.nodes.get('new'), at, update: { workloads: [] } };
-  expect(!ailing({ snapshot, release: {} }, arrival, pod).late).toBe(ailedFromTheStart);
-});

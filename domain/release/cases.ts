@@ -1,10 +1,11 @@
 /** Sorts the pods of each workload that has trouble by the side that they run on: the release, or an old node. */
 import { wasOrdered } from '../attempt/next.js';
 import { once } from '../lib/memo.js';
+import { DAY } from '../lib/time.js';
 import type { Baseline } from '../model/attempt.js';
 import { qualified, type NodeView, type PodView } from '../model/cluster.js';
 import type { Experiment } from '../model/fleet-state.js';
-import { subjectOf } from '../model/incidents.js';
+import { subjectOf, OUTAGE, REBOOT } from '../model/incidents.js';
 import { podsOf } from '../model/snapshot.js';
 import { standsOut, isForgiven, type Inquiry } from './inquiry.js';
 import { isEvidence, MEMORY, normOf, healthOf, patienceMs, type Health, type Norm } from './pod-health.js';
@@ -33,12 +34,19 @@ export interface Case extends Code {
 const codeKey = ({ subject, revision = '' }: Code): string => `${subject} ${revision}`;
 export const isSick = ({ is }: Health): boolean => is === 'sick';
 export const isWell = ({ is }: Health): boolean => is === 'well';
-const isUnwell = ({ is }: Health): boolean => is === 'sick' || is === 'ailing';
 
 /** The statuses of a silent node's pods are frozen, and a cordoned one is in somebody's hands. */
-function sideOf({ updated, old }: Inquiry, node: NodeView, at: number): 'release' | 'old' | undefined {
+function sideOf(
+  { updated, old, snapshot, timeout }: Inquiry,
+  node: NodeView,
+  at: number,
+): 'release' | 'old' | undefined {
   const on = updated.get(node.name);
-  if (!node.ready || node.leaving) return undefined;
+  // A node's own trouble is counted, and explains that of its pods.
+  const hasTrouble = snapshot.incidents.ofNodes
+    .of(node.name)
+    .some((one) => [OUTAGE.subject, REBOOT.subject].includes(one.subject) && Math.abs(at - one.at) < timeout);
+  if (!node.ready || node.leaving || hasTrouble) return undefined;
   if (on) return at < on.at ? 'old' : node.cordonedBy ? undefined : 'release';
   return old().has(node.name) && !wasOrdered(node.attempt) ? 'old' : undefined;
 }
@@ -58,9 +66,7 @@ function caseOf(inquiry: Inquiry, { subject, revision }: Code, records: Baseline
   const { snapshot, timeout, updated, release } = inquiry;
   const { now, nodes, incidents } = snapshot;
   const pods = podsOf(snapshot, subject).filter((pod) => pod.revision === revision && isEvidence(snapshot, pod));
-  const endings = incidents.endings
-    .of(subject)
-    .filter((one) => one.revision === revision && now - one.at < MEMORY * timeout);
+  const endings = incidents.endings.of(subject).filter((one) => one.revision === revision && now - one.at < DAY);
   const experiment = release.experiments?.find((one) => one.subject === subject && one.revision === revision);
   const onOld = pods.filter(({ nodeName = '', ready }) => ready && inquiry.old().has(nodeName));
   const norms: Partial<Norm>[] = [normOf(snapshot, onOld), ...records, { startMs: 1.5 * (experiment?.startMs ?? 0) }];
@@ -85,12 +91,20 @@ function caseOf(inquiry: Inquiry, { subject, revision }: Code, records: Baseline
     }));
 
   const runsOnce = [...pods, ...endings].some(({ longRunning }) => !longRunning);
+  // Pods that have each crashed once, after a long run, may do so again after as long.
+  const isWary = sides.release.filter(({ crashedLate }) => crashedLate).length > 1;
+  const isUnwell = (one: Sample): boolean => one.is === 'ailing' || isSick(one) || (isWary && one.crashedLate === true);
   const [sick, oldSick] = [sides.release.filter(isUnwell), sides.old.filter(isUnwell).length];
-  // One pod that ends badly is an accident.
-  const suspects = sick.filter(({ pod, since }) => pod ?? (sick.length > 1 && now - since < 3 * timeout));
+  // One pod that ends badly is an accident, unless it is a service's and has hardly begun.
+  const counts = ({ since, createdAt }: Sample): boolean =>
+    now - since < 3 * timeout && (sick.length > 1 || (!runsOnce && since - createdAt < timeout / 2));
+  const suspects = sick.filter((one) => one.pod ?? counts(one));
+  // A Job's last runs count, since its earlier ones may have come before the harm.
+  const latest = runsOnce ? sides.release.toSorted((a, b) => b.since - a.since).slice(0, 6) : sides.release;
   const isOdd =
     suspects.length > 0 &&
-    ((oldSick === 0 && !runsOnce) || standsOut(sick.length, sides.release.length, oldSick, sides.old.length));
+    ((oldSick === 0 && (!runsOnce || suspects.some(({ pod }) => pod))) ||
+      standsOut(latest.filter(isUnwell).length, latest.length, oldSick, sides.old.length));
   const ranWell = records.length > 0 || sides.old.some(isWell);
   const facts = { ranWell, runsOnce, experiment, patienceMs: patienceMs(norm, timeout) };
   return { subject, revision, ...sides, suspects: isOdd ? suspects : [], ...facts };

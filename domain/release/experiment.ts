@@ -48,7 +48,7 @@ function recoveryOfClients({ snapshot, timeout }: Inquiry, { began, placedAt }: 
 }
 
 /** A pod of the same code that has run well on the same kind of node for longer than the sick one did. */
-const hasWellSibling = ({ release }: Case, { delayMs }: Experiment, accused: NodeView): boolean =>
+export const hasWellSibling = ({ release }: Case, { delayMs }: { delayMs: number }, accused: NodeView): boolean =>
   release.some(
     ({ wellMs, node }) =>
       wellMs > 1.5 * delayMs && KIND_LABELS.every((label) => node.labels[label] === accused.labels[label]),
@@ -67,7 +67,7 @@ function roundsNeeded(inquiry: Inquiry, experiment: Experiment, sick: Case, accu
   const isNoisy =
     flaky ?? missed ?? (!carriers && (sick.old.some(isSick) || hasWellSibling(sick, experiment, accused)));
   const rounds = isCheap(inquiry, experiment, sick) ? Math.max(2, 5 - (sick.runsOnce ? 1 : witnesses)) : 2;
-  return isNoisy ? 2 * rounds - 1 : rounds;
+  return isNoisy ? rounds + 3 : rounds;
 }
 
 function tell({ version }: Inquiry, { carriers, story, node }: Experiment, curedOn: string): string {
@@ -89,7 +89,7 @@ function cure(inquiry: Inquiry, experiment: Experiment, sick: Case, accused: Nod
   const recovery = (carriers ? recoveryOfClients : recoveryOnOld)(inquiry, experiment, sick, accused);
   if (recovery === 'natural') return enter(inquiry, experiment, 'natural');
   // The last cure has to outlast the harm's delay, and a whole turn of any trouble that comes and goes by itself.
-  const holdMs = Math.max(1.25 * delayMs, Math.min((since - began) / Math.max(streak, 1), 6 * timeout));
+  const holdMs = Math.max(1.25 * delayMs, Math.min((since - began) / Math.max(streak, 1), 3 * timeout));
   if (now - placedAt > WAIT.job * timeout + 1.5 * holdMs) return enter(inquiry, experiment, 'over');
   if (!recovery) return undefined;
   experiment.curedAt = iso(Math.max(placedAt, Date.parse(experiment.curedAt ?? '') || 0));
@@ -99,9 +99,11 @@ function cure(inquiry: Inquiry, experiment: Experiment, sick: Case, accused: Nod
   if (streak + 1 >= roundsNeeded(inquiry, experiment, sick, accused))
     return wellMs >= holdMs ? tell(inquiry, experiment, sample.node.name) : undefined;
 
-  // With no old node left in its zone, only time tells the release from trouble in that zone.
-  const isElsewhere = !carriers && sample.node.labels[ZONE_LABEL] !== accused.labels[ZONE_LABEL];
-  if (isElsewhere && now - began < WAIT.outage * timeout) return undefined;
+  // With no pod that stayed well all along in the same zone, only time tells the release from an outage.
+  const isInZone = ({ node }: Sample): boolean => node.labels[ZONE_LABEL] === accused.labels[ZONE_LABEL];
+  const isWitnessed = delayMs <= 1.5 * timeout || sick.old.some((one) => one.wellMs > now - began);
+  const needsTime = streak === 0 && (carriers ?? !(isWitnessed && isInZone(sample)));
+  if (needsTime && (now - began < WAIT.outage * timeout || wellMs < 3 * timeout)) return undefined;
   Object.assign(experiment, { streak: streak + 1, misses: 0, curedAt: iso(now) });
   experiment.startMs = Math.max(experiment.startMs, startMs);
   return enter(inquiry, experiment, 'retest');
@@ -146,6 +148,8 @@ export function advance(inquiry: Inquiry, experiment: Experiment, sick: Case, ma
     return undefined;
   }
   if (step === 'cure') return cure(inquiry, experiment, sick, accused);
-  if (placeOnRelease(inquiry, experiment, accused)) return enter(inquiry, experiment, 'watch');
-  return waitedMs > (WAIT.move + 1) * timeout ? enter(inquiry, experiment, 'over') : undefined;
+  if (placeOnRelease(inquiry, experiment, sick, accused)) return enter(inquiry, experiment, 'watch');
+  return waitedMs > (sick.runsOnce ? WAIT.job : WAIT.move + 1) * timeout
+    ? enter(inquiry, experiment, 'over')
+    : undefined;
 }

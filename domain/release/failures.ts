@@ -3,11 +3,8 @@ import { poolNamed, countedWith } from '../config/policies.js';
 import type { Policy } from '../config/policies.js';
 import { shortList } from '../lib/text.js';
 import { hasPassedCanary, poolOfCohort, type Failure } from '../model/fleet-state.js';
-import { shadowIn } from '../model/snapshot.js';
-import { awaitsCanary } from './canary.js';
 import { VANISHED, describeFailure } from './evidence.js';
 import type { Inquiry } from './inquiry.js';
-import { checkpointsOf } from '../rules/checkpoints.js';
 import { failureLimit } from '../rules/limits.js';
 import { cohortOf } from '../rules/members.js';
 
@@ -31,14 +28,11 @@ function reachesLimit(inquiry: Inquiry, pool: Policy): boolean {
 function isOfCanary(inquiry: Inquiry, failure: Failure): boolean {
   const { snapshot, release, members } = inquiry;
   if (failure.reason === VANISHED || failure.late) return false;
-  const node = failure.deleted ? undefined : snapshot.nodes.get(failure.node);
-  if (node)
-    return awaitsCanary(snapshot, release, {
-      node,
-      checkpoints: checkpointsOf(snapshot, { node, shadow: shadowIn(snapshot, node) }),
-    });
   const pool = poolOfFailure(inquiry, failure);
-  const peers = members.filter((one) => snapshot.policyFor(one.node) === pool);
+  // A deleted node's architecture is not known.
+  const peers = members.filter(({ node }) =>
+    failure.deleted ? snapshot.policyFor(node) === pool : node.name === failure.node,
+  );
   return pool.rollout.canary.nodes > 0 && !peers.some((one) => hasPassedCanary(release, cohortOf(snapshot, one)));
 }
 

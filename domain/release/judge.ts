@@ -70,7 +70,9 @@ function examine(inquiry: Inquiry, isWanted: boolean): Case[] | undefined {
   noteSymptoms(inquiry, symptoms);
   noteNodesAtRisk(inquiry);
   const decisive = symptoms.find(({ verdict }) => verdict === 'halt');
-  const evidence = decisive ? `${oneLine(decisive.text, 600)}.` : failedTooOften(inquiry);
+  const evidence = decisive
+    ? `${decisive.text.includes(decisive.node.name) ? '' : `the canary failed on ${decisive.node.name}: `}${oneLine(decisive.text, 600)}.`
+    : failedTooOften(inquiry);
   if (evidence) return void halt(inquiry, evidence);
 
   const cure = release.experiments?.find(({ step }) => step === 'cure');

@@ -11,8 +11,8 @@ import type { Inquiry, Symptom } from './inquiry.js';
 import { hasMovesLeft, controlsFor } from './placing.js';
 import { isLoad, MEMORY } from './pod-health.js';
 
-/** How many pods a release may have moved before no further experiment begins, and one more for every so many nodes. */
-const BUDGET = { moves: 40, perNodes: 20 };
+/** How many moves a release may have cost before no further experiment begins, and one more for every so many nodes. */
+const BUDGET = { ofSickPods: 40, ofCarriers: 15, perNodes: 20 };
 const MAX_CARRIED = 8;
 const MAX_EXPERIMENTS_KEPT = 100;
 
@@ -27,16 +27,20 @@ interface Lead {
 }
 
 /** What is known to have worked has the second half of the budget to itself, and an experiment may always finish. */
-export function mayBeTested({ release, updated }: Inquiry, { experiment, ranWell }: Case, share = 1): boolean {
-  if (experiment && !hasMovesLeft(experiment)) return Boolean(experiment.streak) && isTesting(experiment);
-  const budget = (BUDGET.moves + updated.size / BUDGET.perNodes) * Math.min(share, ranWell ? 1 : 0.5);
-  return Boolean(experiment?.streak) || (release.moves ?? 0) < budget;
+export function mayBeTested({ release, updated }: Inquiry, { experiment, ranWell }: Case, ofCarriers = false): boolean {
+  if (experiment?.streak && (isTesting(experiment) || hasMovesLeft(experiment))) return true;
+  const alike = release.experiments?.filter(({ carriers }) => !carriers !== ofCarriers) ?? [];
+  const budget = BUDGET[ofCarriers ? 'ofCarriers' : 'ofSickPods'] + updated.size / BUDGET.perNodes;
+  const spent = alike.reduce((sum, { moves }) => sum + moves, 0);
+  return spent < budget * (ranWell ? 1 : 0.5) && (!experiment || hasMovesLeft(experiment));
 }
+
+const followsCure = ({ since }: Sample, experiment: Experiment): boolean =>
+  since + SECOND > Date.parse(experiment.curedAt ?? '');
 
 /** During a retest, a pod that was sick before the cure shows nothing new. */
 const isNews = ({ experiment }: Case, sample: Sample): boolean =>
-  isSick(sample) &&
-  (!experiment || !isTesting(experiment) || sample.since + SECOND > Date.parse(experiment.curedAt ?? ''));
+  isSick(sample) && (!experiment || !isTesting(experiment) || followsCure(sample, experiment));
 
 function ownLead(inquiry: Inquiry, sick: Case): Lead | undefined {
   const sample = sick.suspects.find((one) => isNews(sick, one) && controlsFor(inquiry, one.node, one.pod).length > 0);
@@ -68,7 +72,8 @@ function leadElsewhere(inquiry: Inquiry, sick: Case): Lead | undefined {
   const victims = sick.old.filter((one) => one.pod && isNews(sick, one) && one.since - one.createdAt > timeout / 2);
   const [sample] = victims.sort((a, b) => a.since - b.since);
   const { step = 'over', carriers: known, since = '' } = sick.experiment ?? {};
-  if (!sample || 3 * victims.length < sick.old.length || !mayBeTested(inquiry, sick, 0.5)) return undefined;
+  if (!sample || 3 * victims.length < sick.old.length || !mayBeTested(inquiry, { ...sick, ranWell: true }, true))
+    return undefined;
   if (known && ['retest', 'watch'].includes(step)) {
     const accused = updated.get(sick.experiment?.node ?? '')?.node;
     return accused && { sick, sample, accused, exposedAt: Date.parse(since), carriers: known };
@@ -91,17 +96,14 @@ function begin(inquiry: Inquiry, { sick, sample, accused, exposedAt, carriers }:
   const failure = oneLine(`${sample.name} ${sample.text} on ${sample.node.name}`, 300);
   const delayMs = Math.min(Math.min(snapshot.now, sample.since + 3 * timeout) - exposedAt, MEMORY * timeout);
   const past = known && !known.carriers === !carriers ? known : undefined;
+  const story = past?.streak && followsCure(sample, past) ? past : undefined;
   const experiment: Experiment = {
-    ...{ subject, revision, streak: 0, moves: 0, startMs: 0, ...past },
+    ...{ subject, revision, startMs: 0, flaky: past?.flaky, streak: 0, began: iso(sample.since), witnesses, ...story },
     ...{ step: 'cure', since: iso(snapshot.now), placedAt: undefined, sent: undefined, node: accused.name, carriers },
-    ...(past?.streak
-      ? {
-          began: past.began,
-          witnesses: past.witnesses,
-          story: [String(past.story[0]), failure],
-          delayMs: Math.min(delayMs, past.delayMs),
-        }
-      : { began: iso(sample.since), witnesses, story: [failure], delayMs, curedAt: undefined }),
+    moves: (known?.moves ?? 0) + Number(!story),
+    story: [...(story?.story.slice(0, 1) ?? []), failure],
+    // A failure at the start shows that the delay was the node's, and not the pod's.
+    delayMs: delayMs <= 1.5 * timeout ? delayMs : Math.max(delayMs, story?.delayMs ?? 0),
   };
   release.experiments = [...(release.experiments ?? []).filter((one) => one !== known), experiment].slice(
     -MAX_EXPERIMENTS_KEPT,
@@ -122,10 +124,17 @@ export function runExperiments(inquiry: Inquiry, cases: Case[]): Symptom | undef
       ...running('retest').filter(({ node }) => mover.mayTouch(node, true)),
       ...running('watch').filter(isYoung),
     ];
+    const isBound = ({ runsOnce, suspects }: Case): number =>
+      Number(runsOnce || suspects.some(({ pod }) => pod?.nodeBound));
     // The furthest experiment goes first, and then the workload that has the most pods to spare.
     const order = cases
       .filter(({ experiment }) => ahead.length === 0 || (experiment && ahead.includes(experiment)))
-      .sort((a, b) => (b.experiment?.streak ?? 0) - (a.experiment?.streak ?? 0) || b.old.length - a.old.length);
+      .sort(
+        (a, b) =>
+          (b.experiment?.streak ?? 0) - (a.experiment?.streak ?? 0) ||
+          isBound(a) - isBound(b) ||
+          b.old.length - a.old.length,
+      );
     const first = (find: typeof ownLead): Lead | undefined =>
       order
         .values()

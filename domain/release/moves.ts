@@ -1,7 +1,7 @@
 /** Moves single pods outside a drain, within promises 2 and 10. A taint on other nodes steers their replacements. */
 import { repelsPods } from '../attempt/marks.js';
 import { isDraining } from '../attempt/next.js';
-import { appsIn, appKeyOf } from '../drain/availability.js';
+import { appKeyOf } from '../drain/availability.js';
 import { exitsIn } from '../drain/exits.js';
 import { evictsFreely } from '../drain/forecast.js';
 import { placementIn } from '../drain/placement.js';
@@ -11,7 +11,6 @@ import { once, memoized } from '../lib/memo.js';
 import { iso } from '../lib/time.js';
 import { qualified, isLive, type PodView, type NodeView } from '../model/cluster.js';
 import { isInService, podsOn, detachedPods, heldNodes, pdbsFor, type Snapshot } from '../model/snapshot.js';
-import { isLoad } from './pod-health.js';
 import { isSkipped } from '../rules/eligibility.js';
 
 /** The scheduler prefers empty nodes, so in a large cluster only those need the taint. */
@@ -42,9 +41,11 @@ export class Mover {
     this.placement = once(() => placementIn(snapshot));
   }
 
-  /** Those among `nodes` that have a place for the pod's replacement. */
+  /** Those among `nodes` that have a place for the pod's replacement. One that is being drained can be given back. */
   homesFor(pod: PodView, nodes: Iterable<NodeView>): NodeView[] {
-    return [...nodes].filter((node) => isInService(node) && this.placement().hasPlace(pod, node));
+    const isOpen = (node: NodeView): boolean =>
+      isInService(node) || (node.attempt !== undefined && isDraining(node.attempt));
+    return [...nodes].filter((node) => isOpen(node) && this.placement().hasPlace(pod, node));
   }
 
   /** Its workload would have no serving pod for a while. */
@@ -109,10 +110,8 @@ export class Mover {
       return undefined;
     const { drain, hooks } = snapshot.policyFor(node);
     // A hook is asked before a serving pod goes, and only a drain can ask it.
-    if (!pod.longRunning || (pod.ready && hooks.beforeDrain.length > 0)) return undefined;
-    // Without its DaemonSet's pod that is critical to it, a node would fail the other pods too.
-    const isVital = pod.nodeBound && pod.critical && pod.ready;
-    if (isVital && podsOn(snapshot, node.name).some((other) => isLoad(snapshot, other))) return undefined;
+    if (pod.ready && hooks.beforeDrain.length > 0) return undefined;
+    if (!pod.longRunning && pod.phase !== 'Pending') return undefined;
     if (protection(snapshot, pod, drain)) return undefined;
 
     const [exit] = this.exits().of(node, [pod]);
@@ -123,7 +122,7 @@ export class Mover {
     const pdbs = pdbsFor(snapshot, pod);
     if (pdbs.length < 2 && pdbs.every((pdb) => pdb.allowed > 0 || evictsFreely(pod, pdb))) return 'evict';
     // Sick pods shut their own PDB. A replacement that starts beside them costs it nothing.
-    const app = appsIn(snapshot)(appKeyOf(snapshot, pod));
+    const app = this.exits().appOf(appKeyOf(snapshot, pod));
     return pod.ready || pod.detachedHash || whyNoSurge(snapshot, this.placement(), app, pod, node)
       ? undefined
       : 'detach';

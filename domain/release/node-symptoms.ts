@@ -8,6 +8,7 @@ import { isFinished, type NodeView, type PodView } from '../model/cluster.js';
 import { fitnessLosses, type Loss } from '../model/fitness.js';
 import { OUTAGE, REBOOT, isStuckTerminating, STUCK, type Sign } from '../model/incidents.js';
 import { podsOn, podsOf } from '../model/snapshot.js';
+import { awaitsCanary } from './canary.js';
 import {
   isSpot,
   seenSince,
@@ -98,12 +99,24 @@ function compare(inquiry: Inquiry, group: Trouble[], judged: number, others: Tro
     // After each episode the wait for another gets longer.
     const isOver = !lasts && now - Number(times.at(-1)) > times.length ** 2 * Math.max(rollout.canary.soak, timeout);
     if (isOver || (old === 0 && !isSoonAfter(snapshot, on, Math.min(since, ...times)))) return [];
-    const repeats = isWidespread || times.length >= (sign.subject === REBOOT.subject ? 2 : 3);
+    const repeats = times.length >= (sign.subject === REBOOT.subject ? 2 : 3);
     // Until its attempt ends, a hook may yet mend the node.
     const hasLasted = lasts && !isHeld(node) && now - since >= (node.ready ? timeout : reboot.nodeTimeout);
-    const cameWithBoot = since < on.at + timeout / 2;
-    const verdict = repeats || (hasLasted && cameWithBoot) ? 'failure' : hasLasted ? 'late' : undefined;
-    return { node, subject, text: sign.text, verdict, stops: verdict ? undefined : 'starts' };
+    const cameWithBoot = Math.min(since, ...times) < on.at + (repeats ? timeout + rollout.canary.soak : timeout / 2);
+    // No fault of the hardware takes a resource away just at a boot.
+    const isDecisive =
+      hasLasted &&
+      cameWithBoot &&
+      sign.subject in (on.update.fitness?.resources ?? {}) &&
+      awaitsCanary(snapshot, inquiry.release, on);
+    const verdict = isDecisive
+      ? 'halt'
+      : isWidespread || ((repeats || hasLasted) && cameWithBoot)
+        ? 'failure'
+        : repeats || hasLasted
+          ? 'late'
+          : undefined;
+    return { node, subject, text: sign.text, verdict, stops: verdict || isHeld(node) ? undefined : 'starts' };
   });
 }
 

@@ -5,7 +5,7 @@ import { isFinished, type NodeView, type PodView } from '../model/cluster.js';
 import type { Experiment } from '../model/fleet-state.js';
 import { isStuckTerminating } from '../model/incidents.js';
 import { ARCH_LABEL, ZONE_LABEL, INSTANCE_TYPE_LABEL } from '../model/names.js';
-import { podsOf, podsOn } from '../model/snapshot.js';
+import { podsOf, podsOn, isInService } from '../model/snapshot.js';
 import type { Case } from './cases.js';
 import type { Inquiry } from './inquiry.js';
 
@@ -31,7 +31,10 @@ const travellersOf = ({ snapshot }: Inquiry, { carriers, subject, revision }: Ex
   (carriers ?? [subject])
     .map((workload) =>
       podsOf(snapshot, workload)
-        .filter((pod) => pod.longRunning && !isFinished(pod) && (carriers ?? pod.revision === revision))
+        .filter(
+          (pod) =>
+            (pod.longRunning || pod.phase === 'Pending') && !isFinished(pod) && (carriers ?? pod.revision === revision),
+        )
         .sort((a, b) => Number(a.ready) - Number(b.ready) || a.createdAt - b.createdAt),
     )
     .filter((pods) => pods.length > 0);
@@ -44,9 +47,10 @@ interface Errand {
 }
 
 function send(inquiry: Inquiry, experiment: Experiment, errands: Errand[], why: string): void {
-  const { snapshot, mover, timeout, release } = inquiry;
+  const { snapshot, mover, timeout } = inquiry;
   const { since, sent = [], carriers } = experiment;
-  const possible = errands.filter(({ homes }) => homes.length > 0);
+  // A node that is being given back is in service in a moment.
+  const possible = errands.filter(({ homes }) => homes.some(isInService));
   const wanted = new Set(possible.flatMap(({ pods, homes }) => (pods[0]?.nodeBound ? [] : homes)));
   const isSteered = wanted.size === 0 || mover.steer((node) => wanted.has(node), Date.parse(since), timeout);
   // A replacement takes a moment to show.
@@ -58,7 +62,6 @@ function send(inquiry: Inquiry, experiment: Experiment, errands: Errand[], why: 
     );
     if (isInFlux || !hasMovesLeft(experiment) || !choice.some((pod) => mover.order(pod, why, timeout))) continue;
     Object.assign(experiment, { moves: experiment.moves + 1, sent: [...sent, iso(snapshot.now)] });
-    release.moves = (release.moves ?? 0) + 1;
   }
 }
 
@@ -90,8 +93,13 @@ export function placeOnOld(inquiry: Inquiry, experiment: Experiment, sick: Case,
 }
 
 /** Says whether it is done: the subject, or each of its carriers, has a fresh pod on the release. */
-export function placeOnRelease(inquiry: Inquiry, experiment: Experiment, accused: NodeView): boolean {
-  const { updated, mover, version } = inquiry;
+export function placeOnRelease(inquiry: Inquiry, experiment: Experiment, sick: Case, accused: NodeView): boolean {
+  const { updated, mover, version, timeout } = inquiry;
+  if (sick.runsOnce) {
+    // Its next run comes by itself.
+    mover.steer((node) => node === accused, Date.parse(experiment.since), timeout);
+    return sick.release.some((one) => isFresh(experiment, one));
+  }
   const hasArrived = (pod: PodView): boolean => updated.has(pod.nodeName ?? '') && isFresh(experiment, pod);
   const groups = travellersOf(inquiry, experiment).filter((pods) => !pods.some(hasArrived));
   const errands = groups.map((pods) => {

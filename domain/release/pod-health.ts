@@ -21,6 +21,8 @@ export interface Health {
   /** When its trouble began, and for how long it has had none. */
   since: number;
   wellMs: number;
+  /** Its container ended after a long run, and has not yet run for as long again. */
+  crashedLate?: boolean;
 }
 
 /** The readiness of Gantry's worker is that of Temporal, and nothing would replace a bare pod. */
@@ -73,5 +75,10 @@ export function healthOf(snapshot: Snapshot, pod: PodView, bootedAt: number, nor
   const waits = !isUp && pod.waiting && pod.waiting !== 'CrashLoopBackOff';
   const text = waits ? `waits with ${pod.waiting}` : crashedAt > from ? 'keeps crashing' : 'does not stay Ready';
   if ((keepsLapsing || !isUp) && now - since >= patienceMs(norm, timeout)) return { is: 'sick', text, since, wellMs };
-  return { is: keepsLapsing ? 'ailing' : wellMs < timeout / 5 ? 'settling' : 'well', text, since, wellMs };
+  const crashedLate =
+    crashedAt > from &&
+    usual === 0 &&
+    lastRunMs(pod) > timeout &&
+    now - crashedAt < Math.min(1.2 * lastRunMs(pod), MEMORY * timeout);
+  return { is: keepsLapsing ? 'ailing' : wellMs < timeout / 5 ? 'settling' : 'well', text, since, wellMs, crashedLate };
 }

@@ -7,7 +7,7 @@ import type { Experiment } from '../model/fleet-state.js';
 import { unscheduledPods } from '../model/snapshot.js';
 import { awaitsCanary } from './canary.js';
 import { isSick, isWell, type Case, type Sample } from './cases.js';
-import { WAIT, isTesting } from './experiment.js';
+import { WAIT, isTesting, hasWellSibling } from './experiment.js';
 import { isSoonAfter, isOnProbation, seenSince, type Inquiry, type Symptom, type Updated } from './inquiry.js';
 import { mayBeTested } from './leads.js';
 import { controlsFor } from './placing.js';
@@ -54,6 +54,12 @@ function unstarted({ snapshot, release, timeout, updated }: Inquiry, cases: Case
   return byApp.length * NODES_PER_BROKEN_APP >= release.tried ? byApp : [];
 }
 
+/** The release is not to blame. But no budget guards a DaemonSet, so each further reboot would take one more of its pods. */
+function waitOut({ timeout }: Inquiry, symptom: Symptom, lastedMs: number, pod: PodView | undefined): Symptom {
+  if (lastedMs < OUTAGE_WAIT * timeout) return { ...symptom, stops: 'starts' };
+  return pod?.nodeBound ? { ...symptom, stops: 'starts', needsPerson: true } : symptom;
+}
+
 /** It ran well before, and has stayed sick for longer than a passing outage lasts. */
 function untested(inquiry: Inquiry, sick: Case, sample: Sample, isOutage: boolean): Symptom | [] {
   const { snapshot, release, timeout, updated } = inquiry;
@@ -65,15 +71,19 @@ function untested(inquiry: Inquiry, sick: Case, sample: Sample, isOutage: boolea
   // The kubelet has not tried to run a pod whose Secret or ConfigMap is missing.
   if (!sick.ranWell || !hasControl || !isOnProbation(snapshot, on) || pod?.waiting === 'CreateContainerConfigError')
     return [];
-  const hasLasted = snapshot.now - seenSince(inquiry, node, sick.subject) >= (WAIT.outage - 0.5) * timeout && !isOutage;
-  const neverRan = since < Math.max(createdAt, on.at) + timeout / 2 && !sick.release.some(isWell);
-  const verdict = hasLasted ? (neverRan && mayBeTested(inquiry, sick) ? 'halt' : 'late') : undefined;
+  const [lastedMs, delayMs] = [
+    snapshot.now - seenSince(inquiry, node, sick.subject),
+    since - Math.max(createdAt, on.at),
+  ];
   const words = `${name} ${text} on ${node.name}, though it ran well before the update, and cannot be moved to compare`;
-  return { node, subject: sick.subject, text: words, verdict, stops: verdict ? undefined : 'starts' };
+  const symptom = { node, subject: sick.subject, text: words };
+  if (lastedMs < (WAIT.outage - 0.5) * timeout || isOutage) return { ...symptom, stops: 'starts' };
+  if (hasWellSibling(sick, { delayMs }, node)) return waitOut(inquiry, symptom, lastedMs, pod);
+  return { ...symptom, verdict: delayMs < timeout / 2 && mayBeTested(inquiry, sick) ? 'halt' : 'late' };
 }
 
 function symptomsOf(inquiry: Inquiry, sick: Case, isOutage: boolean): Symptom[] {
-  const { snapshot, timeout, updated } = inquiry;
+  const { snapshot, updated } = inquiry;
   const { subject, experiment, suspects, release, ranWell } = sick;
   if (experiment && isTesting(experiment)) {
     const { node } = updated.get(experiment.node) ?? ([...updated.values()][0] as Updated);
@@ -81,11 +91,11 @@ function symptomsOf(inquiry: Inquiry, sick: Case, isOutage: boolean): Symptom[] 
     return [{ node, subject, text: describeStep(inquiry, experiment), stops }];
   }
   if (experiment?.step === 'natural') {
-    // No budget guards a DaemonSet, so each further reboot would take one more of its pods.
-    const { node, name, text } = release.find((one) => one.pod?.nodeBound && isSick(one) && ranWell) ?? {};
-    const needsPerson = snapshot.now - Date.parse(experiment.since) > OUTAGE_WAIT * timeout || undefined;
+    const { node, name, text, pod } = release.find((one) => one.pod?.nodeBound && isSick(one) && ranWell) ?? {};
     const words = `${name} ${text} since its node's reboot, and so does a fresh pod on an old node`;
-    return node ? [{ node, subject, text: words, stops: 'starts', needsPerson }] : [];
+    return node
+      ? [waitOut(inquiry, { node, subject, text: words }, snapshot.now - Date.parse(experiment.since), pod)]
+      : [];
   }
   const onePerNode = [...new Map(suspects.map((one) => [one.node.name, one])).values()];
   return onePerNode.flatMap((one): Symptom | [] => {
@@ -93,8 +103,8 @@ function symptomsOf(inquiry: Inquiry, sick: Case, isOutage: boolean): Symptom[] 
       experiment?.step !== 'untestable' &&
       mayBeTested(inquiry, sick) &&
       controlsFor(inquiry, one.node, one.pod).length > 0;
-    if (!isTestable) return untested(inquiry, sick, one, isOutage);
-    const text = `${one.name} ${one.text} on ${one.node.name}, and Gantry is about to try it on an old node`;
+    if (!isTestable) return one.is === 'ailing' || isSick(one) ? untested(inquiry, sick, one, isOutage) : [];
+    const text = `${one.name} ${one.crashedLate ? 'has crashed' : one.text} on ${one.node.name}. If that goes on, Gantry tries it on an old node`;
     return { node: one.node, subject, text, stops: 'starts' };
   });
 }

@@ -6,11 +6,13 @@ import type { Inquiry } from './inquiry.js';
 /** For the pods that came after the taint, and may keep coming back. Any other moves once at most. */
 const MAX_RETURNING = 20;
 
-/** `since` is when the release's nodes were given their taint. */
+/** `since` is when the release's nodes were given their taint. Before a halt, their load stays, except for workloads that are down. */
 export function rescue(inquiry: Inquiry, cases: Case[], since: number): void {
   const { snapshot, release, updated, mover, timeout, version, old } = inquiry;
   if (![...updated.values()].every(({ node }) => repelsPods(node)) && snapshot.now - since < timeout / 5) return;
-  for (const { suspects, experiment } of cases.filter((one) => one.experiment?.step !== 'natural'))
+  const isUrgent = (one: Case): boolean =>
+    Boolean(release.halt ?? release.rollback) || ![...one.release, ...one.old].some(({ pod }) => pod?.ready);
+  for (const { suspects, experiment } of cases.filter((one) => one.experiment?.step !== 'natural' && isUrgent(one)))
     for (const { pod } of suspects.filter(isSick)) {
       if (!pod || pod.nodeBound || (experiment?.step === 'cure' && !experiment.placedAt)) continue;
       const isReturning = pod.createdAt > since;
