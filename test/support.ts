@@ -255,11 +255,6 @@ export class Scene {
     return Object.keys(this.state().releases).map((key) => key.split('/').at(-1));
   }
 
-  /** Whether the judge has seen a node reboot by itself on the release. */
-  sawUnorderedReboot() {
-    return Boolean(this.releaseState().reboots);
-  }
-
   canary() {
     const { soakFrom, passedAt } = this.releaseState().canaries?.amd64 ?? {};
     return { soakFrom: Date.parse(soakFrom), passed: Boolean(passedAt) };

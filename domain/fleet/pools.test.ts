@@ -288,7 +288,7 @@ describe('promotion', () => {
       values: { ...values('1h'), rollout: { maxFailures: 1 } },
       state: { ...since(HOUR), releases: { [KEY]: release() } },
     };
-    const provedAt = (...nodes) => plan(aSnapshot({ ...fixture, nodes })).state.proofs[0].provedAt;
+    const provedAt = (...nodes) => plan(aSnapshot({ ...fixture, nodes })).state.proofs?.[0].provedAt;
     expect([provedAt(done), provedAt(done, down)]).toEqual([iso(NOW), undefined]);
   });
 

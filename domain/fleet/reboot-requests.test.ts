@@ -198,26 +198,29 @@ const rebooted = { status: { lastUpdate }, past: [anEndedAttempt(undefined, { go
 
 test.each([
   ['without a reboot', { status: { lastUpdate } }, 'Halted'],
-  ['during one', { status: { lastUpdate }, attempt: ordered, ready: false }, 'AwaitingEvidence'],
-  ['after one that has not helped', rebooted, 'AwaitingEvidence'],
+  ['during one', { status: { lastUpdate }, attempt: ordered, ready: false }, 'goes'],
+  ['after one that has not helped', rebooted, 'goes'],
   ['after one that has', { ...rebooted, resources: { gpu: 4 } }, 'goes'],
-])('a canary that has lost its GPUs, %s', (_name, a, expected) => {
-  const doubts = [{ node: 'a', subject: 'gpu', text: 'it has 0 of its 4 gpu', since: at }];
-  const { state, nodes } = plan(
-    fleet({
-      nodes: [{ name: 'a', host: { ...CURRENT, version: '1.10.0' }, ...a }, { name: 'b' }],
-      state: {
-        rebootRequests: [],
-        releases: { [NEW]: { firstSeenAt: at, doubts, canaries: { amd64: { updated: 1, soakFrom: at } } } },
-      },
-      values: { rollout: { maxConcurrent: 2, canary: { nodes: 1 } } },
-    }),
-  );
-  expect([nodes[1].status.reason ?? 'goes', state.releases[NEW].failures.length]).toEqual([
-    expected,
-    Number(expected === 'Halted'),
-  ]);
-});
+])(
+  'a canary that has lost its GPUs halts the release, unless a reboot on request makes it no evidence: %s',
+  (_name, a, expected) => {
+    const doubts = [{ node: 'a', subject: 'gpu', text: 'it has 0 of its 4 gpu', since: at }];
+    const { state, nodes } = plan(
+      fleet({
+        nodes: [{ name: 'a', host: { ...CURRENT, version: '1.10.0' }, ...a }, { name: 'b' }],
+        state: {
+          rebootRequests: [],
+          releases: { [NEW]: { firstSeenAt: at, doubts, canaries: { amd64: { updated: 1, soakFrom: at } } } },
+        },
+        values: { rollout: { maxConcurrent: 2, canary: { nodes: 1 } } },
+      }),
+    );
+    expect([nodes[1].status.reason ?? 'goes', state.releases[NEW].failures.length]).toEqual([
+      expected,
+      Number(expected === 'Halted'),
+    ]);
+  },
+);
 
 test('a node that has lost something in such a reboot has failed', () => {
   const { nodes, shadows } = fleet({});

@@ -114,6 +114,8 @@ const releaseSchema = z.looseObject({
   triedIn: z.array(z.object({ pool: z.string(), tried: z.number() })).optional(),
   failures: z.array(failureSchema).default([]),
   vanishedInARow: z.array(z.string()).default([]),
+  /** A release of Gantry before 0.3.0 began its rollout, which keeps that pace. */
+  begunWithoutBake: z.boolean().optional(),
   /** By the key of the checkpoint. */
   canaries: z.record(z.string(), canarySchema).default({}),
   /** Trouble that has been seen, and has not lasted long enough to count. */

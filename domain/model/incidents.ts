@@ -9,7 +9,7 @@ import { fitnessLosses, fitnessOf } from './fitness.js';
 const KEPT = { perList: 50, lists: 20_000 };
 
 /** A pod that has run to its end, or that its kubelet has ended. */
-export interface Ending extends Pick<PodView, 'name' | 'createdAt' | 'revision' | 'longRunning'> {
+export interface Ending extends Pick<PodView, 'name' | 'createdAt' | 'revision' | 'longRunning' | 'rejected'> {
   subject: string;
   node: string;
   at: number;
@@ -25,7 +25,7 @@ export interface Sign {
 export type NodeIncident = Sign & { at: number; workload?: string };
 
 export const OUTAGE: Sign = { subject: 'outage', text: 'it went down after its update' };
-export const REBOOT: Sign = { subject: 'reboots', text: 'it reboots by itself' };
+export const REBOOT: Sign = { subject: 'reboots', text: 'it has rebooted by itself' };
 export const STUCK: Sign = { subject: 'stuck pods', text: 'its pods do not finish terminating' };
 
 /** A pod's workload. The runs of a CronJob, and other Jobs whose names differ only in their last part, count as one. */
@@ -76,7 +76,7 @@ export class Incidents {
     } else if (longRunning || !(crashed || isFinished(pod))) return;
     const cause = rejected ? `was rejected with ${rejected}` : evicted ? 'was evicted by its kubelet' : 'failed';
     const failure = pod.phase === 'Succeeded' ? undefined : cause;
-    this.endings.add(subject, { subject, name, createdAt, revision, longRunning, node, at, failure });
+    this.endings.add(subject, { subject, name, createdAt, revision, longRunning, rejected, node, at, failure });
   }
 
   notePodGone(pod: PodView, now: number): void {

@@ -58,6 +58,7 @@ function releaseOfFormat1(stored: z.infer<typeof releaseSchema>): object {
       const pool = Object.hasOwn(failedIn, node) ? failedIn[node] : DEFAULT_POOL;
       return { node, pool, reason: known || 'NodeUnfit', text: known ? undefined : cause, deleted: suffix && true };
     }),
+    begunWithoutBake: hasBegun || Object.keys(otherCanaries).length > 0 || undefined,
     canaries: { ...Object.fromEntries(cohorts.map((cohort) => [cohort, canary])), ...otherCanaries },
     rollback: rollback && { ...rollback, urgent: rollbackNow, spares: rollbackSpares },
   };

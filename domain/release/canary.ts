@@ -61,7 +61,7 @@ export function advanceCheckpoint(
   const { snapshot, version, release, updated } = inquiry;
   const [{ now, state }, { key, kind, name, policy }] = [snapshot, point];
   const waitMs = kind === 'bake' ? bakeMs(policy) : policy.rollout.canary.soak;
-  const isLate = kind !== 'canary' && release.coverage === 'full';
+  const isLate = kind !== 'canary' && (release.coverage === 'full' || release.begunWithoutBake);
   if (policy.rollout.canary.nodes === 0 || (kind === 'bake' && waitMs === 0) || isLate || hasPassedCanary(release, key))
     return undefined;
 

@@ -17,7 +17,7 @@ export interface Code {
 }
 
 /** `pod` is absent once it has ended. */
-export type Sample = Health & { name: string; node: NodeView; createdAt: number; pod?: PodView };
+export type Sample = Health & { name: string; node: NodeView; createdAt: number; pod?: PodView; rejected?: string };
 
 export interface Case extends Code {
   release: Sample[];
@@ -84,9 +84,9 @@ function caseOf(inquiry: Inquiry, { subject, revision }: Code, records: Baseline
       const health = healthOf(snapshot, pod, Math.max(readyChangedAt, updated.get(name)?.at ?? 0), norm, timeout);
       return { ...health, name: qualified(pod), createdAt: pod.createdAt, pod };
     });
-  for (const { node, name, createdAt, at, failure } of endings)
+  for (const { node, name, createdAt, at, failure, rejected } of endings)
     add(node, at, () => ({
-      ...{ name: `${subject.split('/')[0]}/${name}`, createdAt, since: at },
+      ...{ name: `${subject.split('/')[0]}/${name}`, createdAt, since: at, rejected },
       ...(failure ? { is: 'sick', text: failure, wellMs: 0 } : { is: 'well', text: '', wellMs: Infinity }),
     }));
 

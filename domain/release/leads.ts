@@ -56,7 +56,7 @@ function carriersBefore({ snapshot, updated, mover, old }: Inquiry, time: number
   const rankOf = (pod: PodView): number => 2 * Number(pod.critical) + Math.sign(servicesFor(snapshot, pod).length);
   const groups = [...Map.groupBy(pods, ({ workload }) => workload).values()]
     .map((all) => ({ all, first: all.reduce((a, b) => (a.createdAt < b.createdAt ? a : b)) }))
-    .filter(({ first }) => first.createdAt < time + SECOND)
+    .filter(({ all, first }) => first.createdAt < time + SECOND && all.some(({ ready }) => ready))
     .sort((a, b) => rankOf(b.first) - rankOf(a.first) || b.first.createdAt - a.first.createdAt);
   const chosen: PodView[] = [];
   for (const { all, first } of groups) {

@@ -45,7 +45,7 @@ function troublesOf(inquiry: Inquiry, node: NodeView, on?: Updated): Trouble[] {
   const { now, incidents } = snapshot;
   // A spot node can go at any time.
   if (node.cordonedBy === 'other' || (!node.ready && (isSpot(node) || node.cordonedBy))) return [];
-  const from = on ? Math.max(on.at + timeout / 10, Date.parse(release.excused?.at ?? '') || 0) : now - DAY;
+  const from = on ? Math.max(on.at, Date.parse(release.excused?.at ?? '') || 0) : now - DAY;
   const stuck = podsOn(snapshot, node.name).filter((pod) => isStuckTerminating(pod, now) && !isFinished(pod));
   const isByHand = ({ taint, subject }: Loss): boolean =>
     Boolean(taint && node.taintedByHand && on && !isHeld(node) && seenSince(inquiry, node, subject) === now);
@@ -116,7 +116,8 @@ function compare(inquiry: Inquiry, group: Trouble[], judged: number, others: Tro
         : repeats || hasLasted
           ? 'late'
           : undefined;
-    return { node, subject, text: sign.text, verdict, stops: verdict || isHeld(node) ? undefined : 'starts' };
+    const text = repeats && sign.subject === REBOOT.subject ? 'it keeps rebooting by itself' : sign.text;
+    return { node, subject, text, verdict, stops: verdict || isHeld(node) ? undefined : 'starts' };
   });
 }
 

@@ -72,8 +72,9 @@ export function healthOf(snapshot: Snapshot, pod: PodView, bootedAt: number, nor
   const changedAt = Math.max(pod.readyChangedAt, pod.createdAt, bootedAt);
   const since = keepsLapsing ? Math.min(first, isUp ? first : changedAt) : changedAt;
   const wellMs = isUp && pod.longRunning ? now - Math.max(changedAt, last) : 0;
-  const waits = !isUp && pod.waiting && pod.waiting !== 'CrashLoopBackOff';
-  const text = waits ? `waits with ${pod.waiting}` : crashedAt > from ? 'keeps crashing' : 'does not stay Ready';
+  const hasCrashed = crashedAt > from || pod.waiting === 'CrashLoopBackOff';
+  const waits = !isUp && !hasCrashed && pod.waiting && `waits with ${pod.waiting}`;
+  const text = waits || (hasCrashed ? 'keeps crashing' : keepsLapsing ? 'does not stay Ready' : 'is not Ready');
   if ((keepsLapsing || !isUp) && now - since >= patienceMs(norm, timeout)) return { is: 'sick', text, since, wellMs };
   const crashedLate =
     crashedAt > from &&

@@ -60,7 +60,7 @@ function waitOut({ timeout }: Inquiry, symptom: Symptom, lastedMs: number, pod: 
   return pod?.nodeBound ? { ...symptom, stops: 'starts', needsPerson: true } : symptom;
 }
 
-/** It ran well before, and has stayed sick for longer than a passing outage lasts. */
+/** It ran well before, or its kubelet turns it away, and it has stayed sick for longer than a passing outage lasts. */
 function untested(inquiry: Inquiry, sick: Case, sample: Sample, isOutage: boolean): Symptom | [] {
   const { snapshot, release, timeout, updated } = inquiry;
   const { node, name, text, since, createdAt, pod } = sample;
@@ -69,13 +69,17 @@ function untested(inquiry: Inquiry, sick: Case, sample: Sample, isOutage: boolea
   const hasControl =
     sick.old.some(isWell) || (isSoonAfter(snapshot, on, since) && (isCanary || inquiry.old().size > 0));
   // The kubelet has not tried to run a pod whose Secret or ConfigMap is missing.
-  if (!sick.ranWell || !hasControl || !isOnProbation(snapshot, on) || pod?.waiting === 'CreateContainerConfigError')
+  if (
+    !((sick.ranWell && hasControl) || (sample.rejected && isCanary)) ||
+    !isOnProbation(snapshot, on) ||
+    pod?.waiting === 'CreateContainerConfigError'
+  )
     return [];
   const [lastedMs, delayMs] = [
     snapshot.now - seenSince(inquiry, node, sick.subject),
     since - Math.max(createdAt, on.at),
   ];
-  const words = `${name} ${text} on ${node.name}, though it ran well before the update, and cannot be moved to compare`;
+  const words = `${name} ${text} on ${node.name}, and no old node can try it`;
   const symptom = { node, subject: sick.subject, text: words };
   if (lastedMs < (WAIT.outage - 0.5) * timeout || isOutage) return { ...symptom, stops: 'starts' };
   if (hasWellSibling(sick, { delayMs }, node)) return waitOut(inquiry, symptom, lastedMs, pod);

@@ -49,7 +49,8 @@ function hasSteppedAside(
   const obstacles = obstaclesOf(member);
   // One that is up to date on an older version is pinned, or of a variant that has no such release.
   return (
-    obstacles.some(({ reason }) => meaningOf(reason).place === 'aside') || (obstacles.length === 0 && !goalOf(member))
+    obstacles.some(({ reason }) => meaningOf(reason).place === 'aside' && reason !== 'HookFailed') ||
+    (obstacles.length === 0 && !goalOf(member))
   );
 }
 

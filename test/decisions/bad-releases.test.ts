@@ -8,7 +8,10 @@ import { useMemoryLab } from './support.js';
 const scene = useMemoryLab();
 
 const CANARY = { labels: { 'gantry.bottlerocket.aws/canary': 'true' } };
-const guarded = (soak) => ({ rollout: { maxConcurrent: 3, canary: { nodes: 1, soak } }, verify: { timeout: '2s' } });
+const guarded = (soak) => ({
+  rollout: { maxConcurrent: 3, canary: { nodes: 1, soak, bake: '0s' } },
+  verify: { timeout: '2s' },
+});
 const running = (machines, version = NEW) => machines.filter(({ host }) => host.version === version);
 const patchNode = (name, body, part = '') => scene.lab.plane.admin.patch(`${paths.nodes(name)}${part}`, body);
 const setGpus = ({ name }, count) => {
@@ -59,7 +62,7 @@ test('a canary that keeps rebooting by itself halts the release', async () => {
   await scene.releaseToAll(machines);
   await scene.updated(canary);
   await canary.reboot();
-  await scene.until('the first reboot to be on record', () => scene.sawUnorderedReboot());
+  await scene.reports(machines[1], 'AwaitingEvidence');
   expect((await scene.json('status')).halts).toEqual([]);
   await canary.reboot();
   expect((await scene.halted(machines)).message).toContain('it keeps rebooting by itself');

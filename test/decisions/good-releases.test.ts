@@ -10,7 +10,7 @@ const scene = useMemoryLab();
 
 const CANARY = { labels: { 'gantry.bottlerocket.aws/canary': 'true' } };
 const DO_NOT_DISRUPT = 'karpenter.sh/do-not-disrupt';
-const guarded = (soak) => ({ rollout: { canary: { nodes: 1, soak } }, verify: { timeout: '4s' } });
+const guarded = (soak) => ({ rollout: { canary: { nodes: 1, soak, bake: '0s' } }, verify: { timeout: '4s' } });
 const oneOnEach = (machines) => machines.map(({ name }) => deployment(`on-${name}`, 1, { spec: only(name) }));
 const podOn = (app, { name }) => scene.lab.podsOf(app).find(({ spec }) => spec.nodeName === name);
 const restartsOf = (pod) => pod?.status.containerStatuses?.[0].restartCount ?? 0;

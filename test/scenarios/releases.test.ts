@@ -22,10 +22,10 @@ test('a canary whose kubelet rejects pods is NodeUnfit and halts the release, an
   await lab.apply(deployment('late', 1, { spec: only(canary.name) }));
   await scene.halted(machines);
   await lab.remove(deployment('late', 1));
-  expect((await scene.reports(canary, 'NodeUnfit')).message).toContain('rejects pods with UnexpectedAdmissionError');
+  expect((await scene.reports(canary, 'NodeUnfit')).message).toContain('was rejected with UnexpectedAdmissionError');
   const [status, doctor] = await Promise.all([lab.cli('status', '--exit-code'), lab.cli('doctor')]);
   expect([status.code > 0, doctor.code > 0]).toEqual([true, true]);
-  expect(doctor.stdout).toContain(`${NEW} is halted: the canary failed on ${canary.name}`);
+  expect(doctor.stdout).toMatch(new RegExp(`${NEW} is halted: shop/late.* on ${canary.name}`));
 });
 
 test("the operator's Prometheus query gates the start and the end of an update", async () => {

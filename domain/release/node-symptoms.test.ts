@@ -1,0 +1,206 @@
+import { expect, test } from '@jest/globals';
+import { anAttempt, anEndedAttempt, grantsFor, NOW } from '../../lab/memory/fixtures.js';
+import { withoutCordon } from '../attempt/marks.js';
+import { endWithoutNode } from '../attempt/transitions.js';
+import { iso, MINUTE, DAY, HOUR } from '../lib/time.js';
+import { REBOOT, OUTAGE } from '../model/incidents.js';
+import { withHaltLifted } from './halts.js';
+import {
+  updated,
+  passed,
+  on,
+  WEB,
+  longAgo,
+  onHalted,
+  oldNodes,
+  afterHalt,
+  x86,
+  soaked,
+  judgeOver,
+  judge,
+} from '../../test/judged-fleet.js';
+
+const GPUS = { 'nvidia.com/gpu': 4 };
+const fitness = { resources: { ...GPUS, memory: 100 }, taints: ['gpu'], conditions: [] };
+const justNow = { at: iso(NOW - MINUTE) };
+/** It came back a minute ago, unless `update` says otherwise. */
+const fit = (fields, update = justNow, name = 'new') =>
+  updated(name, { fitness, ...update }, { resources: GPUS, allocatable: { memory: 100 }, ...fields });
+const down = (minutesAgo) => ({ ready: false, readyChangedAt: NOW - minutesAgo * MINUTE });
+const PRESSURE = { conditions: ['DiskPressure=True'] };
+const both = (fields, update, second = fields) => ({
+  release: passed,
+  nodes: [fit(fields, update), fit(second, update, 'new-2')],
+});
+const stuck = (name) =>
+  ['a', 'b'].map((id) =>
+    on(name, { name: `${name}-${id}`, uid: name + id, deletionAt: NOW - (name === 'new' ? 5 : 9) * MINUTE }),
+  );
+const daemon = (fields) => ({
+  ...justNow,
+  workloads: [{ key: WEB, ready: 2, daemon: true, broken: false, ...fields }],
+});
+const failed = (node, reason) => ({ node, pool: 'default', reason });
+const holding = { grants: grantsFor('x') };
+const finished = (reason, fields, rebooted = true) => ({
+  nodes: [{ name: 'x', attempt: anEndedAttempt(reason, rebooted ? {} : { orderedAt: undefined }), ...fields }],
+  state: holding,
+});
+const vanished = (fields) => {
+  const attempt = anAttempt({ stage: 'Rebooting', orderedAt: longAgo, ...fields });
+  return { deleted: { x: { ...attempt, ...endWithoutNode(attempt, NOW, NOW).status } }, state: holding };
+};
+const lost = { stage: 'Rebooting', orderedAt: longAgo, lostAt: iso(NOW), events: [{ type: 'Lost', at: iso(NOW) }] };
+
+test.each([
+  ['the canary has lost GPUs', { nodes: [fit({ resources: { 'nvidia.com/gpu': 3 } })] }],
+  ['it has lost half of its memory', { nodes: [fit({ allocatable: { memory: 50 } })] }],
+  ['it has a new taint', { nodes: [fit({ taints: ['gpu', 'cni-not-ready'] })] }],
+  ['it reports a new fault', { nodes: [fit(PRESSURE)] }],
+  ['a DaemonSet has left it', { nodes: [fit({}, daemon())], pods: [on('old-1')] }],
+  ['it reboots a second time', { nodes: [fit({}, { at: iso(NOW - 10 * MINUTE) })], episodes: { new: [REBOOT, 6, 1] } }],
+  ['it keeps going down', { nodes: [fit({}, { at: iso(NOW - 20 * MINUTE) })], episodes: { new: [OUTAGE, 15, 8, 1] } }],
+  ['it dies just after its update', { nodes: [fit(down(20), { at: iso(NOW - 22 * MINUTE) })] }],
+  [
+    'its new taint is shared only with nodes on a halted release',
+    {
+      nodes: [fit({ taints: ['cni'] }), ...['a', 'b'].map((name) => ({ ...onHalted(name), taints: ['cni'] }))],
+      old: oldNodes(1),
+      state: afterHalt,
+    },
+  ],
+  [
+    'the first node of an instance type has lost its GPUs',
+    { release: passed, nodes: [fit({ resources: {}, labels: { 'node.kubernetes.io/instance-type': 'g5' } })] },
+  ],
+  ['two nodes die, one after the other', both(down(20), {}, down(30))],
+  ['two report a fault long after their updates', both(PRESSURE, {})],
+  ['pods on two do not terminate', { ...both({}, {}), pods: [...stuck('new'), ...stuck('new-2')] }],
+  [
+    'each of four reboots once, and no old node does',
+    {
+      release: passed,
+      nodes: ['a', 'b', 'c', 'd'].map((name) => updated(name)),
+      old: oldNodes(8),
+      episodes: { a: [REBOOT, 1], b: [REBOOT, 3], c: [REBOOT, 5], d: [REBOOT, 7] },
+    },
+  ],
+  ['a second canary vanishes', { nodes: [], release: { ...x86({ ...soaked, gone: 1 }), atRisk: { new: 'amd64' } } }],
+  ['the canary falls back', finished('BootFallback')],
+  ["the canary's agent stays silent", finished('AgentLost', { bootId: 'boot-2' })],
+  ['a dead canary is released by force', finished('Aborted', { ready: false })],
+  [
+    'the canary is lost',
+    {
+      nodes: [{ name: 'x', ready: false, attempt: anAttempt(lost) }],
+      state: holding,
+    },
+  ],
+  [
+    'a lost node was deleted, and another fails',
+    { ...finished('BootFallback'), release: { ...passed, failures: [failed('gone', 'NodeLost')] } },
+  ],
+  ['a second node vanishes while rebooting', { ...vanished(), release: { vanishedInARow: ['w'] } }],
+])('a release halts when %s', (_name, fixture) => {
+  expect(judgeOver(fixture, 11)).toMatchObject({ admitted: 0, release: { halt: { evidence: expect.any(String) } } });
+});
+
+test.each([
+  [
+    'a second spot node in a row is deleted while it reboots',
+    { ...vanished({ spot: true }), release: { vanishedInARow: ['w'], ...x86({ gone: 1 }) } },
+  ],
+  ['the canary keeps its old taint', { nodes: [fit({ taints: ['gpu'] })] }],
+  ['it reserves a little more memory', { nodes: [fit({ allocatable: { memory: 95 } })] }],
+  ['a person taints it', { nodes: [fit({ taints: ['debug'], taintedByHand: true })] }],
+  ['it reboots once', { episodes: { new: [REBOOT, 1] } }],
+  ['it dies long after its update', { nodes: [fit(down(20), {})] }],
+  [
+    'old nodes go down with it',
+    { nodes: [fit(down(20), { at: iso(NOW - 22 * MINUTE) }), { name: 'yak', ...down(20) }], old: oldNodes(9) },
+  ],
+  ['old nodes report the same fault', { nodes: [fit(PRESSURE)], old: oldNodes(3, () => PRESSURE) }],
+  ['two nodes go down at the same moment', both(down(20), {})],
+  [
+    'two spot nodes die',
+    both(
+      { ...down(20), labels: { 'karpenter.sh/capacity-type': 'spot' } },
+      {},
+      { ...down(30), labels: { 'karpenter.sh/capacity-type': 'spot' } },
+    ),
+  ],
+  ['two report a fault weeks after their updates', both(PRESSURE, { at: iso(NOW - 21 * DAY) })],
+  [
+    'every node is tainted, hours after the rollout',
+    { nodes: [fit({ taints: ['new'] }, { at: iso(NOW - 10 * HOUR) })], old: [] },
+  ],
+  ['a DaemonSet is gone everywhere', { nodes: [fit({}, daemon())] }],
+  ['one that was broken is gone', { nodes: [fit({}, daemon({ broken: true }))], pods: [on('old-1')] }],
+  ['one node fails after the canary', { release: passed, nodes: [fit({ taints: ['cni'] })] }],
+  [
+    'two do, of a hundred',
+    { release: { ...passed, tried: 100, failures: [failed('a', 'BootFallback'), failed('b', 'AgentLost')] } },
+  ],
+  [
+    'a tolerated failure is deleted while another architecture has its canary',
+    {
+      nodes: [],
+      release: { tried: 10, canaries: { ...passed.canaries, arm64: {} }, failures: [failed('gone', 'NodeLost')] },
+    },
+  ],
+  ['an autoscaler takes the canary away', { nodes: [fit({ ...down(20), leaving: 'Karpenter' })] }],
+  ["the canary's drain is blocked", finished('DrainBlocked', {}, false)],
+  ['one node vanishes while rebooting', vanished()],
+  ['a second is deleted before its reboot', { state: holding, release: { vanishedInARow: ['w'] } }],
+])('a release does not halt when %s', (_name, fixture) => {
+  expect(judgeOver(fixture, 11).release.halt).toBeUndefined();
+});
+
+test('trouble that has not lasted yet halts nothing, starts nothing, and wakes nobody', () => {
+  const { admitted, reasons, release } = judge({ nodes: [fit(PRESSURE)], release: passed });
+  expect([admitted, reasons, release.halt]).toEqual([0, [undefined, 'AwaitingEvidence'], undefined]);
+});
+
+test("one node's late trouble counts in silence, and only while it lasts", () => {
+  const lasting = judgeOver({ nodes: [fit(PRESSURE, {})], release: passed }, 11);
+  const over = judge({ nodes: [fit({}, {})], release: lasting.release });
+  expect([lasting.release.failures, lasting.reasons, over.release.failures]).toMatchObject([
+    [{ late: true }],
+    [undefined],
+    [],
+  ]);
+});
+
+test('the node that failed says so, and the others that the release is halted', () => {
+  const [canary, other] = judgeOver({ nodes: [fit({ resources: {} })] }, 11).nodes;
+  expect([canary.status, other.status.reason]).toMatchObject([
+    { phase: 'Failed', reason: 'NodeUnfit', message: expect.stringContaining('it has 0 of its 4 nvidia.com/gpu') },
+    'Halted',
+  ]);
+});
+
+test.each([
+  ['is fit', {}, false],
+  ['lacks its GPUs', { resources: {} }, true],
+  ['has a new taint', { taints: ['cni'] }, true],
+])(
+  'after the canary, whether a node that %s is protected from autoscalers until it is judged',
+  (_name, fields, kept) => {
+    const annotations = { 'gantry.bottlerocket.aws/canary-marks': 'karpenter.sh/do-not-disrupt' };
+    const fixture = { nodes: [fit({ annotations, ...fields })], release: passed };
+    const { snapshot, unprotect } = judge(fixture);
+    const change = withoutCordon(
+      { ...snapshot.nodes.get('new'), claim: { marks: { labels: [], annotations: ['karpenter.sh/do-not-disrupt'] } } },
+      anAttempt({ before: { fitness }, returned: { at: longAgo } }),
+    );
+    expect([change.annotations['karpenter.sh/do-not-disrupt'] !== null, unprotect.length === 0]).toEqual([kept, kept]);
+    expect(judgeOver(fixture, 11).unprotect).toHaveLength(1);
+  },
+);
+
+test('a resume excuses the outage of one node, and not that of the next', () => {
+  const died = (name, minutesAgo) => [fit(down(minutesAgo), { at: iso(NOW - (minutesAgo + 1) * MINUTE) }, name)];
+  const release = withHaltLifted(judge({ nodes: died('new', 20) }).release, iso(NOW - 19 * MINUTE));
+  expect(judge({ nodes: died('new', 20), release }).release.halt).toBeUndefined();
+  expect(judge({ nodes: died('next', 16), release }).release.halt).toBeDefined();
+});

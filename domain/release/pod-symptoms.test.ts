@@ -1,0 +1,173 @@
+import { expect, test } from '@jest/globals';
+import { aPdb, aPod, aSnapshot, NO_NEEDS, NOW } from '../../lab/memory/fixtures.js';
+import { MINUTE, DAY, iso } from '../lib/time.js';
+import { Incidents } from '../model/incidents.js';
+import { AVOID_TAINT } from '../model/names.js';
+import { takeRecord } from './baseline.js';
+import { liftHalts } from './halts.js';
+import { on, crashing, updated, WEB, longAgo, judge, passed, judgeOver } from '../../test/judged-fleet.js';
+
+const beside = (fields, control) => (now) => [on('new', { ...crashing(now), ...fields }), on('old-1', control?.(now))];
+const PINNED = { needs: { ...NO_NEEDS, nodes: [[{ matchLabels: { 'metadata.name': 'new' } }]] } };
+const recorded = (fields) => [
+  updated('new', { workloads: [{ key: WEB, revision: 'r1', ready: 1, daemon: false, broken: false, ...fields }] }),
+];
+const own = {
+  namespace: 'gantry',
+  labels: { 'app.kubernetes.io/name': 'gantry', 'app.kubernetes.io/component': 'worker' },
+};
+const lapsing = (...minutesAgo) => {
+  const incidents = new Incidents();
+  for (const minutes of minutesAgo) incidents.lapses.add('uid-web-on-new', NOW - minutes * MINUTE);
+  return { incidents, pods: [on('new'), on('old-1')] };
+};
+const runs = (nodeName, ...phases) =>
+  phases.map((phase, index) =>
+    aPod(`batch-${nodeName}${index}-x`, {
+      nodeName,
+      phase,
+      ready: false,
+      longRunning: false,
+      workload: `shop/Job/batch-${nodeName.length}${index}`,
+      createdAt: NOW - MINUTE,
+    }),
+  );
+
+test.each([
+  ['crashes on the release and not on old nodes', { pods: beside() }, true],
+  ['never turns Ready there', { pods: [on('new', { ready: false }), on('old-1')] }, true],
+  ['runs nowhere else', { pods: (now) => [on('new', crashing(now))] }, true],
+  ['stops being Ready now and then', lapsing(30, 10), true],
+  [
+    'is a Job whose runs fail there',
+    { pods: [...runs('new', 'Failed', 'Failed'), ...runs('old-1', 'Succeeded')] },
+    true,
+  ],
+  [
+    'is rejected by the kubelet',
+    { pods: [on('new', { phase: 'Failed', rejected: 'OutOfpods', createdAt: NOW })] },
+    true,
+  ],
+  ['crashes everywhere', { pods: beside({}, crashing) }, false],
+  ['has stopped being Ready once', lapsing(10), false],
+  ['is starting', { pods: [on('new', { ready: false, createdAt: NOW - MINUTE })] }, false],
+  [
+    'always starts slowly',
+    {
+      pods: [
+        on('new', { ready: false, createdAt: NOW - 9 * MINUTE }),
+        on('old-1', { startedAt: NOW - DAY - 8 * MINUTE }),
+      ],
+    },
+    false,
+  ],
+  ['is a Job that has failed once', { pods: runs('new', 'Failed') }, false],
+  [
+    'is a Job that fails as often on old nodes',
+    { pods: [...runs('new', 'Failed', 'Failed'), ...runs('old-1', 'Failed', 'Succeeded')] },
+    false,
+  ],
+  ["is Gantry's own", { pods: beside(own) }, false],
+  ['was excused by a resume', { pods: beside(), release: { excused: { at: longAgo, workloads: [WEB] } } }, false],
+])('whether an experiment begins for a workload that %s', (_name, fixture, begins) => {
+  const { release, admitted } = judge({ ...fixture, release: { ...passed, ...fixture.release } });
+  expect([release.experiments?.map(({ step }) => step), admitted, release.halt]).toEqual([
+    begins ? ['cure'] : undefined,
+    begins ? 0 : 3,
+    undefined,
+  ]);
+});
+
+test('the taint comes first, and the move only once it is on', () => {
+  const first = judge({ pods: beside() });
+  const tainted = updated('new', {}, { allTaints: [{ key: AVOID_TAINT, effect: 'PreferNoSchedule' }] });
+  const second = judge({ pods: beside(), nodes: [tainted], release: first.release });
+  expect([first.retaint, first.moves, second.moves]).toMatchObject([
+    [{ name: 'new' }],
+    [],
+    [{ pod: { name: 'web-on-new' }, how: 'evict' }],
+  ]);
+});
+
+const pause = { by: 'x', at: longAgo };
+const hooks = { beforeDrain: [{ name: 'ask', url: 'http://hook.invalid' }] };
+
+test.each([
+  ['nothing is in the way', {}, ['evict']],
+  ['the fleet is paused', { state: { pause } }, []],
+  [
+    'its node is skipped',
+    { nodes: [updated('new', {}, { annotations: { 'gantry.bottlerocket.aws/skip': 'true' } })] },
+    [],
+  ],
+  ['it must not be disturbed', { pods: beside({ protectedUntil: Infinity }) }, []],
+  ['its PDB allows no eviction', { pdbs: [aPdb('web', { allowed: 0, healthy: 1, required: 2 })] }, []],
+  ['it is down, and its pool has a hook', { values: { hooks } }, ['evict']],
+  ['it still serves, and its pool has a hook', { ...lapsing(30, 10), values: { hooks } }, []],
+  ['it still serves, and is the only pod', { ...lapsing(30, 10), pods: [on('new')] }, []],
+])('what happens to a sick pod when %s', (_name, fixture, moves) => {
+  expect(judgeOver({ pods: beside(), ...fixture }, 3).moves.map(({ how }) => how)).toEqual(moves);
+});
+
+test('once a release has spent its budget, no experiment begins', () => {
+  const spent = {
+    step: 'over',
+    since: longAgo,
+    node: 'new',
+    story: [],
+    began: longAgo,
+    delayMs: 0,
+    startMs: 0,
+    witnesses: 1,
+    streak: 0,
+  };
+  const experiments = ['a', 'b'].map((subject) => ({ ...spent, subject, moves: 21 }));
+  expect(judge({ pods: beside(), release: { experiments } }).release.experiments).toHaveLength(2);
+});
+
+const stranded = (fields) => [on('new', { ready: false, ...PINNED, ...fields })];
+
+test.each([
+  ['ran well before', { nodes: recorded(), pods: stranded() }, true],
+  ['was broken before', { nodes: recorded({ broken: true }), pods: stranded() }, false],
+  ['has a new revision', { nodes: recorded(), pods: stranded({ revision: 'r2' }) }, false],
+  ['lacks its Secret', { nodes: recorded(), pods: stranded({ waiting: 'CreateContainerConfigError' }) }, false],
+])(
+  'whether a pod that cannot move, and %s, halts the release once it has outlasted an outage',
+  (_name, fixture, halts) => {
+    expect([judgeOver(fixture, 30).release.halt, Boolean(judgeOver(fixture, 50).release.halt)]).toEqual([
+      undefined,
+      halts,
+    ]);
+  },
+);
+
+test('evicted pods that start nowhere stop the rollout for two hours, and wake nobody meanwhile', () => {
+  const pods = [on('old-1', { ready: false, waiting: 'ImagePullBackOff' }), on('old-2')];
+  const fixture = { pods, release: passed, state: { leftShort: { [WEB]: { serving: 2, since: iso(NOW) } } } };
+  expect(judgeOver(fixture, 119).reasons).toEqual([undefined, 'AwaitingEvidence']);
+  expect(judgeOver(fixture, 121).reasons).toContain('DrainBlocked');
+});
+
+test('a DaemonSet that no longer starts on any node comes to need a person, whose resume goes on', () => {
+  const broken = { ready: false, nodeBound: true };
+  const fresh = (now) => (now > NOW ? { ...broken, createdAt: NOW + MINUTE } : { nodeBound: true });
+  const fixture = {
+    pods: (now) => [on('new', broken), on('old-1', fresh(now)), on('old-2', { nodeBound: true })],
+    release: passed,
+  };
+  expect(judgeOver(fixture, 12, 130).reasons).toEqual([undefined, 'AwaitingEvidence']);
+  const { reasons, state, snapshot, release } = judgeOver(fixture, 12, 135);
+  expect([reasons[0], liftHalts(state, snapshot)[0].what]).toEqual(['ReleaseInDoubt', 'doubt']);
+  expect(judge({ ...fixture, release }).admitted).toBe(3);
+});
+
+test.each([
+  ['is still starting', { ready: false, readyChangedAt: NOW }, false],
+  ['is crashlooping', crashing(NOW), true],
+  ['has long been unready', { ready: false }, true],
+  ['is an unready DaemonSet pod', { ready: false, readyChangedAt: NOW, nodeBound: true }, true],
+])('whether a workload is on record as broken, when a pod %s', (_name, fields, broken) => {
+  const snapshot = aSnapshot({ nodes: [{ name: 'a' }], pods: [on('a', fields)] });
+  expect(takeRecord(snapshot, snapshot.nodes.get('a')).workloads).toMatchObject([{ broken }]);
+});

@@ -1,0 +1,54 @@
+import { expect, test } from '@jest/globals';
+import { rollOut } from './rollout.js';
+import { verdictOf } from './verdict.js';
+
+const fleet = { nodes: 9, slots: 2, zones: 1, types: 1, arm: false, gpus: false, spot: false, autoscaled: false };
+const always = {
+  delay: 0,
+  delayFrom: 'boot',
+  apps: 'all',
+  replicas: 'many',
+  nodes: 'all',
+  often: 'always',
+  share: 0.4,
+  periodMinutes: 15,
+};
+
+test.each([
+  ['crashes every app', { symptom: 'crashes' }, 1],
+  ['crashes them after 12 minutes', { symptom: 'crashes', delay: 12, delayFrom: 'containerStart' }],
+  ['makes them unready after an hour', { symptom: 'unready', delay: 60 }],
+  ['crashes them under load', { symptom: 'crashes', delay: 'underLoad' }],
+  ['makes them unready on and off', { symptom: 'unready', often: 'onAndOff' }],
+  ['crashes a DaemonSet', { symptom: 'crashes', apps: 'daemon' }, 1],
+  ['fails every Job', { symptom: 'crashes', apps: 'jobs' }],
+  ['has the kubelet evict pods', { symptom: 'evicted', delay: 20 }],
+  ['takes nodes down on and off', { symptom: 'notReady', often: 'onAndOff' }],
+  ['fills the disk after an hour', { symptom: 'DiskPressure', delay: 60 }],
+  ['keeps a sandbox from starting on one instance type', { symptom: 'sandboxFails', nodes: 'type' }, 4, { types: 3 }],
+  ['crashes apps in one zone', { symptom: 'crashes', nodes: 'zone' }, 4, { zones: 3 }],
+  ['makes DNS fail its clients', { symptom: 'failsItsClients', apps: 'dns' }, 8],
+])('a release that %s halts', async (_name, defect, atMost = 4, kinds = {}) => {
+  const result = await rollOut({ fleet: { ...fleet, ...kinds }, troubles: [], defect: { ...always, ...defect } }, 1);
+  expect([verdictOf(result), result.errors]).toEqual(['halted in time', []]);
+  expect(result.updated).toBeLessThanOrEqual(atMost);
+});
+
+test.each([
+  ['registryOutage', { apps: 'all' }],
+  ['missingSecret'],
+  ['brokenDeploy'],
+  ['dependencyDown', { apps: 'dns' }],
+  ['dependencyFlaps'],
+  ['slowStarts'],
+  ['flakyStarts'],
+  ['leakyApp', { minutes: 'forGood' }],
+  ['failingJobs', { apps: 'jobs', minutes: 'forGood' }],
+  ['zoneOutage'],
+  ['zoneNetworkFault'],
+])('a good release finishes through %s, and few pods are moved for it', async (what, fields = {}) => {
+  const troubles = [{ what, at: 4, minutes: 40, apps: 'some', replicas: 'many', ...fields }];
+  const result = await rollOut({ fleet: { ...fleet, zones: 3 }, troubles }, 1);
+  expect([verdictOf(result), result.errors]).toEqual(['finished', []]);
+  expect(result.movedOutsideDrains).toBeLessThanOrEqual(30);
+});
