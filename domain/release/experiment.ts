@@ -8,10 +8,9 @@ import { iso, SECOND } from '../lib/time.js';
 import type { NodeView } from '../model/cluster.js';
 import type { Experiment } from '../model/fleet-state.js';
 import { ARCH_LABEL, ZONE_LABEL } from '../model/names.js';
-import { podsOf } from '../model/snapshot.js';
 import { isSick, isWell, type Sample, type Case } from './cases.js';
 import type { Inquiry } from './inquiry.js';
-import { isFresh, placeOnOld, placeOnRelease } from './placing.js';
+import { isFresh, placeOnOld, placeOnRelease, stillExists } from './placing.js';
 import { MEMORY } from './pod-health.js';
 import { KIND_LABELS } from '../rules/checkpoints.js';
 
@@ -40,9 +39,11 @@ function recoveryOnOld({ snapshot, timeout }: Inquiry, experiment: Experiment, {
 }
 
 function recoveryOfClients({ snapshot, timeout }: Inquiry, { began, placedAt }: Experiment, sick: Case): Recovery {
-  const [sample] = [...sick.old, ...sick.release]
+  const pods = [...sick.old, ...sick.release]
     .filter((one) => one.createdAt < Date.parse(began) && (isWell(one) || one.since > Date.parse(began) - timeout))
     .sort((a, b) => a.wellMs - b.wellMs);
+  // Among several pods, one may crash once for reasons of its own.
+  const sample = pods.find(isSick) ?? pods[Number(pods.length > 2)];
   if (!sample || snapshot.now - sample.wellMs > Date.parse(placedAt ?? '') + timeout) return 'natural';
   return isWell(sample) ? { sample, wellMs: sample.wellMs } : undefined;
 }
@@ -128,7 +129,7 @@ function watch(inquiry: Inquiry, experiment: Experiment, sick: Case, accused: No
 export function advance(inquiry: Inquiry, experiment: Experiment, sick: Case, mayRetest: boolean): string | undefined {
   const { snapshot, timeout, updated, mover } = inquiry;
   const { step, node } = experiment;
-  const isGone = sick.release.length + sick.old.length === 0 && podsOf(snapshot, sick.subject).length === 0;
+  const isGone = !sick.runsOnce && !stillExists(snapshot, sick.subject);
   if (!isTesting(experiment)) {
     const isSickStill = (one: Sample): boolean => isSick(one) && (!!one.pod || snapshot.now - one.since < 3 * timeout);
     const isOver = step !== 'over' && ![...sick.release, ...(experiment.carriers ? sick.old : [])].some(isSickStill);

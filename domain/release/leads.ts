@@ -66,28 +66,33 @@ function carriersBefore({ snapshot, updated, mover, old }: Inquiry, time: number
   return chosen;
 }
 
-/** A third of a workload's pods on old nodes had run well, and have sickened. */
+/** Old nodes do not help, and pods have sickened that had run well: two, or one of a small workload, or a tenth of a large one. */
 function leadElsewhere(inquiry: Inquiry, sick: Case): Lead | undefined {
   const { snapshot, release, timeout, updated, members } = inquiry;
-  const victims = sick.old.filter((one) => one.pod && isNews(sick, one) && one.since - one.createdAt > timeout / 2);
-  const [sample] = victims.sort((a, b) => a.since - b.since);
-  const { step = 'over', carriers: known, since = '' } = sick.experiment ?? {};
-  if (!sample || 3 * victims.length < sick.old.length || !mayBeTested(inquiry, { ...sick, ranWell: true }, true))
-    return undefined;
+  const pods = [...sick.old, ...sick.release].filter(({ pod }) => pod);
+  const sickened = pods.filter((one) => isNews(sick, one)).sort((a, b) => a.since - b.since);
+  const { step = 'over', carriers: known, since = '', node = '' } = sick.experiment ?? {};
   if (known && ['retest', 'watch'].includes(step)) {
-    const accused = updated.get(sick.experiment?.node ?? '')?.node;
-    return accused && { sick, sample, accused, exposedAt: Date.parse(since), carriers: known };
+    const [[sample], accused] = [sickened, updated.get(node)?.node];
+    return sample && accused && { sick, sample, accused, exposedAt: Date.parse(since), carriers: known };
   }
+  const victims = sickened.filter((one) => one.since - one.createdAt > timeout / 2);
+  const [sample] = victims;
+  const isWide = victims.length >= Math.max(pods.length / 10, Math.min(2, pods.length / 3));
+  if (!sample || !isWide || !(step === 'natural' || sick.old.some(isSick))) return undefined;
+  if (!mayBeTested(inquiry, { ...sick, ranWell: true }, true)) return undefined;
   // One experiment answers for all that sickened together, and a node that is down is a likelier cause.
   const isAnswered = release.experiments?.some((one) => one.carriers && Date.parse(one.since) > sample.since);
   const hasOutage = members.some(
     ({ node }) => !node.ready && !isHeld(node) && node.readyChangedAt > sample.since - timeout,
   );
-  const pods =
+  const moved =
     ['over', 'natural'].includes(step) && !isAnswered && !hasOutage ? carriersBefore(inquiry, sample.since) : [];
-  const accused = snapshot.nodes.get(pods[0]?.nodeName ?? '');
-  const carriers = [...new Set(pods.map(({ workload }) => String(workload)))];
-  return accused && { sick, sample, accused, exposedAt: Math.max(...pods.map(({ createdAt }) => createdAt)), carriers };
+  const accused = snapshot.nodes.get(moved[0]?.nodeName ?? '');
+  const carriers = [...new Set(moved.map(({ workload }) => String(workload)))];
+  return (
+    accused && { sick, sample, accused, exposedAt: Math.max(...moved.map(({ createdAt }) => createdAt)), carriers }
+  );
 }
 
 function begin(inquiry: Inquiry, { sick, sample, accused, exposedAt, carriers }: Lead, witnesses: number): void {

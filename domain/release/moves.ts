@@ -42,10 +42,10 @@ export class Mover {
   }
 
   /** Those among `nodes` that have a place for the pod's replacement. One that is being drained can be given back. */
-  homesFor(pod: PodView, nodes: Iterable<NodeView>): NodeView[] {
+  homesFor(pod: PodView | undefined, nodes: Iterable<NodeView>): NodeView[] {
     const isOpen = (node: NodeView): boolean =>
       isInService(node) || (node.attempt !== undefined && isDraining(node.attempt));
-    return [...nodes].filter((node) => isOpen(node) && this.placement().hasPlace(pod, node));
+    return [...nodes].filter((node) => isOpen(node) && (!pod || this.placement().hasPlace(pod, node)));
   }
 
   /** Its workload would have no serving pod for a while. */

@@ -5,11 +5,11 @@ import { isFinished, type NodeView, type PodView } from '../model/cluster.js';
 import type { Experiment } from '../model/fleet-state.js';
 import { isStuckTerminating } from '../model/incidents.js';
 import { ARCH_LABEL, ZONE_LABEL, INSTANCE_TYPE_LABEL } from '../model/names.js';
-import { podsOf, podsOn, isInService } from '../model/snapshot.js';
+import { podsOf, podsOn, isInService, controllerOf, type Snapshot } from '../model/snapshot.js';
 import type { Case } from './cases.js';
 import type { Inquiry } from './inquiry.js';
 
-const MAX_MOVES = { inOneStep: 3, inAll: 24 };
+const MAX_MOVES = { inOneStep: 3, inAll: 30 };
 
 export const isFresh = ({ since }: Experiment, { createdAt }: { createdAt: number }): boolean =>
   createdAt + SECOND > Date.parse(since);
@@ -22,22 +22,22 @@ export function controlsFor({ old, mover }: Inquiry, accused: NodeView, pod: Pod
   const sameArch = [...old().values()].filter(shares(ARCH_LABEL));
   return [ZONE_LABEL, INSTANCE_TYPE_LABEL].reduce(
     (nodes, label) => (nodes.some(shares(label)) ? nodes.filter(shares(label)) : nodes),
-    pod && !pod.nodeBound ? mover.homesFor(pod, sameArch) : sameArch,
+    pod?.nodeBound ? sameArch : mover.homesFor(pod, sameArch),
   );
 }
 
+/** A StatefulSet has no pod for a moment while its only one moves. */
+export const stillExists = (snapshot: Snapshot, workload: string): boolean =>
+  podsOf(snapshot, workload).length > 0 || Boolean(controllerOf(snapshot, workload)?.replicas);
+
 /** By workload. Pods that are down come first, since they cost nothing. */
 const travellersOf = ({ snapshot }: Inquiry, { carriers, subject, revision }: Experiment): PodView[][] =>
-  (carriers ?? [subject])
-    .map((workload) =>
-      podsOf(snapshot, workload)
-        .filter(
-          (pod) =>
-            (pod.longRunning || pod.phase === 'Pending') && !isFinished(pod) && (carriers ?? pod.revision === revision),
-        )
-        .sort((a, b) => Number(a.ready) - Number(b.ready) || a.createdAt - b.createdAt),
-    )
-    .filter((pods) => pods.length > 0);
+  (carriers?.filter((workload) => stillExists(snapshot, workload)) ?? [subject]).map((workload) =>
+    podsOf(snapshot, workload)
+      .filter((pod) => (pod.longRunning || pod.phase === 'Pending') && !isFinished(pod))
+      .filter((pod) => carriers ?? pod.revision === revision)
+      .sort((a, b) => Number(a.ready) - Number(b.ready) || a.createdAt - b.createdAt),
+  );
 
 /** One workload, the pods of which one should move, and where to. */
 interface Errand {
@@ -76,11 +76,11 @@ export function placeOnOld(inquiry: Inquiry, experiment: Experiment, sick: Case,
   const suspects = sick.suspects.flatMap(({ pod }) => pod ?? []);
   const load = ({ nodeName = '' }: PodView): number => podsOn(snapshot, nodeName).length;
   const errands = groups.map((pods) => {
-    const [first] = pods as [PodView];
+    const [first] = pods;
     const homes = carriers ? mover.homesFor(first, inquiry.old().values()) : controlsFor(inquiry, accused, first);
     const names = new Set<string | undefined>(homes.map(({ name }) => name));
     // A DaemonSet's pod cannot move, so the one on the emptiest old node starts afresh.
-    if (first.nodeBound) {
+    if (first?.nodeBound) {
       const there = pods.filter(({ nodeName }) => names.has(nodeName));
       return { pods, homes, choice: there.sort((a, b) => load(a) - load(b)) };
     }
@@ -103,8 +103,9 @@ export function placeOnRelease(inquiry: Inquiry, experiment: Experiment, sick: C
   const hasArrived = (pod: PodView): boolean => updated.has(pod.nodeName ?? '') && isFresh(experiment, pod);
   const groups = travellersOf(inquiry, experiment).filter((pods) => !pods.some(hasArrived));
   const errands = groups.map((pods) => {
-    const [first] = pods as [PodView];
-    if (first.nodeBound) return { pods, homes: [accused], choice: pods.filter((pod) => pod.nodeName === accused.name) };
+    const [first] = pods;
+    if (first?.nodeBound)
+      return { pods, homes: [accused], choice: pods.filter((pod) => pod.nodeName === accused.name) };
     // The same node has the same hardware, and much the same load.
     const all = [...updated.values()].map(({ node }) => node);
     const homes = mover.homesFor(first, [accused]).length > 0 ? [accused] : mover.homesFor(first, all);

@@ -36,13 +36,18 @@ function unstarted({ snapshot, release, timeout, updated }: Inquiry, cases: Case
     const isYoung = now - Date.parse(state.leftShort?.[key]?.since ?? iso(now)) < OUTAGE_WAIT * timeout;
     const isOwed = before !== undefined && serving.length < target && isYoung;
     return isOwed && node && snapshot.policyFor(node).rollout.canary.nodes > 0
-      ? { node, subject: key, text: `${qualified(pod)} ${text}, and Gantry waits for it to run`, stops: 'drains' }
+      ? {
+          node,
+          subject: key,
+          text: `${qualified(pod)} ${text}. That is not the release's fault as far as Gantry knows, but further drains wait for the pod to run`,
+          stops: 'drains',
+        }
       : [];
   };
   const sick = cases.flatMap(({ old, release: onRelease, experiment }) =>
     [...old, ...(experiment?.step === 'natural' ? onRelease : [])].flatMap((one) =>
       one.pod && isSick(one) && now - one.since > timeout
-        ? waitsFor(one.pod, one.node, `${one.text}, as it would on any node`)
+        ? waitsFor(one.pod, one.node, `${one.text} on ${one.node.name}`)
         : [],
     ),
   );

@@ -2,7 +2,7 @@
 import { findPool, type Policy } from '../config/policies.js';
 import { bakeMs } from '../config/policy.js';
 import { lines } from '../lib/text.js';
-import { clock } from '../lib/time.js';
+import { clock, HOUR } from '../lib/time.js';
 import { asked } from '../model/directives.js';
 import { haltOf, releaseKey, splitReleaseKey, type FleetState, type Proof } from '../model/fleet-state.js';
 import type { Obstacle } from '../model/reasons.js';
@@ -48,9 +48,11 @@ export const hasFailedIn = ({ releases }: FleetState, pool: string, version: str
       splitReleaseKey(key).version === version && release.failures.some((failure) => failure.pool === pool),
   );
 
-/** A pool that runs no workload has only time to offer, so it waits as long as a bake. */
+const MAX_IDLE_MS = 2 * HOUR;
+
+/** A pool that runs no workload has only time to offer, so it waits for a bake, up to a point. */
 export const soakEnd = ({ since = '', idle }: Proof, policy: Policy): number =>
-  Date.parse(since) + Math.max(policy.rollout.canary.soak, idle ? bakeMs(policy) : 0);
+  Date.parse(since) + Math.max(policy.rollout.canary.soak, idle ? Math.min(bakeMs(policy), MAX_IDLE_MS) : 0);
 
 function describeWait({ state, now }: Inputs, policy: Policy, version: string): string {
   const { pool } = policy;

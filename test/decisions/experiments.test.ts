@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { budget, deployment, workload } from '../../lab/machines/workloads.js';
 import { isReady } from '../../lab/machines/world.js';
-import { NEW } from '../support.js';
+import { NEW, OLD } from '../support.js';
 import { useMemoryLab } from './support.js';
 
 const scene = useMemoryLab();
@@ -118,7 +118,7 @@ test("a pool's proof is withdrawn when the next pool's pods fail there", async (
   const proved = async () => (await scene.json('status')).pools[0].proved;
   await scene.until('the proof', () => scene.state().proofs?.[0].provedAt);
   await scene.until('the doubt', () => scene.releaseState().doubts);
-  expect(await proved()).toBeNull();
+  expect(await proved()).toBe(OLD);
   await halt();
   expect(machines[1].reboots).toBe(0);
 });
