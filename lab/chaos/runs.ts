@@ -34,7 +34,7 @@ const SEEDED_VALUES = {
 const withPools = (lab: Lab): object => ({
   hooks: lab.hooks.both('ops', '3s'),
   pools: [
-    { name: 'first', selector: 'pool=first', rollout: { maxConcurrent: 1, canary: { soak: '1s' } } },
+    { name: 'first', selector: 'pool=first', rollout: { maxConcurrent: 1, canary: { soak: '1s', bake: '2s' } } },
     { name: 'default', after: ['first'] },
   ],
 });

@@ -55,7 +55,7 @@ function publish({ lab, say }: Stage, defect?: 'crashesWorkloads'): void {
 }
 
 const rollout: Story = {
-  values: { rollout: { maxConcurrent: 2, canary: { nodes: 1, soak: '2s' } } },
+  values: { rollout: { maxConcurrent: 2, canary: { nodes: 1, soak: '2s', bake: '4s' } } },
   machines: SIX,
   play(stage) {
     publish(stage);
@@ -168,7 +168,7 @@ function mixedFleet(hookUrl: string): Values {
   const start = new Date(Date.now() - HOUR).toISOString().slice(11, 16);
   const windows = [{ start, duration: '3h' }];
   return {
-    rollout: { maxConcurrent: 4, canary: { soak: '1s' } },
+    rollout: { maxConcurrent: 4, canary: { soak: '1s', bake: '0s' } },
     schedule: { windows },
     pools: [
       { name: 'test', selector: 'pool=test', schedule: { windows: [] }, rollout: { canary: { soak: '4s' } } },

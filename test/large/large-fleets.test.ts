@@ -4,7 +4,7 @@ import { NEW, OLD, useLab } from '../support.js';
 
 const scene = useLab({ agents: 'shared', leaseSeconds: 20 });
 
-const CANARY = { canary: { nodes: 1, soak: '2s' } };
+const CANARY = { canary: { nodes: 1, soak: '2s', bake: '0s' } };
 const on = (machines, version) => machines.filter(({ host }) => host.version === version);
 
 test('a release that crashes workloads reaches at most two of 20 nodes, stays halted, and is rolled back', async () => {
