@@ -120,9 +120,10 @@ export function noteLeftShort(draft: FleetState, snapshot: Snapshot): void {
   const looksScaledDown = ({ key, pods, serving }: App): boolean =>
     pods.length === 0 ||
     (serving.length === pods.length && serving.length > 1 && snapshot.now - Date.parse(sinceOf(key)) > DAY);
+  const isMoved = ({ key }: App): boolean => draft.moves?.some(({ app }) => app === key) ?? false;
   const short = [...keys]
     .map(appsIn(snapshot))
-    .filter((app) => app.serving.length < app.target && (app.controller ?? !looksScaledDown(app)));
+    .filter((app) => isMoved(app) || (app.serving.length < app.target && (app.controller ?? !looksScaledDown(app))));
   const entries = short
     .slice(0, MAX_LEFT_SHORT)
     .map(({ key, target }) => [key, { serving: target, since: sinceOf(key) }] as const);

@@ -237,6 +237,21 @@ describe('promotion', () => {
       { nodes: [done, node('t2')], deleted: departed },
       /takes 1.10.0 first/,
     ],
+    [
+      'one has it, and another cannot check for updates',
+      { nodes: [done, node('t2', { host: { check: { ok: false, error: 'x' } } })] },
+      /cannot be checked/,
+    ],
+    [
+      'one has it, and the agent of another is silent',
+      { nodes: [done, node('t2', { status: { reportedAt: iso(NOW - 9 * HOUR) } })] },
+      /cannot be checked/,
+    ],
+    [
+      'one has it, and another has only just gone down',
+      { nodes: [done, node('t2', { ready: false, readyChangedAt: NOW })] },
+      /cannot be checked/,
+    ],
     ['the earlier pool has only an unlabelled node', { nodes: [node('t1', { managed: false })] }],
   ])('a later pool, when %s', (_name, { nodes, ...fixture }, wait = undefined) => {
     const { status } = settled({ values: values(), ...fixture, nodes: [node('g1'), ...nodes] }).nodes[0];

@@ -60,7 +60,8 @@ const experimentSchema = z.object({
   streak: z.number(),
   misses: z.number().optional(),
   missed: z.boolean().optional(),
-  /** The pods that it has moved, and one for each beginning. */
+  /** How often it has begun, and the pods that it has moved in all. */
+  begun: z.number(),
   moves: z.number(),
   /** It has failed on an old node too. */
   flaky: z.boolean().optional(),
@@ -123,7 +124,7 @@ const releaseSchema = z.looseObject({
   /** By name, the cohorts of the updated nodes whose deletion would count against the release. */
   atRisk: z.record(z.string(), z.string()).optional(),
   experiments: z.array(experimentSchema).optional(),
-  /** How many sick pods were moved away that had come to its nodes in spite of their taint. */
+  /** How many sick pods were moved away that had come to its nodes in spite of their taint, or that may stay there. */
   returned: z.number().optional(),
   halt: z
     .object({ at: time, evidence: z.string(), workloads: z.array(z.string()), notRolledBack: z.string().optional() })
@@ -150,8 +151,10 @@ const stateSchema = z.looseObject({
   directives: z.array(directiveSchema).default([]),
   proofs: z.array(proofSchema).optional(),
   /** The pods that are being moved outside a drain, by `namespace/name`. */
-  moves: z.array(z.object({ pod: z.string(), uid: z.string(), until: time, why: z.string() })).optional(),
-  /** The apps that have not recovered from an attempt, and how many serving pods each had before it. */
+  moves: z
+    .array(z.object({ pod: z.string(), uid: z.string(), app: z.string(), until: time, why: z.string() }))
+    .optional(),
+  /** The apps that have not recovered from an attempt or a move, and how many serving pods each had before it. */
   leftShort: z.record(z.string(), z.object({ serving: z.number(), since: time })).optional(),
   emptyPools: z.array(z.string()).optional(),
   /** For a cron trigger: the last one handled, the short UIDs of the nodes still in its run, and since when all of them wait. */

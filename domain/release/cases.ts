@@ -31,6 +31,9 @@ export interface Case extends Code {
   experiment?: Experiment;
 }
 
+/** More would show nothing new, and each costs a search for an old node. */
+const MAX_SUSPECTS = 20;
+
 const codeKey = ({ subject, revision = '' }: Code): string => `${subject} ${revision}`;
 export const isSick = ({ is }: Health): boolean => is === 'sick';
 export const isWell = ({ is }: Health): boolean => is === 'well';
@@ -107,7 +110,13 @@ function caseOf(inquiry: Inquiry, { subject, revision }: Code, records: Baseline
       standsOut(latest.filter(isUnwell).length, latest.length, oldSick, sides.old.length));
   const ranWell = records.length > 0 || sides.old.some(isWell);
   const facts = { ranWell, runsOnce, experiment, patienceMs: patienceMs(norm, timeout) };
-  return { subject, revision, ...sides, suspects: isOdd ? suspects : [], ...facts };
+  return {
+    subject,
+    revision,
+    ...sides,
+    suspects: isOdd ? suspects.sort((a, b) => Number(isSick(b)) - Number(isSick(a))).slice(0, MAX_SUSPECTS) : [],
+    ...facts,
+  };
 }
 
 /** Every workload that has trouble on some node, or that is on record in an experiment. */

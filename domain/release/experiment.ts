@@ -132,7 +132,12 @@ export function advance(inquiry: Inquiry, experiment: Experiment, sick: Case, ma
   const isGone = !sick.runsOnce && !stillExists(snapshot, sick.subject);
   if (!isTesting(experiment)) {
     const isSickStill = (one: Sample): boolean => isSick(one) && (!!one.pod || snapshot.now - one.since < 3 * timeout);
-    const isOver = step !== 'over' && ![...sick.release, ...(experiment.carriers ? sick.old : [])].some(isSickStill);
+    // Once old nodes start it again, what is left of its trouble is the release's to answer for.
+    const isLater = (one: Sample): boolean => one.createdAt > Date.parse(experiment.began);
+    const worksOnOld =
+      !sick.old.some(isSickStill) && sick.old.some((one) => isWell(one) && one.wellMs > timeout && isLater(one));
+    const isStill = [...sick.release, ...(experiment.carriers ? sick.old : [])].some(isSickStill);
+    const isOver = step !== 'over' && (!isStill || (step === 'natural' && worksOnOld));
     return isOver && snapshot.now - Date.parse(experiment.since) > timeout
       ? enter(inquiry, experiment, 'over')
       : undefined;
@@ -144,6 +149,8 @@ export function advance(inquiry: Inquiry, experiment: Experiment, sick: Case, ma
   const waitedMs = snapshot.now - Date.parse(experiment.since);
   const isDown = step === 'cure' && !experiment.carriers && sick.suspects.some(({ pod }) => !pod?.nodeBound);
   if (!experiment.placedAt && !(mover.mayTouch(accused.name, !isDown) && (step === 'cure' || mayRetest))) {
+    if (step === 'cure' && experiment.streak === 0 && ![...sick.release, ...sick.old].some(isSick))
+      return enter(inquiry, experiment, 'over');
     // Its time does not run while a pause or a closed window ties its hands.
     if (waitedMs > timeout) enter(inquiry, experiment, step);
     return undefined;

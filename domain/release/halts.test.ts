@@ -126,6 +126,20 @@ test.each([
   expect(withEventsTold(snapshot, planned).notices.some(({ event }) => event === 'RollbackStarted')).toBe(Boolean(to));
 });
 
+test.each([
+  ['the older version is denied', harmed('GateFailed'), { deny: ['1.9.0'] }, 'which is denied'],
+  ['nothing was harmed', harmed('BootFallback'), {}, 'has harmed no node'],
+])('rollout.onHalt says once why it does not roll back when %s', (_name, release, updates, words) => {
+  const values = { rollout: { onHalt: 'rollback' }, updates };
+  const snapshot = aSnapshot({ nodes: victim, state: stateWith({ '1.10.0': release }), values });
+  const { state, notices } = withEventsTold(snapshot, plan(snapshot));
+  const later = { ...snapshot, state };
+  const refusals = (all) => all.filter(({ event }) => event === 'RollbackRefused').map(({ text }) => text);
+  expect(refusals(notices)).toEqual([expect.stringContaining(words)]);
+  expect(refusals(withEventsTold(later, plan(later)).notices)).toEqual([]);
+  expect(overview(later).halts[0].notRolledBack).toContain(words);
+});
+
 const staged = { ...victim[0], host: { ...victim[0].host, versionLock: 'v1.9.0', chosen: '1.9.0', staged: '1.9.0' } };
 const sunday = { windows: [{ days: ['Sun'], start: '01:00', duration: '1h' }] };
 const shutPdb = { pods: [aPod('web', { nodeName: staged.name })], pdbs: [aPdb('web', { allowed: 0 })] };

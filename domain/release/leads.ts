@@ -8,11 +8,12 @@ import { podsOn, servicesFor } from '../model/snapshot.js';
 import { isSick, type Case, type Sample } from './cases.js';
 import { isTesting, advance } from './experiment.js';
 import type { Inquiry, Symptom } from './inquiry.js';
-import { hasMovesLeft, controlsFor } from './placing.js';
+import { hasMovesLeft, hasControl } from './placing.js';
 import { isLoad, MEMORY } from './pod-health.js';
 
 /** How many moves a release may have cost before no further experiment begins, and one more for every so many nodes. */
-const BUDGET = { ofSickPods: 40, ofCarriers: 15, perNodes: 20 };
+const BUDGET = { ofSickPods: 40, ofCarriers: 15, perNodes: 20, moreAtMost: 20 };
+const MAX_BEGINNINGS = 4;
 const MAX_CARRIED = 8;
 const MAX_EXPERIMENTS_KEPT = 100;
 
@@ -30,9 +31,13 @@ interface Lead {
 export function mayBeTested({ release, updated }: Inquiry, { experiment, ranWell }: Case, ofCarriers = false): boolean {
   if (experiment?.streak && (isTesting(experiment) || hasMovesLeft(experiment))) return true;
   const alike = release.experiments?.filter(({ carriers }) => !carriers !== ofCarriers) ?? [];
-  const budget = BUDGET[ofCarriers ? 'ofCarriers' : 'ofSickPods'] + updated.size / BUDGET.perNodes;
-  const spent = alike.reduce((sum, { moves }) => sum + moves, 0);
-  return spent < budget * (ranWell ? 1 : 0.5) && (!experiment || hasMovesLeft(experiment));
+  const budget =
+    BUDGET[ofCarriers ? 'ofCarriers' : 'ofSickPods'] + Math.min(updated.size / BUDGET.perNodes, BUDGET.moreAtMost);
+  const spent = alike.reduce((sum, { moves }) => sum + Math.max(moves, 1), 0);
+  return (
+    spent < budget * (ranWell ? 1 : 0.5) &&
+    (!experiment || (hasMovesLeft(experiment) && experiment.begun < MAX_BEGINNINGS))
+  );
 }
 
 const followsCure = ({ since }: Sample, experiment: Experiment): boolean =>
@@ -43,25 +48,27 @@ const isNews = ({ experiment }: Case, sample: Sample): boolean =>
   isSick(sample) && (!experiment || !isTesting(experiment) || followsCure(sample, experiment));
 
 function ownLead(inquiry: Inquiry, sick: Case): Lead | undefined {
-  const sample = sick.suspects.find((one) => isNews(sick, one) && controlsFor(inquiry, one.node, one.pod).length > 0);
+  const sample = sick.suspects.find((one) => isNews(sick, one) && hasControl(inquiry, one));
   const { step = 'over', carriers } = sick.experiment ?? {};
   if (!sample || !(step === 'over' || (!carriers && ['retest', 'watch'].includes(step)))) return undefined;
   const exposedAt = Math.max(sample.createdAt, inquiry.updated.get(sample.node.name)?.at ?? 0);
   return mayBeTested(inquiry, sick) ? { sick, sample, accused: sample.node, exposedAt } : undefined;
 }
 
-/** The pods on the release that others most likely depend on, as far as they can move without going down. */
-function carriersBefore({ snapshot, updated, mover, old }: Inquiry, time: number): PodView[] {
+/** The pods on the release that others most likely depend on. One that would go down has to have come just as they sickened. */
+function carriersBefore({ snapshot, updated, mover, old, timeout }: Inquiry, time: number): PodView[] {
   const pods = [...updated.keys()].flatMap((name) => podsOn(snapshot, name)).filter((pod) => isLoad(snapshot, pod));
   const rankOf = (pod: PodView): number => 2 * Number(pod.critical) + Math.sign(servicesFor(snapshot, pod).length);
   const groups = [...Map.groupBy(pods, ({ workload }) => workload).values()]
     .map((all) => ({ all, first: all.reduce((a, b) => (a.createdAt < b.createdAt ? a : b)) }))
-    .filter(({ all, first }) => first.createdAt < time + SECOND && all.some(({ ready }) => ready))
+    .filter(({ all, first }) => first.createdAt < time + timeout / 2 && all.some(({ ready }) => ready))
     .sort((a, b) => rankOf(b.first) - rankOf(a.first) || b.first.createdAt - a.first.createdAt);
   const chosen: PodView[] = [];
   for (const { all, first } of groups) {
-    const fits = chosen.length + all.length <= MAX_CARRIED && !mover.takesDown(first);
-    if (fits && mover.homesFor(first, old().values()).length > 0) chosen.push(...all);
+    // Clients also fail while their only server restarts, and take a while to come back.
+    const isLikely = first.createdAt > time - timeout / 2 && snapshot.now - first.readyChangedAt > 0.7 * timeout;
+    const fits = chosen.length + all.length <= MAX_CARRIED && (isLikely || !mover.takesDown(first));
+    if (fits && mover.homesFor(first, old().values()).some(Boolean)) chosen.push(...all);
   }
   return chosen;
 }
@@ -105,7 +112,8 @@ function begin(inquiry: Inquiry, { sick, sample, accused, exposedAt, carriers }:
   const experiment: Experiment = {
     ...{ subject, revision, startMs: 0, flaky: past?.flaky, streak: 0, began: iso(sample.since), witnesses, ...story },
     ...{ step: 'cure', since: iso(snapshot.now), placedAt: undefined, sent: undefined, node: accused.name, carriers },
-    moves: (known?.moves ?? 0) + Number(!story),
+    moves: known?.moves ?? 0,
+    begun: (known?.begun ?? 0) + Number(!story),
     story: [...(story?.story.slice(0, 1) ?? []), failure],
     // A failure at the start shows that the delay was the node's, and not the pod's.
     delayMs: delayMs <= 1.5 * timeout ? delayMs : Math.max(delayMs, story?.delayMs ?? 0),
@@ -121,14 +129,11 @@ export function runExperiments(inquiry: Inquiry, cases: Case[]): Symptom | undef
   const { snapshot, timeout, mover } = inquiry;
   const running = (step: Experiment['step']): Experiment[] =>
     Object.values(snapshot.state.releases).flatMap(({ experiments = [] }) =>
-      experiments.filter((one) => one.step === step),
+      experiments.filter((one) => one.step === step && mover.mayTouch(one.node, step === 'retest')),
     );
   if (running('cure').length === 0) {
     const isYoung = ({ since }: Experiment): boolean => snapshot.now - Date.parse(since) < timeout;
-    const ahead = [
-      ...running('retest').filter(({ node }) => mover.mayTouch(node, true)),
-      ...running('watch').filter(isYoung),
-    ];
+    const ahead = [...running('retest'), ...running('watch').filter(isYoung)];
     const isBound = ({ runsOnce, suspects }: Case): number =>
       Number(runsOnce || suspects.some(({ pod }) => pod?.nodeBound));
     // The furthest experiment goes first, and then the workload that has the most pods to spare.

@@ -1,17 +1,19 @@
 /** Moves single pods outside a drain, within promises 2 and 10. A taint on other nodes steers their replacements. */
 import { repelsPods } from '../attempt/marks.js';
 import { isDraining } from '../attempt/next.js';
-import { appKeyOf } from '../drain/availability.js';
+import { appKeyOf, isKeptUp } from '../drain/availability.js';
 import { exitsIn } from '../drain/exits.js';
 import { evictsFreely } from '../drain/forecast.js';
 import { placementIn } from '../drain/placement.js';
 import { protection } from '../drain/pods.js';
 import { whyNoSurge } from '../drain/surge.js';
+import { readyCount } from '../drain/workloads.js';
 import { once, memoized } from '../lib/memo.js';
 import { iso } from '../lib/time.js';
 import { qualified, isLive, type PodView, type NodeView } from '../model/cluster.js';
 import { isInService, podsOn, detachedPods, heldNodes, pdbsFor, type Snapshot } from '../model/snapshot.js';
 import { isSkipped } from '../rules/eligibility.js';
+import { isLoad } from './pod-health.js';
 
 /** The scheduler prefers empty nodes, so in a large cluster only those need the taint. */
 export const MAX_STEERED = 200;
@@ -41,11 +43,27 @@ export class Mover {
     this.placement = once(() => placementIn(snapshot));
   }
 
-  /** Those among `nodes` that have a place for the pod's replacement. One that is being drained can be given back. */
-  homesFor(pod: PodView | undefined, nodes: Iterable<NodeView>): NodeView[] {
-    const isOpen = (node: NodeView): boolean =>
-      isInService(node) || (node.attempt !== undefined && isDraining(node.attempt));
-    return [...nodes].filter((node) => isOpen(node) && (!pod || this.placement().hasPlace(pod, node)));
+  /**
+   * Those among `nodes` where a fresh pod like this one could start, as they are asked for. One that is being drained can
+   * be given back. A DaemonSet has to keep a pod elsewhere, and a node's other pods must not lose a critical one.
+   */
+  homesFor(pod: PodView | undefined, nodes: Iterable<NodeView>): IteratorObject<NodeView> {
+    const { snapshot } = this;
+    const canSpare = once(() => readyCount(snapshot, pod?.workload ?? '') > 1);
+    const mayRestart = ({ workload, critical }: PodView, here: PodView[]): boolean =>
+      here.some((one) => one.workload === workload) &&
+      !(critical && here.some((one) => isLoad(snapshot, one))) &&
+      canSpare();
+    return Iterator.from(nodes)
+      .filter((node) => isInService(node) || (node.attempt !== undefined && isDraining(node.attempt)))
+      .filter(
+        (node) =>
+          !pod || (pod.nodeBound ? mayRestart(pod, podsOn(snapshot, node.name)) : this.placement().hasPlace(pod, node)),
+      );
+  }
+
+  get isFull(): boolean {
+    return (this.snapshot.state.moves?.length ?? 0) >= MAX_UNDER_WAY;
   }
 
   /** Its workload would have no serving pod for a while. */
@@ -68,23 +86,25 @@ export class Mover {
     return others.every(repelsPods) || snapshot.now - since > timeout / 5;
   }
 
-  private isUnderWay(workload: string | undefined): boolean {
-    return this.snapshot.state.moves?.some(({ pod }) => this.snapshot.pods.get(pod)?.workload === workload) ?? false;
-  }
-
-  /** Puts the move on record, and says whether it could. A workload gives up one serving pod at a time. */
-  order(pod: PodView, why: string, timeout: number): boolean {
-    const { state, now } = this.snapshot;
+  /** Puts the move on record, and says how it begins, if it can. A workload gives up one serving pod at a time. */
+  order(pod: PodView, why: string, timeout: number): PodMove['how'] | undefined {
+    const { snapshot } = this;
+    const { state, now } = snapshot;
     const { moves = [] } = state;
+    const app = appKeyOf(snapshot, pod);
     const isListed = ({ uid }: PodView): boolean => moves.some((move) => move.uid === uid);
     // A drain gives its own detached pod back first, and its ReplicaSet then deletes one.
-    const isBusy = detachedPods(this.snapshot).some((other) => other.workload === pod.workload && !isListed(other));
-    if (moves.length >= MAX_UNDER_WAY || isListed(pod) || isBusy || (pod.ready && this.isUnderWay(pod.workload)))
-      return false;
-    if (!this.howToMove(pod)) return false;
-    const until = iso(now + (pod.ready ? 3 : 1) * timeout);
-    state.moves = [...moves, { pod: qualified(pod), uid: pod.uid, until, why }];
-    return true;
+    const isBusy = detachedPods(snapshot).some((other) => appKeyOf(snapshot, other) === app && !isListed(other));
+    const isBarred = this.isFull || isListed(pod) || isBusy || (pod.ready && moves.some((move) => move.app === app));
+    const how = isBarred ? undefined : this.howToMove(pod);
+    if (!how) return undefined;
+    state.moves = [
+      ...moves,
+      { pod: qualified(pod), uid: pod.uid, app, until: iso(now + (pod.ready ? 3 : 1) * timeout), why },
+    ];
+    if (pod.ready && isKeptUp(snapshot, pod))
+      (state.leftShort ??= {})[app] ??= { serving: this.exits().appOf(app).serving.length, since: iso(now) };
+    return how;
   }
 
   /** Drops the moves that are done, too old or no longer allowed, which gives a detached pod back. Returns what is due now. */
@@ -109,8 +129,9 @@ export class Mover {
     if (!node?.managed || !isInService(node) || isSkipped(node) || !this.mayTouch(node.name, pod.ready))
       return undefined;
     const { drain, hooks } = snapshot.policyFor(node);
-    // A hook is asked before a serving pod goes, and only a drain can ask it.
-    if (pod.ready && hooks.beforeDrain.length > 0) return undefined;
+    // A hook may have to prepare a stateful pod's leaving, and only a drain can ask it.
+    const isStateful = !pod.nodeBound && !snapshot.replicaSets.get(pod.workload ?? '');
+    if (pod.ready && isStateful && hooks.beforeDrain.length > 0) return undefined;
     if (!pod.longRunning && pod.phase !== 'Pending') return undefined;
     if (protection(snapshot, pod, drain)) return undefined;
 

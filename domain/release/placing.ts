@@ -6,7 +6,7 @@ import type { Experiment } from '../model/fleet-state.js';
 import { isStuckTerminating } from '../model/incidents.js';
 import { ARCH_LABEL, ZONE_LABEL, INSTANCE_TYPE_LABEL } from '../model/names.js';
 import { podsOf, podsOn, isInService, controllerOf, type Snapshot } from '../model/snapshot.js';
-import type { Case } from './cases.js';
+import type { Case, Sample } from './cases.js';
 import type { Inquiry } from './inquiry.js';
 
 const MAX_MOVES = { inOneStep: 3, inAll: 30 };
@@ -16,15 +16,21 @@ export const isFresh = ({ since }: Experiment, { createdAt }: { createdAt: numbe
 
 export const hasMovesLeft = ({ moves }: Experiment): boolean => moves < MAX_MOVES.inAll;
 
-/** The old nodes that could show the pod to be well, and among them those that are most like the accused one. */
-export function controlsFor({ old, mover }: Inquiry, accused: NodeView, pod: PodView | undefined): NodeView[] {
-  const shares = (label: string) => (node: NodeView) => node.labels[label] === accused.labels[label];
-  const sameArch = [...old().values()].filter(shares(ARCH_LABEL));
-  return [ZONE_LABEL, INSTANCE_TYPE_LABEL].reduce(
-    (nodes, label) => (nodes.some(shares(label)) ? nodes.filter(shares(label)) : nodes),
-    pod?.nodeBound ? sameArch : mover.homesFor(pod, sameArch),
+const alike = (label: string, accused: NodeView) => (node: NodeView) => node.labels[label] === accused.labels[label];
+
+/** The old nodes that could show the pod to be well. */
+const controlsFor = ({ old, mover }: Inquiry, accused: NodeView, pod: PodView | undefined): IteratorObject<NodeView> =>
+  mover.homesFor(pod, old().values().filter(alike(ARCH_LABEL, accused)));
+
+export const hasControl = (inquiry: Inquiry, { node, pod }: Sample): boolean =>
+  controlsFor(inquiry, node, pod).some(Boolean);
+
+/** Those among them that are most like the accused node. */
+const bestControlsFor = (inquiry: Inquiry, accused: NodeView, pod: PodView | undefined): NodeView[] =>
+  [ZONE_LABEL, INSTANCE_TYPE_LABEL].reduce(
+    (nodes, label) => (nodes.some(alike(label, accused)) ? nodes.filter(alike(label, accused)) : nodes),
+    [...controlsFor(inquiry, accused, pod)],
   );
-}
 
 /** A StatefulSet has no pod for a moment while its only one moves. */
 export const stillExists = (snapshot: Snapshot, workload: string): boolean =>
@@ -77,7 +83,9 @@ export function placeOnOld(inquiry: Inquiry, experiment: Experiment, sick: Case,
   const load = ({ nodeName = '' }: PodView): number => podsOn(snapshot, nodeName).length;
   const errands = groups.map((pods) => {
     const [first] = pods;
-    const homes = carriers ? mover.homesFor(first, inquiry.old().values()) : controlsFor(inquiry, accused, first);
+    const homes = carriers
+      ? [...mover.homesFor(first, inquiry.old().values())]
+      : bestControlsFor(inquiry, accused, first);
     const names = new Set<string | undefined>(homes.map(({ name }) => name));
     // A DaemonSet's pod cannot move, so the one on the emptiest old node starts afresh.
     if (first?.nodeBound) {
@@ -86,7 +94,7 @@ export function placeOnOld(inquiry: Inquiry, experiment: Experiment, sick: Case,
     }
     // The sick pod may have gone by itself, and then any other will do.
     const choice = carriers ? pods.filter(isOnRelease) : suspects.length > 0 ? suspects : pods;
-    return { pods, homes, choice: choice.filter((pod) => !mover.takesDown(pod)) };
+    return { pods, homes, choice: choice.filter((pod) => carriers ?? !mover.takesDown(pod)) };
   });
   send(inquiry, experiment, errands, `to see whether ${appName(subject)} recovers away from ${version}`);
   return false;
@@ -108,8 +116,9 @@ export function placeOnRelease(inquiry: Inquiry, experiment: Experiment, sick: C
       return { pods, homes: [accused], choice: pods.filter((pod) => pod.nodeName === accused.name) };
     // The same node has the same hardware, and much the same load.
     const all = [...updated.values()].map(({ node }) => node);
-    const homes = mover.homesFor(first, [accused]).length > 0 ? [accused] : mover.homesFor(first, all);
-    return { pods, homes, choice: pods.filter((pod) => !experiment.carriers || !mover.takesDown(pod)) };
+    const homes = mover.homesFor(first, [accused]).some(Boolean) ? [accused] : [...mover.homesFor(first, all)];
+    // A workload is taken down for one retest at most.
+    return { pods, homes, choice: pods.filter((pod) => experiment.streak === 1 || !mover.takesDown(pod)) };
   });
   send(inquiry, experiment, errands, `to see whether ${appName(experiment.subject)} fails again with ${version}`);
   return groups.length === 0;

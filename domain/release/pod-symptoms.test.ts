@@ -1,11 +1,11 @@
 import { expect, test } from '@jest/globals';
 import { aPdb, aPod, aSnapshot, NO_NEEDS, NOW } from '../../lab/memory/fixtures.js';
-import { MINUTE, DAY, iso } from '../lib/time.js';
+import { MINUTE, DAY, iso, HOUR } from '../lib/time.js';
 import { Incidents } from '../model/incidents.js';
 import { AVOID_TAINT } from '../model/names.js';
 import { takeRecord } from './baseline.js';
 import { liftHalts } from './halts.js';
-import { on, crashing, updated, WEB, longAgo, judge, passed, judgeOver } from '../../test/judged-fleet.js';
+import { on, crashing, updated, WEB, longAgo, judge, passed, judgeOver, HALTED } from '../../test/judged-fleet.js';
 
 const beside = (fields, control) => (now) => [on('new', { ...crashing(now), ...fields }), on('old-1', control?.(now))];
 const PINNED = { needs: { ...NO_NEEDS, nodes: [[{ matchLabels: { 'metadata.name': 'new' } }]] } };
@@ -103,7 +103,7 @@ test.each([
   ['it must not be disturbed', { pods: beside({ protectedUntil: Infinity }) }, []],
   ['its PDB allows no eviction', { pdbs: [aPdb('web', { allowed: 0, healthy: 1, required: 2 })] }, []],
   ['it is down, and its pool has a hook', { values: { hooks } }, ['evict']],
-  ['it still serves, and its pool has a hook', { ...lapsing(30, 10), values: { hooks } }, []],
+  ['it still serves, may be stateful, and its pool has a hook', { ...lapsing(30, 10), values: { hooks } }, []],
   ['it still serves, and is the only pod', { ...lapsing(30, 10), pods: [on('new')] }, []],
 ])('what happens to a sick pod when %s', (_name, fixture, moves) => {
   expect(judgeOver({ pods: beside(), ...fixture }, 3).moves.map(({ how }) => how)).toEqual(moves);
@@ -119,6 +119,7 @@ test('once a release has spent its budget, no experiment begins', () => {
     delayMs: 0,
     startMs: 0,
     witnesses: 1,
+    begun: 1,
     streak: 0,
   };
   const experiments = ['a', 'b'].map((subject) => ({ ...spent, subject, moves: 21 }));
@@ -170,4 +171,52 @@ test.each([
 ])('whether a workload is on record as broken, when a pod %s', (_name, fields, broken) => {
   const snapshot = aSnapshot({ nodes: [{ name: 'a' }], pods: [on('a', fields)] });
   expect(takeRecord(snapshot, snapshot.nodes.get('a')).workloads).toMatchObject([{ broken }]);
+});
+
+const daemons = (fields, ...names) => [
+  on('new', { ready: false, nodeBound: true, ...fields }),
+  ...names.map((name) => on(name, { nodeBound: true, ...fields })),
+  aPod('other', { nodeName: 'old-1', workload: 'shop/ReplicaSet/other' }),
+];
+
+test.each([
+  ['the one on the emptiest old node', daemons({}, 'old-1', 'old-2'), ['web-on-old-2']],
+  ['never its last one', daemons({}, 'old-2'), []],
+  [
+    'no critical one beside other pods',
+    [...daemons({ critical: true }, 'old-1'), on('old-9', { nodeBound: true })],
+    [],
+  ],
+])('of a sick DaemonSet, Gantry restarts %s', (_name, pods, names) => {
+  expect(judgeOver({ pods }, 3).moves.map(({ pod }) => pod.name)).toEqual(names);
+});
+
+test('a serving pod that is moved is owed to its workload until it is back', () => {
+  const { state } = judgeOver(lapsing(30, 10), 3);
+  expect([state.moves.length, state.leftShort[WEB].serving]).toEqual([1, 2]);
+});
+
+test('a workload that old nodes start again is tested again', () => {
+  const control = (now) =>
+    now === NOW ? {} : { createdAt: NOW + MINUTE, ready: now > NOW + 20 * MINUTE, readyChangedAt: NOW + MINUTE };
+  const steps = (...minutes) =>
+    judgeOver({ pods: beside({}, control) }, ...minutes).release.experiments.map(({ step }) => step);
+  expect([steps(12), steps(12, 30, 31)]).toEqual([['natural'], ['cure']]);
+});
+
+test('a doubt under a pause ends with its trouble', () => {
+  const { release } = judge({ pods: beside(), state: { pause } });
+  expect([release.doubts.length, judge({ pods: [on('new')], state: { pause }, release }).release.doubts]).toEqual([
+    1,
+    undefined,
+  ]);
+});
+
+test('after a halt, sick pods leave the release, but not for ever', () => {
+  const moves = (returned, createdAt) =>
+    judge({
+      pods: beside({ createdAt }),
+      release: { ...HALTED, halt: { ...HALTED.halt, at: iso(NOW - 30 * MINUTE) }, returned },
+    }).moves.length;
+  expect([moves(0, NOW - 20 * MINUTE), moves(20, NOW - 20 * MINUTE), moves(20, NOW - HOUR)]).toEqual([1, 0, 1]);
 });

@@ -10,7 +10,8 @@ import { isSick, isWell, type Case, type Sample } from './cases.js';
 import { WAIT, isTesting, hasWellSibling } from './experiment.js';
 import { isSoonAfter, isOnProbation, seenSince, type Inquiry, type Symptom, type Updated } from './inquiry.js';
 import { mayBeTested } from './leads.js';
-import { controlsFor } from './placing.js';
+import { hasControl } from './placing.js';
+import { MEMORY } from './pod-health.js';
 
 /** In `verify.timeout`: how long a rollout waits for pods that start nowhere. */
 const OUTAGE_WAIT = 12;
@@ -20,8 +21,8 @@ const NODES_PER_BROKEN_APP = 50;
 function describeStep({ version }: Inquiry, { step, story, subject, carriers }: Experiment): string {
   const moved = carriers ? shortList(carriers.map(appName)) : 'it';
   const doing = {
-    cure: `Gantry moves ${moved} to an old node, and waits to see whether ${appName(subject)} recovers and stays well`,
-    retest: `It recovered, so Gantry moves ${moved} back to ${version} as soon as pods may be disturbed`,
+    cure: `Gantry moves ${moved} to an old node as soon as no pause or window forbids it, and waits to see whether ${appName(subject)} recovers and stays well`,
+    retest: `It recovered, so Gantry moves ${moved} back to ${version} as soon as no pause or window forbids it`,
     watch: `It recovered, and Gantry waits to see whether it fails again with ${version}`,
   };
   return `${story.at(-1)}. ${doing[step as keyof typeof doing]}`;
@@ -71,11 +72,11 @@ function untested(inquiry: Inquiry, sick: Case, sample: Sample, isOutage: boolea
   const { node, name, text, since, createdAt, pod } = sample;
   const on = updated.get(node.name) as Updated;
   const isCanary = awaitsCanary(snapshot, release, on);
-  const hasControl =
+  const isComparable =
     sick.old.some(isWell) || (isSoonAfter(snapshot, on, since) && (isCanary || inquiry.old().size > 0));
   // The kubelet has not tried to run a pod whose Secret or ConfigMap is missing.
   if (
-    !((sick.ranWell && hasControl) || (sample.rejected && isCanary)) ||
+    !((sick.ranWell && isComparable) || (sample.rejected && isCanary)) ||
     !isOnProbation(snapshot, on) ||
     pod?.waiting === 'CreateContainerConfigError'
   )
@@ -87,8 +88,12 @@ function untested(inquiry: Inquiry, sick: Case, sample: Sample, isOutage: boolea
   const words = `${name} ${text} on ${node.name}, and no old node can try it`;
   const symptom = { node, subject: sick.subject, text: words };
   if (lastedMs < (WAIT.outage - 0.5) * timeout || isOutage) return { ...symptom, stops: 'starts' };
-  if (hasWellSibling(sick, { delayMs }, node)) return waitOut(inquiry, symptom, lastedMs, pod);
-  return { ...symptom, verdict: delayMs < timeout / 2 && mayBeTested(inquiry, sick) ? 'halt' : 'late' };
+  const isAlone = delayMs > MEMORY * timeout && sick.suspects.every((one) => one.node === node);
+  if (isAlone || hasWellSibling(sick, { delayMs }, node)) return waitOut(inquiry, symptom, lastedMs, pod);
+  return {
+    ...symptom,
+    verdict: delayMs < timeout / 2 && !sick.runsOnce && mayBeTested(inquiry, sick) ? 'halt' : 'late',
+  };
 }
 
 function symptomsOf(inquiry: Inquiry, sick: Case, isOutage: boolean): Symptom[] {
@@ -108,10 +113,7 @@ function symptomsOf(inquiry: Inquiry, sick: Case, isOutage: boolean): Symptom[] 
   }
   const onePerNode = [...new Map(suspects.map((one) => [one.node.name, one])).values()];
   return onePerNode.flatMap((one): Symptom | [] => {
-    const isTestable =
-      experiment?.step !== 'untestable' &&
-      mayBeTested(inquiry, sick) &&
-      controlsFor(inquiry, one.node, one.pod).length > 0;
+    const isTestable = experiment?.step !== 'untestable' && mayBeTested(inquiry, sick) && hasControl(inquiry, one);
     if (!isTestable) return one.is === 'ailing' || isSick(one) ? untested(inquiry, sick, one, isOutage) : [];
     const text = `${one.name} ${one.crashedLate ? 'has crashed' : one.text} on ${one.node.name}. If that goes on, Gantry tries it on an old node`;
     return { node: one.node, subject, text, stops: 'starts' };

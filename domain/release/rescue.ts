@@ -1,10 +1,12 @@
 /** Keeps new pods off a release that is halted or likely to be, and moves its sick pods to old nodes. It edits the release. */
 import { repelsPods } from '../attempt/marks.js';
+import { evictsFreely } from '../drain/forecast.js';
+import { pdbsFor } from '../model/snapshot.js';
 import { isSick, type Case } from './cases.js';
 import type { Inquiry } from './inquiry.js';
 
-/** For the pods that came after the taint, and may keep coming back. Any other moves once at most. */
-const MAX_RETURNING = 20;
+/** For the moves that may have to be made again and again. Any other pod moves once at most. */
+const MAX_RECURRING = 20;
 
 /** `since` is when the release's nodes were given their taint. Before a halt, their load stays, except for workloads that are down. */
 export function rescue(inquiry: Inquiry, cases: Case[], since: number): void {
@@ -14,11 +16,14 @@ export function rescue(inquiry: Inquiry, cases: Case[], since: number): void {
     Boolean(release.halt ?? release.rollback) || ![...one.release, ...one.old].some(({ pod }) => pod?.ready);
   for (const { suspects, experiment } of cases.filter((one) => one.experiment?.step !== 'natural' && isUrgent(one)))
     for (const { pod } of suspects.filter(isSick)) {
+      if (mover.isFull) return;
       if (!pod || pod.nodeBound || (experiment?.step === 'cure' && !experiment.placedAt)) continue;
-      const isReturning = pod.createdAt > since;
-      if ((isReturning && (release.returned ?? 0) >= MAX_RETURNING) || mover.takesDown(pod)) continue;
-      if (mover.homesFor(pod, old().values()).length === 0) continue;
-      if (mover.order(pod, `since it is sick on ${version}`, timeout) && isReturning)
+      // A detached pod is given back if its PDB stays shut.
+      const mayRecur =
+        pod.createdAt > since || pdbsFor(snapshot, pod).some((pdb) => !pdb.allowed && !evictsFreely(pod, pdb));
+      if ((mayRecur && (release.returned ?? 0) >= MAX_RECURRING) || mover.takesDown(pod)) continue;
+      if (!mover.homesFor(pod, old().values()).some(Boolean)) continue;
+      if (mover.order(pod, `since it is sick on ${version}`, timeout) && mayRecur)
         release.returned = (release.returned ?? 0) + 1;
     }
 }
