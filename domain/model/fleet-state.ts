@@ -50,7 +50,9 @@ const experimentSchema = z.object({
   node: z.string(),
   story: z.array(z.string()),
   began: time,
+  /** When it was last cured, and on which node first. */
   curedAt: time.optional(),
+  curedOn: z.string().optional(),
   /** How long it takes to fail on the release, and to start on an old node. */
   delayMs: z.number(),
   startMs: z.number(),

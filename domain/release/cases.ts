@@ -73,8 +73,13 @@ function caseOf(inquiry: Inquiry, { subject, revision }: Code, records: Baseline
   const experiment = release.experiments?.find((one) => one.subject === subject && one.revision === revision);
   const onOld = pods.filter(({ nodeName = '', ready }) => ready && inquiry.old().has(nodeName));
   const norms: Partial<Norm>[] = [normOf(snapshot, onOld), ...records, { startMs: 1.5 * (experiment?.startMs ?? 0) }];
-  const most = (field: keyof Norm): number => norms.reduce((max, one) => Math.max(max, one[field] ?? 0), 0);
-  const norm = { startMs: most('startMs'), lapsesPerHour: most('lapsesPerHour') };
+  const most = (field: 'startMs' | 'lapsesPerHour'): number =>
+    norms.reduce((max, one) => Math.max(max, one[field] ?? 0), 0);
+  const norm = {
+    startMs: most('startMs'),
+    lapsesPerHour: most('lapsesPerHour'),
+    isSuspect: Boolean(experiment?.streak),
+  };
 
   const sides = { release: [] as Sample[], old: [] as Sample[] };
   const add = (nodeName: string, at: number, sample: (node: NodeView) => Omit<Sample, 'node'>): void => {

@@ -56,8 +56,8 @@ export const hasWellSibling = ({ release }: Case, { delayMs }: { delayMs: number
   );
 
 /** It fails as it starts, and can be tried again soon and with no downtime. */
-const isCheap = ({ timeout, mover }: Inquiry, { delayMs, carriers }: Experiment, { old }: Case): boolean =>
-  !carriers && delayMs <= 1.5 * timeout && !old.some(({ pod }) => pod && mover.takesDown(pod));
+const isCheap = ({ timeout, mover }: Inquiry, { delayMs, carriers }: Experiment, { old, patienceMs }: Case): boolean =>
+  !carriers && delayMs <= timeout + patienceMs && !old.some(({ pod }) => pod && mover.takesDown(pod));
 
 /**
  * How many failures, each with its cure, convict a release. Two would often be chance for a workload that fails one start
@@ -71,7 +71,7 @@ function roundsNeeded(inquiry: Inquiry, experiment: Experiment, sick: Case, accu
   return isNoisy ? rounds + 3 : rounds;
 }
 
-function tell({ version }: Inquiry, { carriers, story, node }: Experiment, curedOn: string): string {
+function tell({ version }: Inquiry, { carriers, story, node, curedOn }: Experiment): string {
   return carriers
     ? `${story[0]} while ${shortList(carriers.map(appName))} ran on ${node}, recovered when those moved to old nodes, and failed again when they returned to ${version}`
     : `${story[0]}, recovered on the old node ${curedOn}, and failed again on ${version}: ${story.at(-1)}`;
@@ -98,14 +98,15 @@ function cure(inquiry: Inquiry, experiment: Experiment, sick: Case, accused: Nod
   const { sample, wellMs } = recovery;
   const startMs = sample.pod && !carriers ? sample.pod.readyChangedAt - sample.createdAt : 0;
   if (streak + 1 >= roundsNeeded(inquiry, experiment, sick, accused))
-    return wellMs >= holdMs ? tell(inquiry, experiment, sample.node.name) : undefined;
+    return wellMs >= holdMs ? tell(inquiry, experiment) : undefined;
 
   // With no pod that stayed well all along in the same zone, only time tells the release from an outage.
   const isInZone = ({ node }: Sample): boolean => node.labels[ZONE_LABEL] === accused.labels[ZONE_LABEL];
-  const isWitnessed = delayMs <= 1.5 * timeout || sick.old.some((one) => one.wellMs > now - began);
+  const isWitnessed = delayMs <= timeout + sick.patienceMs || sick.old.some((one) => one.wellMs > now - began);
   const needsTime = streak === 0 && (carriers ?? !(isWitnessed && isInZone(sample)));
   if (needsTime && (now - began < WAIT.outage * timeout || wellMs < 3 * timeout)) return undefined;
   Object.assign(experiment, { streak: streak + 1, misses: 0, curedAt: iso(now) });
+  experiment.curedOn ??= sample.node.name;
   experiment.startMs = Math.max(experiment.startMs, startMs);
   return enter(inquiry, experiment, 'retest');
 }

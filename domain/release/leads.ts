@@ -1,9 +1,9 @@
 /** Chooses the experiments, and bounds them. These functions edit the release. */
-import { isHeld } from '../attempt/next.js';
 import { oneLine } from '../lib/text.js';
 import { SECOND, iso } from '../lib/time.js';
 import type { NodeView, PodView } from '../model/cluster.js';
 import type { Experiment } from '../model/fleet-state.js';
+import { OUTAGE } from '../model/incidents.js';
 import { podsOn, servicesFor } from '../model/snapshot.js';
 import { isSick, type Case, type Sample } from './cases.js';
 import { isTesting, advance } from './experiment.js';
@@ -78,6 +78,11 @@ function leadElsewhere(inquiry: Inquiry, sick: Case): Lead | undefined {
   const { snapshot, release, timeout, updated, members } = inquiry;
   const pods = [...sick.old, ...sick.release].filter(({ pod }) => pod);
   const sickened = pods.filter((one) => isNews(sick, one)).sort((a, b) => a.since - b.since);
+  // A node that went down at about that time is a likelier cause.
+  const isNear = (at: number): boolean => at > Number(sickened[0]?.since) - timeout;
+  const wentDown = ({ name }: NodeView): boolean =>
+    snapshot.incidents.ofNodes.of(name).some(({ subject, at }) => subject === OUTAGE.subject && isNear(at));
+  if (sickened.length === 0 || members.some(({ node }) => wentDown(node))) return undefined;
   const { step = 'over', carriers: known, since = '', node = '' } = sick.experiment ?? {};
   if (known && ['retest', 'watch'].includes(step)) {
     const [[sample], accused] = [sickened, updated.get(node)?.node];
@@ -88,13 +93,9 @@ function leadElsewhere(inquiry: Inquiry, sick: Case): Lead | undefined {
   const isWide = victims.length >= Math.max(pods.length / 10, Math.min(2, pods.length / 3));
   if (!sample || !isWide || !(step === 'natural' || sick.old.some(isSick))) return undefined;
   if (!mayBeTested(inquiry, { ...sick, ranWell: true }, true)) return undefined;
-  // One experiment answers for all that sickened together, and a node that is down is a likelier cause.
+  // One experiment answers for all that sickened together.
   const isAnswered = release.experiments?.some((one) => one.carriers && Date.parse(one.since) > sample.since);
-  const hasOutage = members.some(
-    ({ node }) => !node.ready && !isHeld(node) && node.readyChangedAt > sample.since - timeout,
-  );
-  const moved =
-    ['over', 'natural'].includes(step) && !isAnswered && !hasOutage ? carriersBefore(inquiry, sample.since) : [];
+  const moved = ['over', 'natural'].includes(step) && !isAnswered ? carriersBefore(inquiry, sample.since) : [];
   const accused = snapshot.nodes.get(moved[0]?.nodeName ?? '');
   const carriers = [...new Set(moved.map(({ workload }) => String(workload)))];
   return (
@@ -106,7 +107,11 @@ function begin(inquiry: Inquiry, { sick, sample, accused, exposedAt, carriers }:
   const { snapshot, release, timeout } = inquiry;
   const { subject, revision, experiment: known } = sick;
   const failure = oneLine(`${sample.name} ${sample.text} on ${sample.node.name}`, 300);
-  const delayMs = Math.min(Math.min(snapshot.now, sample.since + 3 * timeout) - exposedAt, MEMORY * timeout);
+  // It may have had to wait its turn since.
+  const lastAt = sample.pod?.ready
+    ? snapshot.now
+    : Math.min(snapshot.now, Math.max(sample.since, sample.pod?.readyChangedAt ?? 0) + sick.patienceMs);
+  const delayMs = Math.min(lastAt - exposedAt, MEMORY * timeout);
   const past = known && !known.carriers === !carriers ? known : undefined;
   const story = past?.streak && followsCure(sample, past) ? past : undefined;
   const experiment: Experiment = {
@@ -116,7 +121,7 @@ function begin(inquiry: Inquiry, { sick, sample, accused, exposedAt, carriers }:
     begun: (known?.begun ?? 0) + Number(!story),
     story: [...(story?.story.slice(0, 1) ?? []), failure],
     // A failure at the start shows that the delay was the node's, and not the pod's.
-    delayMs: delayMs <= 1.5 * timeout ? delayMs : Math.max(delayMs, story?.delayMs ?? 0),
+    delayMs: delayMs <= timeout + sick.patienceMs ? delayMs : Math.max(delayMs, story?.delayMs ?? 0),
   };
   release.experiments = [...(release.experiments ?? []).filter((one) => one !== known), experiment].slice(
     -MAX_EXPERIMENTS_KEPT,

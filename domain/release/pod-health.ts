@@ -12,6 +12,8 @@ export interface Norm {
   /** How long its containers take to turn Ready. */
   startMs: number;
   lapsesPerHour: number;
+  /** It has failed on the release before, so two lapses after a good start are enough. */
+  isSuspect?: boolean;
 }
 
 export interface Health {
@@ -59,12 +61,12 @@ export function healthOf(snapshot: Snapshot, pod: PodView, bootedAt: number, nor
   const crashes = crashedAt > from && (from === pod.createdAt || isCrashLooping(pod, 3, now)) ? restartsOf(pod) : 0;
   const [first = from, last] = [times[0], Math.max(times.at(-1) ?? 0, crashedAt > from ? crashedAt : 0)];
 
-  // Pods often crash once or twice while the network or a dependency comes up.
+  // Any pod may crash once or twice, most of all while the network or a dependency comes up.
   const usual = Math.round((5 * norm.lapsesPerHour * (now - from)) / HOUR);
   const late = times.filter((at) => at > from + timeout / 2).length;
   const gapMs = times.length > 1 ? (last - first) / (times.length - 1) : lastRunMs(pod);
   const keepsLapsing =
-    Math.max(times.length, crashes, late + 1) >= 3 + usual &&
+    Math.max(times.length, crashes, norm.isSuspect ? late + 1 : 0) >= 3 + usual &&
     (!pod.ready || now - last < Math.max(timeout / 5, 2 * gapMs));
 
   // A Job's pod need never be Ready.

@@ -37,7 +37,7 @@ test.each([
   ['crashes on the release and not on old nodes', { pods: beside() }, true],
   ['never turns Ready there', { pods: [on('new', { ready: false }), on('old-1')] }, true],
   ['runs nowhere else', { pods: (now) => [on('new', crashing(now))] }, true],
-  ['stops being Ready now and then', lapsing(30, 10), true],
+  ['stops being Ready now and then', lapsing(50, 30, 10), true],
   [
     'is a Job whose runs fail there',
     { pods: [...runs('new', 'Failed', 'Failed'), ...runs('old-1', 'Succeeded')] },
@@ -49,7 +49,7 @@ test.each([
     true,
   ],
   ['crashes everywhere', { pods: beside({}, crashing) }, false],
-  ['has stopped being Ready once', lapsing(10), false],
+  ['has stopped being Ready twice', lapsing(30, 10), false],
   ['is starting', { pods: [on('new', { ready: false, createdAt: NOW - MINUTE })] }, false],
   [
     'always starts slowly',
@@ -103,8 +103,8 @@ test.each([
   ['it must not be disturbed', { pods: beside({ protectedUntil: Infinity }) }, []],
   ['its PDB allows no eviction', { pdbs: [aPdb('web', { allowed: 0, healthy: 1, required: 2 })] }, []],
   ['it is down, and its pool has a hook', { values: { hooks } }, ['evict']],
-  ['it still serves, may be stateful, and its pool has a hook', { ...lapsing(30, 10), values: { hooks } }, []],
-  ['it still serves, and is the only pod', { ...lapsing(30, 10), pods: [on('new')] }, []],
+  ['it still serves, may be stateful, and its pool has a hook', { ...lapsing(50, 30, 10), values: { hooks } }, []],
+  ['it still serves, and is the only pod', { ...lapsing(50, 30, 10), pods: [on('new')] }, []],
 ])('what happens to a sick pod when %s', (_name, fixture, moves) => {
   expect(judgeOver({ pods: beside(), ...fixture }, 3).moves.map(({ how }) => how)).toEqual(moves);
 });
@@ -192,7 +192,7 @@ test.each([
 });
 
 test('a serving pod that is moved is owed to its workload until it is back', () => {
-  const { state } = judgeOver(lapsing(30, 10), 3);
+  const { state } = judgeOver(lapsing(50, 30, 10), 3);
   expect([state.moves.length, state.leftShort[WEB].serving]).toEqual([1, 2]);
 });
 
