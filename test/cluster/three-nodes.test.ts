@@ -20,6 +20,18 @@ const documented = (start, { name }) =>
 
 const timeOf = (what, check) => scene.until(what, check).then(() => Date.now());
 
+/** The names of the nodes that Gantry keeps new pods away from. */
+const avoided = () =>
+  scene.nodes
+    .map(({ name }) => name)
+    .filter((name) =>
+      scene.lab
+        .node(name)
+        .spec.taints?.some(
+          ({ key, effect }) => `${key}:${effect}` === 'gantry.bottlerocket.aws/avoid:PreferNoSchedule',
+        ),
+    );
+
 test("after the README's install, no agent or worker waits for a kubelet to refresh its certificates, and doctor finds no problem", async () => {
   const { lab, nodes } = scene;
   const served = timeOf('an apiserver', () => lab.ownPods('apiserver').some(isReady));
@@ -63,7 +75,7 @@ test('a shorter updates.checkInterval makes no agent look silent', async () => {
   await scene.until('the reports to be old', () => Date.now() - lastReport() > 36_000);
   await lab.shell('helm upgrade gantry ./helm -n gantry --reuse-values --set updates.checkInterval=2s');
   const shown = await scene.json('status');
-  await lab.upgrade(BRISK);
+  await lab.upgrade({ ...BRISK, rollout: { ...BRISK.rollout, canary: { ...BRISK.rollout.canary, bake: '0s' } } });
   expect(shown.nodes.map(({ reason }) => reason)).toEqual([null, null, null]);
 });
 
@@ -273,20 +285,46 @@ test('a node whose agent is lost in the reboot goes back into service, and says 
   await scene.updated(node, '1.13.0');
 });
 
-test('a release that crashes workloads stops at the canary', async () => {
+test('a release that crashes workloads is halted by an experiment, with one node updated and every replica back on old nodes', async () => {
   const { lab, nodes } = scene;
   const canary = scene.nodeWithoutTemporal;
+  const others = nodes.filter((node) => node !== canary);
   await lab.label(canary, { 'gantry.bottlerocket.aws/canary': 'true' });
   await lab.upgrade({
-    rollout: { canary: { soak: '10m' } },
+    rollout: { canary: { soak: '1m' } },
     reboot: { agentTimeout: '2m' },
-    verify: { timeout: '40s' },
+    verify: { timeout: '30s' },
   });
-  await lab.deploy(app('tied', 1, { on: canary.name }));
+  // With this many, whichever node is drained next has a pod to give.
+  await lab.deploy(app('web', 6));
+  const [rebootsBefore, cordonsBefore] = [nodes.map(({ reboots }) => reboots), lab.observer.cordons.length];
+  const cordoned = () => lab.observer.cordons.slice(cordonsBefore).map(({ node }) => node);
+  const onCanary = () => lab.podsOf('web').filter((pod) => scene.nodeOf(pod) === canary);
   scene.release({ version: '1.14.0', defect: 'crashesWorkloads' });
-  expect((await scene.halted(nodes)).message).toMatch(new RegExp(`the canary failed on ${canary.name} \\(shop/tied-`));
-  expect(nodes.filter(({ host }) => host.version === '1.14.0')).toEqual([canary]);
-  await scene.givenBack(canary);
+  await scene.until("the canary's reboot", () => canary.host.version === '1.14.0');
+  expect(onCanary()).toEqual([]);
+
+  // It stays empty until another node is drained for it.
+  const first = await scene.until('a pod on the canary', () => onCanary()[0]);
+  expect(cordoned()).toEqual([canary.name, expect.not.stringMatching(canary.name)]);
+  await scene.reports(lab.machines.get(cordoned()[1]), 'AwaitingEvidence');
+
+  const { message } = await scene.halted(others);
+  const [crashes, old] = [`keeps crashing on ${canary.name}`, others.map(({ name }) => name).join('|')];
+  expect(message).toMatch(
+    new RegExp(
+      `shop/${first.name} ${crashes}, recovered on the old node (${old}), and failed again on 1\\.14\\.0: shop/(?!${first.name})web-\\S+ ${crashes}\\.`,
+    ),
+  );
+  await scene.until(
+    'every replica to serve on an old node',
+    () => onCanary().length === 0 && lab.podsOf('web').filter(isReady).length === 6,
+  );
+  await scene.until('only the canary to repel pods', () => avoided().join() === canary.name);
+  for (const node of nodes) await scene.until(`${node.name} to be in service`, () => !scene.cordoned(node));
+  expect(nodes.map(({ reboots }, index) => reboots - rebootsBefore[index])).toEqual(
+    nodes.map((node) => (node === canary ? 1 : 0)),
+  );
 });
 
 test('a rollback to the first revision keeps the halt, a pause, the history and the database', async () => {
@@ -310,11 +348,22 @@ test('a rollback to the first revision keeps the halt, a pause, the history and 
   expect((await lab.cli('resume')).stdout).toMatch(/^Lifted the pause/);
 });
 
+test("the bad node's taint goes when the halt is lifted", async () => {
+  const { lab, nodes } = scene;
+  const bad = nodes.find(({ host }) => host.version === '1.14.0');
+  // The release would otherwise start over with another canary.
+  await lab.upgrade({ updates: { deny: ['1.14.0'] } });
+  for (const node of nodes) if (node !== bad) await scene.reports(node, 'ReleaseDenied');
+  expect(avoided()).toEqual([bad.name]);
+  expect((await lab.cli('resume', '--allow', '1.14.0')).stdout).toContain('Lifted the halt of 1.14.0');
+  await scene.until('the taint to go', () => avoided().length === 0);
+});
+
 test('an uninstall in mid-drain gives the node back, and returns the settings that Gantry borrowed', async () => {
   const { lab, nodes } = scene;
   const node = nodes.find(({ host }) => host.version === '1.14.0');
   await lab.remove(budget('web'));
-  await lab.upgrade({ updates: { ignoreWaves: true, deny: ['1.11.0', '1.12.0', '1.12.1', '1.13.0'] } });
+  await lab.upgrade({ updates: { ignoreWaves: true, deny: ['1.11.0', '1.12.0', '1.12.1', '1.13.0', '1.14.0'] } });
   await scene.until('the borrowed setting', () => nodes.every(({ host }) => host.settings['ignore-waves']));
   await lab.deploy(app('slow', 1, { behaviour: 'neverStops', on: node.name }));
   const rebootsBefore = nodes.map(({ reboots }) => reboots);
