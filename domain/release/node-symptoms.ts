@@ -86,7 +86,9 @@ function compare(inquiry: Inquiry, group: Trouble[], judged: number, others: Tro
   const isShared = (at: number, among: Trouble[]): boolean =>
     among.some(({ times }) => times.some((other) => Math.abs(other - at) < timeout / 10));
   const own = group.flatMap((one, index) => {
-    const times = one.times.filter((at) => !isShared(at, [...others, ...group.slice(0, index)]));
+    // Pods are told to stop together, though, by any deploy.
+    const peers = one.subject === STUCK.subject ? [] : group.slice(0, index);
+    const times = one.times.filter((at) => !isShared(at, [...others, ...peers]));
     return times.length > 0 || one.times.length === 0 ? { ...one, times } : [];
   });
   const isWidespread =
