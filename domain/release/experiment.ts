@@ -73,7 +73,7 @@ function roundsNeeded(inquiry: Inquiry, experiment: Experiment, sick: Case, accu
 
 function tell({ version }: Inquiry, { carriers, story, node, curedOn }: Experiment): string {
   return carriers
-    ? `${story[0]} while ${shortList(carriers.map(appName))} ran on ${node}, recovered when those moved to old nodes, and failed again when they returned to ${version}`
+    ? `${story[0]} while ${shortList(carriers.map(appName))} ran on ${node}, recovered after the move to old nodes, and failed again after the move back to ${version}`
     : `${story[0]}, recovered on the old node ${curedOn}, and failed again on ${version}: ${story.at(-1)}`;
 }
 

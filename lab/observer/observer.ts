@@ -68,7 +68,6 @@ export interface Cordon {
 interface Moment {
   now: number;
   out: string[];
-  cordoned: string[];
   neighbours: Peer[];
   fleetSize: number;
 }
@@ -368,13 +367,13 @@ export class Observer {
     );
     this.peakOut = Math.max(this.peakOut, out.length);
     this.report(brokenIf(!known.everLabelled, 8, `${name} was cordoned without the opt-in label`));
-    const [cordoned, neighbours] = [[...this.open.keys()], this.known.peers(out, now, this.excusedAt)];
-    const moment = { now, out, cordoned, neighbours, fleetSize: this.machines.size };
+    const neighbours = this.known.peers(out, now, this.excusedAt);
+    const moment = { now, out, neighbours, fleetSize: this.machines.size };
     return (hold) => this.judgeCordon(known, hold, moment);
   }
 
   private judgeCordon(known: Known, hold: SeenHold | undefined, moment: Moment): void {
-    const [{ nodes }, { name }, { now, out, cordoned, neighbours, fleetSize }] = [this.site.world, known, moment];
+    const [{ name }, { now, out, neighbours, fleetSize }] = [known, moment];
     // A slow write or a cut watch delays the news, so the hold's own time is taken, within reason.
     const from = readFrom(known, Math.max(now - MINUTE, Math.min(now, hold?.since || now)));
     const [ofCluster, ofPool] = [this.allowances.since(from), this.valuesFor(known, from)];
