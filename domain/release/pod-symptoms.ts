@@ -100,7 +100,7 @@ function symptomsOf(inquiry: Inquiry, sick: Case, isOutage: boolean): Symptom[] 
   const { snapshot, updated } = inquiry;
   const { subject, experiment, suspects, release, ranWell } = sick;
   if (experiment && isTesting(experiment)) {
-    const { node } = updated.get(experiment.node) ?? [...updated.values()][0];
+    const { node } = (updated.get(experiment.node) ?? [...updated.values()][0]) as Updated;
     const stops = experiment.step === 'watch' ? 'starts' : 'drains';
     return [{ node, subject, text: describeStep(inquiry, experiment), stops }];
   }
