@@ -13,6 +13,7 @@ import { configuredAddress, temporalConnection, type TemporalConnection } from '
 const CALL_TIMEOUT_MS = 5000;
 const RETENTION_SECONDS = 30 * 24 * 3600;
 const GRPC = {
+  invalidArgument: 3,
   deadlineExceeded: 4,
   unavailable: 14,
   notFound: 5,
@@ -23,10 +24,11 @@ const GRPC = {
 const INDEXED_TYPES = { KEYWORD: 2, BOOL: 5 };
 
 const failedWith = (error: unknown, ...codes: number[]): boolean =>
-  isGrpcServiceError(error) && codes.includes(error.code);
+  (isGrpcServiceError(error) && codes.includes(error.code)) ||
+  (error instanceof Error && failedWith(error.cause, ...codes));
 
-const isSilence = (error: unknown): boolean =>
-  failedWith(error, GRPC.unavailable, GRPC.deadlineExceeded) || (error instanceof Error && isSilence(error.cause));
+/** How a server refuses a search attribute that it does not know, among other things. */
+export const isInvalidArgument = (error: unknown): boolean => failedWith(error, GRPC.invalidArgument);
 
 /** Makes gRPC treat the address that it dials as a proxy. */
 function tunnelArgs({ address, proxy }: TemporalConnection): ConnectionOptions['channelArgs'] {
@@ -93,7 +95,7 @@ export class Temporal {
       this.answeredAt = performance.now();
       return reply;
     } catch (error) {
-      if (isSilence(error)) this.drop(client);
+      if (failedWith(error, GRPC.unavailable, GRPC.deadlineExceeded)) this.drop(client);
       throw error;
     }
   }

@@ -13,7 +13,7 @@ import {
   type WorkflowDisplay,
 } from '../domain/model/messages.js';
 import { FLEET_WORKFLOW_ID, nodeWorkflowId, TASK_QUEUE_PREFIX } from '../domain/model/names.js';
-import { unlessNotFound, type Temporal } from './temporal-client.js';
+import { isInvalidArgument, unlessNotFound, type Temporal } from './temporal-client.js';
 
 const LIST_PAGE_SIZE = 250;
 const STATUS_RUNNING = 1;
@@ -81,7 +81,7 @@ export class Workflows {
 
   /** Wakes a node's workflow, and starts one if there is none. */
   async wakeOrStart(nodeName: string, shown: WorkflowDisplay, signal = WAKE_SIGNAL): Promise<void> {
-    await this.temporal.call((client) =>
+    const started = this.temporal.call((client) =>
       client.workflow.signalWithStart(NODE_WORKFLOW, {
         workflowId: nodeWorkflowId(nodeName),
         taskQueue: this.taskQueue,
@@ -94,6 +94,11 @@ export class Workflows {
         staticDetails: `To try again now, send the signal \`retry\`. For the timeline, run ${markdownCode(`gantry explain ${nodeName}`)}.`,
       }),
     );
+    await started.catch(async (error: unknown) => {
+      // The fleet workflow can start on a new database before any worker has noticed that it is new.
+      if (isInvalidArgument(error)) await this.temporal.register();
+      throw error;
+    });
   }
 
   async wakeIfOpen(nodeName: string, shown: WorkflowDisplay): Promise<void> {

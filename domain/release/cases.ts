@@ -56,12 +56,10 @@ function sideOf(
 
 /** What nodes had on record before they were drained for the release. */
 function recordsOf({ members, version }: Inquiry): Map<string, Baseline['workloads']> {
-  const entries = members.flatMap(({ node, shadow }) =>
-    [
-      ...[node.attempt, ...(node.past ?? [])].flatMap((one) => (one?.goal.to === version ? one.before.workloads : [])),
-      ...(shadow?.status.lastUpdate?.version === version ? shadow.status.lastUpdate.workloads : []),
-    ].filter(({ broken }) => !broken),
-  );
+  const entries = members.flatMap(({ node, shadow }) => [
+    ...[node.attempt, ...(node.past ?? [])].flatMap((one) => (one?.goal.to === version ? one.before.workloads : [])),
+    ...(shadow?.status.lastUpdate?.version === version ? shadow.status.lastUpdate.workloads : []),
+  ]);
   return Map.groupBy(entries, ({ key, revision }) => codeKey({ subject: key, revision }));
 }
 
@@ -71,8 +69,9 @@ function caseOf(inquiry: Inquiry, { subject, revision }: Code, records: Baseline
   const pods = podsOf(snapshot, subject).filter((pod) => pod.revision === revision && isEvidence(snapshot, pod));
   const endings = incidents.endings.of(subject).filter((one) => one.revision === revision && now - one.at < DAY);
   const experiment = release.experiments?.find((one) => one.subject === subject && one.revision === revision);
+  const sound = records.filter(({ broken }) => !broken);
   const onOld = pods.filter(({ nodeName = '', ready }) => ready && inquiry.old().has(nodeName));
-  const norms: Partial<Norm>[] = [normOf(snapshot, onOld), ...records, { startMs: 1.5 * (experiment?.startMs ?? 0) }];
+  const norms: Partial<Norm>[] = [normOf(snapshot, onOld), ...sound, { startMs: 1.5 * (experiment?.startMs ?? 0) }];
   const most = (field: 'startMs' | 'lapsesPerHour'): number =>
     norms.reduce((max, one) => Math.max(max, one[field] ?? 0), 0);
   const norm = {
@@ -109,11 +108,14 @@ function caseOf(inquiry: Inquiry, { subject, revision }: Code, records: Baseline
   const suspects = sick.filter((one) => one.pod ?? counts(one));
   // A Job's last runs count, since its earlier ones may have come before the harm.
   const latest = runsOnce ? sides.release.toSorted((a, b) => b.since - a.since).slice(0, 6) : sides.release;
+  const ranWell = sound.length > 0 || sides.old.some(isWell);
+  // What was broken before every drain, and has not worked since, needs no experiment.
+  const wasBroken = records.length > 0 && !ranWell && !sides.release.some(isWell);
   const isOdd =
     suspects.length > 0 &&
+    !wasBroken &&
     ((oldSick === 0 && (!runsOnce || suspects.some(({ pod }) => pod))) ||
       standsOut(latest.filter(isUnwell).length, latest.length, oldSick, sides.old.length));
-  const ranWell = records.length > 0 || sides.old.some(isWell);
   const facts = { ranWell, runsOnce, experiment, patienceMs: patienceMs(norm, timeout) };
   return {
     subject,

@@ -48,6 +48,11 @@ test.each([
     { pods: [on('new', { phase: 'Failed', rejected: 'OutOfpods', createdAt: NOW })] },
     true,
   ],
+  [
+    'was broken before the drain',
+    { nodes: recorded({ broken: true }), pods: (now) => [on('new', crashing(now))] },
+    false,
+  ],
   ['crashes everywhere', { pods: beside({}, crashing) }, false],
   ['has stopped being Ready twice', lapsing(30, 10), false],
   ['is starting', { pods: [on('new', { ready: false, createdAt: NOW - MINUTE })] }, false],
