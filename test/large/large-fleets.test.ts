@@ -14,7 +14,7 @@ test('a release that crashes workloads reaches at most two of 20 nodes, stays ha
   await lab.deploy(...['web', 'api'].flatMap((app) => [deployment(app, 20), budget(app)]));
   scene.release({ version: NEW, defect: 'crashesWorkloads' });
   expect((await scene.halted(machines)).message).toMatch(
-    /^1\.10\.0 was halted at .*: the canary failed on node-\d+ \(shop\/(web|api)-.* is crashlooping\)/,
+    /^1\.10\.0 was halted at .*: shop\/(web|api)-\S+ keeps crashing on node-\d+, recovered on the old node node-\d+, and failed again on 1\.10\.0/,
   );
   await scene.until('the updates to end', () => machines.every((machine) => !scene.hold(machine)));
   const reached = on(machines, NEW);

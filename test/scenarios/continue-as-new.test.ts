@@ -23,9 +23,7 @@ beforeAll(async () => {
   const { address } = server;
   [connection, native] = await Promise.all([Connection.connect({ address }), NativeConnection.connect({ address })]);
   client = new Client({ connection });
-  const temporal = new Temporal('default', address);
-  workflows = new Workflows(temporal, 'gantry');
-  await eventually('the search attributes', () => temporal.register().then(() => true));
+  workflows = new Workflows(new Temporal('default', address), 'gantry');
 });
 
 afterAll(async () => {
@@ -49,6 +47,13 @@ async function startNode(name) {
   await eventually('the start', () => workflows.wakeOrStart(name, BLOCKED).then(() => true));
   return client.workflow.getHandle(`node-update-${name}`);
 }
+
+test('a start that is refused for want of the search attributes registers them', async () => {
+  await expect(workflows.wakeOrStart('first', BLOCKED)).rejects.toThrow();
+  const workflow = await startNode('first');
+  expect((await workflow.describe()).searchAttributes).toMatchObject({ GantryReason: ['DrainBlocked'] });
+  await workflow.terminate();
+});
 
 test("a waiting node's status survives continue-as-new, in its query and its search attributes", async () => {
   const runs = new Set();
