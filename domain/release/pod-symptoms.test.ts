@@ -196,6 +196,11 @@ test.each([
   expect(judgeOver({ pods }, 3).moves.map(({ pod }) => pod.name)).toEqual(names);
 });
 
+test("the message does not say that a DaemonSet's pod is moved", () => {
+  const { nodes } = judgeOver({ pods: daemons({}, 'old-1', 'old-2') }, 3);
+  expect(nodes.map(({ status }) => status.message).join()).toContain('Gantry restarts its sibling on an old node');
+});
+
 test('a serving pod that is moved is owed to its workload until it is back', () => {
   const { state } = judgeOver(lapsing(50, 30, 10), 3);
   expect([state.moves.length, state.leftShort[WEB].serving]).toEqual([1, 2]);

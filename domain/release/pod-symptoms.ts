@@ -18,11 +18,15 @@ const OUTAGE_WAIT = 12;
 /** In a large fleet some workload is always broken. */
 const NODES_PER_BROKEN_APP = 50;
 
-function describeStep({ version }: Inquiry, { step, story, subject, carriers }: Experiment): string {
+function describeStep({ version }: Inquiry, { step, story, subject, carriers }: Experiment, isDaemon: boolean): string {
   const moved = carriers ? shortList(carriers.map(appName)) : 'it';
+  const [away, back] =
+    isDaemon && !carriers
+      ? ['restarts its sibling on an old node', `restarts it on ${version}`]
+      : [`moves ${moved} to an old node`, `moves ${moved} back to ${version}`];
   const doing = {
-    cure: `Gantry moves ${moved} to an old node as soon as no pause or window forbids it, and waits to see whether ${appName(subject)} recovers and stays well`,
-    retest: `It recovered, so Gantry moves ${moved} back to ${version} as soon as no pause or window forbids it`,
+    cure: `Gantry ${away} as soon as no pause or window forbids it, and waits to see whether ${appName(subject)} recovers and stays well`,
+    retest: `It recovered, so Gantry ${back} as soon as no pause or window forbids it`,
     watch: `It recovered, and Gantry waits to see whether it fails again with ${version}`,
   };
   return `${story.at(-1)}. ${doing[step as keyof typeof doing]}`;
@@ -102,7 +106,8 @@ function symptomsOf(inquiry: Inquiry, sick: Case, isOutage: boolean): Symptom[] 
   if (experiment && isTesting(experiment)) {
     const { node } = (updated.get(experiment.node) ?? [...updated.values()][0]) as Updated;
     const stops = experiment.step === 'watch' ? 'starts' : 'drains';
-    return [{ node, subject, text: describeStep(inquiry, experiment), stops }];
+    const isDaemon = release.some(({ pod }) => pod?.nodeBound);
+    return [{ node, subject, text: describeStep(inquiry, experiment, isDaemon), stops }];
   }
   if (experiment?.step === 'natural') {
     const { node, name, text, pod } = release.find((one) => one.pod?.nodeBound && isSick(one) && ranWell) ?? {};
