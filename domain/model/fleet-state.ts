@@ -69,6 +69,14 @@ const experimentSchema = z.object({
   flaky: z.boolean().optional(),
 });
 
+/** A test of a workload whose pod is stuck terminating. `side` is where the pod `uid` is stopped, and is absent once it is over. */
+const stopTrialSchema = z.object({
+  subject: z.string(),
+  side: z.enum(['old', 'release']).optional(),
+  uid: z.string().optional(),
+  since: time,
+});
+
 /** A node that counts against a release. */
 const failureSchema = z.object({
   node: z.string(),
@@ -126,6 +134,7 @@ const releaseSchema = z.looseObject({
   /** By name, the cohorts of the updated nodes whose deletion would count against the release. */
   atRisk: z.record(z.string(), z.string()).optional(),
   experiments: z.array(experimentSchema).optional(),
+  stopTrials: z.array(stopTrialSchema).optional(),
   /** How many sick pods were moved away that had come to its nodes in spite of their taint, or that may stay there. */
   returned: z.number().optional(),
   halt: z
@@ -181,6 +190,7 @@ export type Release = z.infer<typeof releaseSchema>;
 export type Failure = z.infer<typeof failureSchema>;
 export type Canary = z.infer<typeof canarySchema>;
 export type Experiment = z.infer<typeof experimentSchema>;
+export type StopTrial = z.infer<typeof stopTrialSchema>;
 export type Doubt = z.infer<typeof doubtSchema>;
 export type Proof = z.infer<typeof proofSchema>;
 export const DELETED_BY_UNINSTALL = 'An uninstall has deleted gantry-state';

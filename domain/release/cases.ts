@@ -101,7 +101,13 @@ function caseOf(inquiry: Inquiry, { subject, revision }: Code, records: Baseline
   // Pods that have each crashed once, after a long run, may do so again after as long.
   const isWary = sides.release.filter(({ crashedLate }) => crashedLate).length > 1;
   const isUnwell = (one: Sample): boolean => one.is === 'ailing' || isSick(one) || (isWary && one.crashedLate === true);
-  const [sick, oldSick] = [sides.release.filter(isUnwell), sides.old.filter(isUnwell).length];
+  // What a sibling on an old node had at the same moment has a cause that they share, such as a server that moved.
+  const lapsesOf = ({ pod }: Sample): number[] => incidents.lapses.of(pod?.uid ?? '');
+  const oldLapses = once(() => sides.old.flatMap(lapsesOf));
+  const isShared = (one: Sample, at = Number(lapsesOf(one).at(-1))): boolean =>
+    now - at < timeout / 2 || one.pod?.ready ? oldLapses().some((other) => Math.abs(other - at) < timeout / 20) : false;
+  const sick = sides.release.filter((one) => isUnwell(one) && !isShared(one));
+  const oldSick = sides.old.filter(isUnwell).length;
   // One pod that ends badly is an accident, unless it is a service's and has hardly begun.
   const counts = ({ since, createdAt }: Sample): boolean =>
     now - since < 3 * timeout && (sick.length > 1 || (!runsOnce && since - createdAt < timeout / 2));

@@ -4,13 +4,13 @@
  */
 import { appName } from '../drain/availability.js';
 import { shortList } from '../lib/text.js';
-import { iso, SECOND } from '../lib/time.js';
+import { iso } from '../lib/time.js';
 import type { NodeView } from '../model/cluster.js';
 import type { Experiment } from '../model/fleet-state.js';
 import { ARCH_LABEL, ZONE_LABEL } from '../model/names.js';
 import { isSick, isWell, type Sample, type Case } from './cases.js';
 import type { Inquiry } from './inquiry.js';
-import { isFresh, placeOnOld, placeOnRelease, stillExists } from './placing.js';
+import { alike, isFresh, isSince, placeOnOld, placeOnRelease, stillExists } from './placing.js';
 import { MEMORY } from './pod-health.js';
 import { KIND_LABELS } from '../rules/checkpoints.js';
 
@@ -33,8 +33,8 @@ function recoveryOnOld({ snapshot, timeout }: Inquiry, experiment: Experiment, {
   const fresh = old.filter((one) => isFresh(experiment, one));
   // A pod gets longer here than it had on the release, in case it is only slow.
   if (fresh.some((one) => isSick(one) && (!one.pod || snapshot.now - one.createdAt >= timeout))) return 'natural';
-  const sample = fresh.find((one) => isWell(one) && one.node.labels[ARCH_LABEL] === on.labels[ARCH_LABEL]);
-  const since = old.filter((one) => isWell(one) && one.createdAt + SECOND > Date.parse(experiment.began));
+  const sample = fresh.find((one) => isWell(one) && alike(ARCH_LABEL, on)(one.node));
+  const since = old.filter((one) => isWell(one) && isSince(one.createdAt, experiment.began));
   return sample && { sample, wellMs: since.reduce((longest, { wellMs }) => Math.max(longest, wellMs), 0) };
 }
 
@@ -51,8 +51,7 @@ function recoveryOfClients({ snapshot, timeout }: Inquiry, { began, placedAt }: 
 /** A pod of the same code that has run well on the same kind of node for longer than the sick one did. */
 export const hasWellSibling = ({ release }: Case, { delayMs }: { delayMs: number }, accused: NodeView): boolean =>
   release.some(
-    ({ wellMs, node }) =>
-      wellMs > 1.5 * delayMs && KIND_LABELS.every((label) => node.labels[label] === accused.labels[label]),
+    ({ wellMs, node }) => wellMs > 1.5 * delayMs && KIND_LABELS.every((label) => alike(label, accused)(node)),
   );
 
 /** It fails as it starts, and can be tried again soon and with no downtime. */
@@ -101,9 +100,8 @@ function cure(inquiry: Inquiry, experiment: Experiment, sick: Case, accused: Nod
     return wellMs >= holdMs ? tell(inquiry, experiment) : undefined;
 
   // With no pod that stayed well all along in the same zone, only time tells the release from an outage.
-  const isInZone = ({ node }: Sample): boolean => node.labels[ZONE_LABEL] === accused.labels[ZONE_LABEL];
   const isWitnessed = delayMs <= timeout + sick.patienceMs || sick.old.some((one) => one.wellMs > now - began);
-  const needsTime = streak === 0 && (carriers ?? !(isWitnessed && isInZone(sample)));
+  const needsTime = streak === 0 && (carriers ?? !(isWitnessed && alike(ZONE_LABEL, accused)(sample.node)));
   if (needsTime && (now - began < WAIT.outage * timeout || wellMs < 3 * timeout)) return undefined;
   Object.assign(experiment, { streak: streak + 1, misses: 0, curedAt: iso(now) });
   experiment.curedOn ??= sample.node.name;

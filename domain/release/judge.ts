@@ -20,6 +20,7 @@ import { MAX_STEERED, Mover } from './moves.js';
 import { subjectOn, nodeSymptoms } from './node-symptoms.js';
 import { podSymptoms } from './pod-symptoms.js';
 import { rescue } from './rescue.js';
+import { stuckPodSymptoms } from './stuck-pods.js';
 import { checkpointsOf } from '../rules/checkpoints.js';
 import { cohortOf, targetOf, variantOf, type AssessedMember } from '../rules/members.js';
 import type { Fleet } from '../rules/situation.js';
@@ -64,9 +65,9 @@ function examine(inquiry: Inquiry, isWanted: boolean): Case[] | undefined {
   if (!isWatched) release.experiments = undefined;
   const cases = isWatched ? casesIn(inquiry) : [];
   const proof = runExperiments(inquiry, cases);
-  const symptoms = [...(proof ? [proof] : []), ...nodeSymptoms(inquiry), ...podSymptoms(inquiry, cases)].filter(
-    ({ subject }) => !isForgiven(release, subject),
-  );
+  const symptoms = [proof ?? [], nodeSymptoms(inquiry), podSymptoms(inquiry, cases), stuckPodSymptoms(inquiry)]
+    .flat()
+    .filter(({ subject }) => !isForgiven(release, subject));
   noteSymptoms(inquiry, symptoms);
   noteNodesAtRisk(inquiry);
   const decisive = symptoms.find(({ verdict }) => verdict === 'halt');

@@ -1,14 +1,14 @@
 /** Chooses the experiments, and bounds them. These functions edit the release. */
 import { oneLine } from '../lib/text.js';
-import { SECOND, iso } from '../lib/time.js';
+import { iso } from '../lib/time.js';
 import type { NodeView, PodView } from '../model/cluster.js';
 import type { Experiment } from '../model/fleet-state.js';
-import { OUTAGE } from '../model/incidents.js';
-import { podsOn, servicesFor } from '../model/snapshot.js';
+import { OUTAGE, REBOOT } from '../model/incidents.js';
+import { podsOf, podsOn, servicesFor } from '../model/snapshot.js';
 import { isSick, type Case, type Sample } from './cases.js';
 import { isTesting, advance } from './experiment.js';
 import type { Inquiry, Symptom } from './inquiry.js';
-import { hasMovesLeft, hasControl } from './placing.js';
+import { hasMovesLeft, hasControl, isSince } from './placing.js';
 import { isLoad, MEMORY } from './pod-health.js';
 
 /** How many moves a release may have cost before no further experiment begins, and one more for every so many nodes. */
@@ -40,8 +40,7 @@ export function mayBeTested({ release, updated }: Inquiry, { experiment, ranWell
   );
 }
 
-const followsCure = ({ since }: Sample, experiment: Experiment): boolean =>
-  since + SECOND > Date.parse(experiment.curedAt ?? '');
+const followsCure = ({ since }: Sample, { curedAt }: Experiment): boolean => isSince(since, curedAt);
 
 /** During a retest, a pod that was sick before the cure shows nothing new. */
 const isNews = ({ experiment }: Case, sample: Sample): boolean =>
@@ -65,13 +64,24 @@ function carriersBefore({ snapshot, updated, mover, old, timeout }: Inquiry, tim
     .sort((a, b) => rankOf(b.first) - rankOf(a.first) || b.first.createdAt - a.first.createdAt);
   const chosen: PodView[] = [];
   for (const { all, first } of groups) {
-    // Clients also fail while their only server restarts, and take a while to come back.
-    const isLikely = first.createdAt > time - timeout / 2 && snapshot.now - first.readyChangedAt > 0.7 * timeout;
+    const isLikely = first.createdAt > time - timeout / 2;
     const fits = chosen.length + all.length <= MAX_CARRIED && (isLikely || !mover.takesDown(first));
     if (fits && mover.homesFor(first, old().values()).some(Boolean)) chosen.push(...all);
   }
   return chosen;
 }
+
+/** Clients fail while a server's only pod is replaced, and take a while to come back. */
+const serverRestarts = ({ snapshot, timeout }: Inquiry, { subject }: Case, time: number): boolean =>
+  snapshot.pods
+    .all()
+    .filter((pod) => Math.abs(pod.createdAt - time) < timeout / 2 && isLoad(snapshot, pod) && pod.workload !== subject)
+    .some(
+      (pod) =>
+        snapshot.now - (pod.ready ? pod.readyChangedAt : pod.createdAt + 3 * timeout) < 0.7 * timeout &&
+        podsOf(snapshot, String(pod.workload)).length === 1 &&
+        servicesFor(snapshot, pod).length > 0,
+    );
 
 /** Old nodes do not help, and pods have sickened that had run well: two, or one of a small workload, or a tenth of a large one. */
 function leadElsewhere(inquiry: Inquiry, sick: Case): Lead | undefined {
@@ -81,8 +91,11 @@ function leadElsewhere(inquiry: Inquiry, sick: Case): Lead | undefined {
   // A node that went down at about that time is a likelier cause.
   const isNear = (at: number): boolean => at > Number(sickened[0]?.since) - timeout;
   const wentDown = ({ name }: NodeView): boolean =>
-    snapshot.incidents.ofNodes.of(name).some(({ subject, at }) => subject === OUTAGE.subject && isNear(at));
+    snapshot.incidents.ofNodes
+      .of(name)
+      .some(({ subject, at }) => [OUTAGE.subject, REBOOT.subject].includes(subject) && isNear(at));
   if (sickened.length === 0 || members.some(({ node }) => wentDown(node))) return undefined;
+  if (serverRestarts(inquiry, sick, Number(sickened[0]?.since))) return undefined;
   const { step = 'over', carriers: known, since = '', node = '' } = sick.experiment ?? {};
   if (known && ['retest', 'watch'].includes(step)) {
     const [[sample], accused] = [sickened, updated.get(node)?.node];

@@ -4,9 +4,9 @@ import { appName } from '../drain/availability.js';
 import { chanceOfAtLeast } from '../lib/chance.js';
 import { once } from '../lib/memo.js';
 import { DAY, iso } from '../lib/time.js';
-import { isFinished, type NodeView, type PodView } from '../model/cluster.js';
+import type { NodeView, PodView } from '../model/cluster.js';
 import { fitnessLosses, type Loss } from '../model/fitness.js';
-import { OUTAGE, REBOOT, isStuckTerminating, STUCK, type Sign } from '../model/incidents.js';
+import { OUTAGE, REBOOT, STUCK, type NodeIncident, type Sign } from '../model/incidents.js';
 import { podsOn, podsOf } from '../model/snapshot.js';
 import { awaitsCanary } from './canary.js';
 import {
@@ -20,6 +20,7 @@ import {
   type Symptom,
 } from './inquiry.js';
 import { isEvidence } from './pod-health.js';
+import { isStuck } from './stuck-pods.js';
 
 /** A node's trouble of one kind. `times` has one entry for each episode. */
 type Trouble = Sign & { node: NodeView; times: number[]; lasts: boolean };
@@ -39,6 +40,12 @@ function absentDaemons({ snapshot, old }: Inquiry, { node, update }: Updated): S
     .map(({ key }) => ({ subject: key, text: `${appName(key)} had a pod there before the update, and has none now` }));
 }
 
+/** The kubelet has ended a pod of a workload that kubelets of the old release have ended too. */
+const isHabit = ({ snapshot, updated }: Inquiry, { workload = '' }: NodeIncident): boolean =>
+  snapshot.incidents.endings
+    .of(workload)
+    .some(({ failure, node, at }) => failure && at < (updated.get(node)?.at ?? Infinity));
+
 /** `on` is absent for an old node, of which everything counts that is still remembered. */
 function troublesOf(inquiry: Inquiry, node: NodeView, on?: Updated): Trouble[] {
   const { snapshot, release, timeout } = inquiry;
@@ -46,7 +53,7 @@ function troublesOf(inquiry: Inquiry, node: NodeView, on?: Updated): Trouble[] {
   // A spot node can go at any time.
   if (node.cordonedBy === 'other' || (!node.ready && (isSpot(node) || node.cordonedBy))) return [];
   const from = on ? Math.max(on.at, Date.parse(release.excused?.at ?? '') || 0) : now - DAY;
-  const stuck = podsOn(snapshot, node.name).filter((pod) => isStuckTerminating(pod, now) && !isFinished(pod));
+  const stuck = podsOn(snapshot, node.name).filter((pod) => isStuck(pod, now));
   const isByHand = ({ taint, subject }: Loss): boolean =>
     Boolean(taint && node.taintedByHand && on && !isHeld(node) && seenSince(inquiry, node, subject) === now);
   const lasting = node.ready
@@ -60,7 +67,7 @@ function troublesOf(inquiry: Inquiry, node: NodeView, on?: Updated): Trouble[] {
     ...incidents.ofNodes.of(node.name),
     ...stuck.map(({ deletionAt = 0 }) => ({ ...STUCK, at: deletionAt })),
     ...(node.ready ? [] : [{ ...OUTAGE, at: node.readyChangedAt }]),
-  ].filter(({ at }) => at > from);
+  ].filter((sign) => sign.at > from && !(on && isHabit(inquiry, sign)));
 
   return [...Map.groupBy<string, Sign & { at?: number }>([...lasting, ...episodes], ({ subject }) => subject)].map(
     ([subject, signs]) => {

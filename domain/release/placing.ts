@@ -11,12 +11,16 @@ import type { Inquiry } from './inquiry.js';
 
 const MAX_MOVES = { inOneStep: 3, inAll: 30 };
 
+/** Kubernetes rounds its times down to the second. */
+export const isSince = (time: number, since = ''): boolean => time + SECOND > Date.parse(since);
+
 export const isFresh = ({ since }: Experiment, { createdAt }: { createdAt: number }): boolean =>
-  createdAt + SECOND > Date.parse(since);
+  isSince(createdAt, since);
 
 export const hasMovesLeft = ({ moves }: Experiment): boolean => moves < MAX_MOVES.inAll;
 
-const alike = (label: string, accused: NodeView) => (node: NodeView) => node.labels[label] === accused.labels[label];
+export const alike = (label: string, accused: NodeView) => (node: NodeView) =>
+  node.labels[label] === accused.labels[label];
 
 /** The old nodes that could show the pod to be well. */
 const controlsFor = ({ old, mover }: Inquiry, accused: NodeView, pod: PodView | undefined): IteratorObject<NodeView> =>

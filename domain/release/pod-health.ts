@@ -80,7 +80,7 @@ export function healthOf(snapshot: Snapshot, pod: PodView, bootedAt: number, nor
   if ((keepsLapsing || !isUp) && now - since >= patienceMs(norm, timeout)) return { is: 'sick', text, since, wellMs };
   const crashedLate =
     crashedAt > from &&
-    usual === 0 &&
+    norm.lapsesPerHour * lastRunMs(pod) < HOUR / 4 &&
     lastRunMs(pod) > timeout &&
     now - crashedAt < Math.min(1.2 * lastRunMs(pod), MEMORY * timeout);
   return { is: keepsLapsing ? 'ailing' : wellMs < timeout / 5 ? 'settling' : 'well', text, since, wellMs, crashedLate };

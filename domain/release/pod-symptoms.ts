@@ -15,6 +15,8 @@ import { MEMORY } from './pod-health.js';
 
 /** In `verify.timeout`: how long a rollout waits for pods that start nowhere. */
 const OUTAGE_WAIT = 12;
+/** The kubelet has not run such a pod yet, since its image, Secret or ConfigMap is missing. Only an experiment can blame that on a release. */
+const AWAITS_OTHERS = /Image|ConfigError/;
 /** In a large fleet some workload is always broken. */
 const NODES_PER_BROKEN_APP = 50;
 
@@ -78,20 +80,17 @@ function untested(inquiry: Inquiry, sick: Case, sample: Sample, isOutage: boolea
   const isCanary = awaitsCanary(snapshot, release, on);
   const isComparable =
     sick.old.some(isWell) || (isSoonAfter(snapshot, on, since) && (isCanary || inquiry.old().size > 0));
-  // The kubelet has not tried to run a pod whose Secret or ConfigMap is missing.
-  if (
-    !((sick.ranWell && isComparable) || (sample.rejected && isCanary)) ||
-    !isOnProbation(snapshot, on) ||
-    pod?.waiting === 'CreateContainerConfigError'
-  )
-    return [];
+  if (!((sick.ranWell && isComparable) || (sample.rejected && isCanary)) || !isOnProbation(snapshot, on)) return [];
   const [lastedMs, delayMs] = [
     snapshot.now - seenSince(inquiry, node, sick.subject),
     since - Math.max(createdAt, on.at),
   ];
   const words = `${name} ${text} on ${node.name}, and no old node can try it`;
   const symptom = { node, subject: sick.subject, text: words };
-  if (lastedMs < (WAIT.outage - 0.5) * timeout || isOutage) return { ...symptom, stops: 'starts' };
+  if (AWAITS_OTHERS.test(pod?.waiting ?? '')) return waitOut(inquiry, symptom, lastedMs, pod);
+  // A canary has little else to explain its trouble. Later, an outage of a dependency is the likelier cause.
+  if (lastedMs < (isCanary ? WAIT.outage - 0.5 : OUTAGE_WAIT) * timeout || isOutage)
+    return { ...symptom, stops: 'starts' };
   const isAlone = delayMs > MEMORY * timeout && sick.suspects.every((one) => one.node === node);
   if (isAlone || hasWellSibling(sick, { delayMs }, node)) return waitOut(inquiry, symptom, lastedMs, pod);
   return {

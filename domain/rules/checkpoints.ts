@@ -30,8 +30,11 @@ export function checkpointsOf(snapshot: Snapshot, member: Pick<Member, 'node' | 
   ];
 }
 
-const releaseOf = ({ state, update }: Situation): Release | undefined =>
-  update && !update.request && !update.rollback ? state.releases[releaseKey(update.variant, update.to)] : undefined;
+/** A rollback and a reboot without an update are no test of a release. */
+const testedKey = ({ update }: Situation): string =>
+  update && !update.request && !update.rollback ? releaseKey(update.variant, update.to) : '';
+
+const releaseOf = (situation: Situation): Release | undefined => situation.state.releases[testedKey(situation)];
 
 export const goesAsCanary = (situation: Situation): boolean =>
   releaseOf(situation) !== undefined &&
@@ -54,19 +57,15 @@ export const inDoubt = doubtThatStops('starts', 'drains');
 /** A node that is given back half empty is an old node to compare with. */
 export const underExperiment = doubtThatStops('drains');
 
-const limitsOn = ({ fleet, update, checkpoints, expedited }: Situation): ReleaseLimit[] =>
-  update && !update.request && !update.rollback
-    ? checkpoints().flatMap(
-        (point) => fleet.limitAt(releaseKey(update.variant, update.to), point, expedited?.soakMs) ?? [],
-      )
-    : [];
+function limitsOn(situation: Situation): ReleaseLimit[] {
+  const [key, { fleet, checkpoints, expedited }] = [testedKey(situation), situation];
+  return key ? checkpoints().flatMap((point) => fleet.limitAt(key, point, expedited?.soakMs) ?? []) : [];
+}
 
-const othersOutFor = ({ fleet, update, node }: Situation): Occupant[] =>
-  fleet
+const othersOutFor = (situation: Situation): Occupant[] =>
+  situation.fleet
     .out()
-    .filter(
-      (other) => other.release === releaseKey(update?.variant ?? '', update?.to ?? '') && other.node.uid !== node.uid,
-    );
+    .filter(({ release, node }) => release === testedKey(situation) && node.uid !== situation.node.uid);
 
 /** No node of its architecture, instance type or zone has the release yet. */
 export const isFirstOfItsKind = (situation: Situation): boolean => limitsOn(situation).some(({ isFirst }) => isFirst);

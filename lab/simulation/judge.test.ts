@@ -23,6 +23,7 @@ test.each([
   ['crashes a DaemonSet', { symptom: 'crashes', apps: 'daemon' }, 1],
   ['fails every Job', { symptom: 'crashes', apps: 'jobs' }],
   ['has the kubelet evict pods', { symptom: 'evicted', delay: 20 }],
+  ['keeps pods from terminating', { symptom: 'terminationSticks', apps: 'one' }],
   ['takes nodes down on and off', { symptom: 'notReady', often: 'onAndOff' }],
   ['fills the disk after an hour', { symptom: 'DiskPressure', delay: 60 }],
   ['keeps a sandbox from starting on one instance type', { symptom: 'sandboxFails', nodes: 'type' }, 4, { types: 3 }],

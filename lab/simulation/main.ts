@@ -30,9 +30,11 @@ for (const kind of program.processedArgs[0] as Kind[]) {
     flags.set === 'drawn' ? [undefined] : REPORTED.filter(({ defect }) => (defect ? 'bad' : 'good') === kind);
   const results: Result[] = [];
   const before = process.cpuUsage();
-  for (const named of cases)
+  for (const [index, named] of cases.entries())
     for (let seed = first; seed <= last; seed++) {
-      const result = await rollOut(drawCase(kind, seed, named), seed, options);
+      // Each reported case gets fleets of its own.
+      const own = seed + 10_000 * index;
+      const result = await rollOut(drawCase(kind, own, named), own, options);
       results.push(result);
       if (missedGoal(result)) process.exitCode = 1;
       if (missedGoal(result) || flags.all || flags.trace)
