@@ -7,7 +7,19 @@ const inOrder = (parent, parts, below = []) =>
     [...below, ...parts.slice(0, index).map((one) => `${parent}/${one}`)],
   ]);
 
-const DOMAIN = ['lib', 'protocol', 'config', 'model', 'attempt', 'drain', 'rules', 'release', 'fleet', 'report'];
+const DOMAIN = [
+  'lib',
+  'protocol',
+  'config',
+  'model',
+  'attempt',
+  'drain',
+  'rules',
+  'release',
+  'fleet',
+  'report',
+  'audit',
+];
 const LAB = [
   'support',
   'control-plane',

@@ -3,7 +3,7 @@ import { Context as Activity } from '@temporalio/activity';
 import { ApplicationFailure } from '@temporalio/common';
 import type { Outcome } from '../domain/model/attempt.js';
 import { HEARTBEAT, type AttemptRef, type HookRef, type NextStep, type NodeRef } from '../domain/model/messages.js';
-import { isNodeName, nodeWorkflowId } from '../domain/model/names.js';
+import { FLEET_WORKFLOW_ID, isNodeName, nodeWorkflowId } from '../domain/model/names.js';
 import { errorMessage } from '../domain/lib/text.js';
 import type { Context } from '../runtime/context.js';
 import { Setback } from './node/attempt-store.js';
@@ -18,6 +18,7 @@ import { awaitBoot, awaitDaemons, awaitOverdueBoot } from './node/await-boot.js'
 import type { Workflows } from '../runtime/workflows.js';
 import { allowRetry, nextStep } from './node/next-step.js';
 import { stage } from './node/stage.js';
+import { sendNotices, storedOutbox } from './notices.js';
 import { verify } from './node/verify.js';
 
 const CANCELLED: Outcome = { reason: 'Aborted', message: 'Its workflow was cancelled.', retry: 'backoff' };
@@ -39,6 +40,7 @@ export interface Activities {
   uncordon: Step;
   verify: Step;
   finish: Step;
+  sendNotices: () => Promise<void>;
 }
 
 function execution(): { workflowId: string; runId: string } {
@@ -50,10 +52,10 @@ const commandId = (): string => `${execution().runId}-${Activity.current().info.
 
 async function runAs<Result>(
   base: Context,
-  node: string,
+  node: string | undefined,
   work: (context: Context) => Promise<Result>,
 ): Promise<Result> {
-  const [activity, workflowId] = [Activity.current(), nodeWorkflowId(node)];
+  const [activity, workflowId] = [Activity.current(), node ? nodeWorkflowId(node) : FLEET_WORKFLOW_ID];
   const { activityType, attempt } = activity.info;
   if (execution().workflowId !== workflowId)
     throw ApplicationFailure.nonRetryable(`only ${workflowId} may do this`, 'BadInput');
@@ -117,5 +119,6 @@ export function createActivities(base: Context, workflows: Workflows, prometheus
     uncordon: step(uncordon),
     verify: step((context, attempt) => verify(context, attempt, prometheus)),
     finish: step((context, attempt) => finish(context, attempt, CANCELLED)),
+    sendNotices: () => runAs(base, undefined, (context) => sendNotices(context, storedOutbox(context))),
   };
 }

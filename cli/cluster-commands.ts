@@ -2,10 +2,11 @@
 export { approve } from './approve.js';
 export { doctor } from './doctor.js';
 export { expedite } from './expedite.js';
-export { pause, resume, rollback } from './fleet-commands.js';
+export { pause, recover, resume, rollback } from './fleet-commands.js';
 export { history } from './history.js';
 export { abort, release, retry } from './node-commands.js';
 export { requestReboot } from './reboot.js';
+export { report } from './report.js';
 export { describeContext, openSession } from './session.js';
 export { explain, preview, status } from './status.js';
 export { keepObjects } from './stored-objects.js';

@@ -12,6 +12,7 @@ import type { FleetPolicy } from '../domain/config/policies.js';
 import { impossiblePdbs } from '../domain/drain/forecast.js';
 import {
   APP_LABEL,
+  AUTHORS_POLICY,
   CA_MAP,
   COMPONENT_LABEL,
   LABEL_COMMAND,
@@ -21,6 +22,7 @@ import {
   TEMPORAL_CLAIM,
 } from '../domain/model/names.js';
 import { remedyForFailedCheck } from '../domain/rules/failed-checks.js';
+import { afterHalt } from '../domain/rules/promotion.js';
 import { stallsOf } from '../domain/report/stalls.js';
 import { agentsRefused, PLANNER_UNKNOWN, plannerLease } from './health.js';
 import { lacksAgent, overview } from '../domain/report/overview.js';
@@ -28,11 +30,12 @@ import { brupopObstacle } from '../domain/rules/fleet-rules.js';
 import { errorMessage, lines, plainLines, plural, shortList } from '../domain/lib/text.js';
 import { clock, DAY } from '../domain/lib/time.js';
 import { poolWarnings } from '../domain/report/pools.js';
+import { vouchesForAuthors } from '../kube/authors-policy.js';
 import { flawOf } from '../kube/hook-jobs.js';
 import { paths } from '../kube/paths.js';
 import { EXIT, indent, paint, type Result } from './output.js';
 import type { Session } from './session.js';
-import { listOwnPods, temporalProblem } from './temporal-link.js';
+import { listOwnPods, mayReachTemporal, temporalProblem } from './temporal-link.js';
 
 interface Finding {
   level: 'ok' | 'warn' | 'fail';
@@ -139,6 +142,7 @@ const rbac: Check = async ({ kube: { client, namespace }, config: { current } })
     ['worker', { verb: 'watch', group: 'apps', resource: 'deployments' }],
     ['worker', { verb: 'watch', resource: 'services' }],
     ['worker', { verb: 'patch', resource: 'configmaps', name: 'gantry-state', namespace }],
+    ['worker', { verb: 'update', ...attempts, resource: 'fleetstate' }],
     ['worker', { verb: 'patch', ...shadows }],
     ['worker', { verb: 'watch', ...attempts }],
     ['worker', { verb: 'create', ...attempts }],
@@ -168,7 +172,15 @@ const rbac: Check = async ({ kube: { client, namespace }, config: { current } })
     : fail(lines(...missing.flat(), "Next: restore the chart's RBAC with helm upgrade"));
 };
 
+const authors: Check = async ({ kube }) =>
+  (await vouchesForAuthors(kube.client))
+    ? ok('the API server checks who gives each command')
+    : warn(
+        `the admission policy ${AUTHORS_POLICY} is not in force, so whoever may patch gantry-state can give any command in any name\nNext: restore it with helm upgrade`,
+      );
+
 const temporal: Check = async (session) => {
+  if (!(await mayReachTemporal(session))) return warn('could not be checked: you may not forward a port to it');
   const problem = await temporalProblem(session);
   return problem
     ? fail(`${problem}\nNext: kubectl -n ${session.kube.namespace} get pods`)
@@ -256,6 +268,7 @@ const releases: Check = (session) => {
       lines(
         `${version} is ${rollbackTo ? `being rolled back to ${rollbackTo}` : 'halted'}: ${evidence}`,
         notRolledBack,
+        !rollbackTo && afterHalt(version),
       ),
     ),
     ...(failed.length > 0
@@ -280,6 +293,7 @@ const CHECKS = {
   hosts,
   releases,
   rbac,
+  authors,
   temporal,
   database,
   certificate,

@@ -1,9 +1,12 @@
 /** An expedite is one write to the fleet state, and ends by itself. docs/emergencies.md says what it lifts. */
 import { bakeMs } from '../domain/config/policy.js';
 import { lines, plural, shortList } from '../domain/lib/text.js';
-import { clock, DAY, formatDuration, iso } from '../domain/lib/time.js';
+import { clock, formatDuration, iso } from '../domain/lib/time.js';
 import type { NodeView } from '../domain/model/cluster.js';
-import { withdraw, type Expedite } from '../domain/model/directives.js';
+import { findPool } from '../domain/config/policies.js';
+import { LIMITS } from '../domain/fleet/instructions.js';
+import { scopeOf } from '../domain/rules/pool-scope.js';
+import type { Expedite } from '../domain/model/directives.js';
 
 import type { Snapshot } from '../domain/model/snapshot.js';
 import { describeExpedite, expeditesInForce, raisesLimitOf } from '../domain/rules/expedite.js';
@@ -15,11 +18,9 @@ import { plannerLease } from './health.js';
 import { gateNote, loadWorkloads, obstacleText, reasonsOf } from './obstacles.js';
 import { sections, table, UsageError, type Result } from './output.js';
 import type { Session } from './session.js';
-import { deedsFor, expectReason, sign, type Deed, type Signature } from './signature.js';
+import { expectReason, namedNode, sign, type Signature } from './signature.js';
 
-const MAX = { ms: 7 * DAY, inForce: 10 };
-
-export interface ExpediteOptions extends NodeFilter, Pick<Expedite, 'maxConcurrent'> {
+export interface ExpediteOptions extends NodeFilter, Pick<Expedite, 'maxConcurrent' | 'keepOrder'> {
   for?: number;
   soak?: number;
   all?: boolean;
@@ -28,17 +29,8 @@ export interface ExpediteOptions extends NodeFilter, Pick<Expedite, 'maxConcurre
   dryRun?: boolean;
 }
 
-async function cancel(session: Session, { record }: Signature): Promise<Result> {
-  const cancelled = await session.kube.records.updateState((state) => {
-    const ended = withdraw(state, expeditesInForce(state, session.now()));
-    const deed = (one: Expedite): Deed => ({
-      event: 'ExpediteCancelled',
-      pool: one.pool,
-      detail: `${one.by} had expedited ${describeExpedite(one)}.`,
-    });
-    record(state, ...ended.map(deed));
-    return ended;
-  });
+async function cancel({ instruct, at }: Signature): Promise<Result> {
+  const cancelled = expeditesInForce((await instruct({ kind: 'cancelExpedites' })).before, Date.parse(at));
   const text = lines(
     ...cancelled.map((one) => `Cancelled the expedite of ${describeExpedite(one)}.`),
     cancelled.length > 0
@@ -61,19 +53,29 @@ function keptLimits({ policyFor }: Snapshot, wanted: Expedite, nodes: NodeView[]
 
 export async function expedite(session: Session, typed: string[], options: ExpediteOptions): Promise<Result> {
   const signature = await sign(session, options);
-  const { selector, pool, soak: soakMs, maxConcurrent, dryRun } = options;
+  const { selector, pool, soak: soakMs, maxConcurrent, keepOrder, dryRun } = options;
   if (options.cancel) {
-    if (typed.length > 0 || isFiltered(options) || dryRun)
+    if (
+      typed.length > 0 ||
+      isFiltered(options) ||
+      [options.for, soakMs, maxConcurrent, keepOrder, dryRun].some((one) => one !== undefined)
+    )
       throw new UsageError('--cancel ends every expedite, and takes only --reason');
-    return cancel(session, signature);
+    return cancel(signature);
   }
-  const forMs = options.for ?? (dryRun ? MAX.ms : undefined);
-  if (!forMs || forMs > MAX.ms)
-    throw new UsageError(`say how long with --for, such as --for 12h; allowed: up to ${formatDuration(MAX.ms)}`);
-  const why = dryRun ? '' : expectReason(signature, 'CVE-2027-1234');
+  const forMs = options.for ?? (dryRun ? LIMITS.expediteMs : undefined);
+  if (!forMs || forMs > LIMITS.expediteMs)
+    throw new UsageError(
+      `say how long with --for, such as --for 12h; allowed: up to ${formatDuration(LIMITS.expediteMs)}`,
+    );
+  if (!dryRun) expectReason(signature, 'CVE-2027-1234');
   const nodes = chooseLabelled(session, typed, { ...options, all: options.all ?? typed.length === 0 });
-  const { by, at, record } = signature;
-  const choice = { nodes: typed.length > 0 ? nodes.map(({ name }) => name) : undefined, selector, pool };
+  const { by, why, at, instruct } = signature;
+  const choice = {
+    nodes: typed.length > 0 ? nodes.map(({ name }) => name) : undefined,
+    selector,
+    ...scopeOf(findPool(session.fleetPolicy(), pool)),
+  };
   const wanted: Expedite = {
     kind: 'expedite',
     by,
@@ -83,6 +85,7 @@ export async function expedite(session: Session, typed: string[], options: Exped
     ...choice,
     soakMs,
     maxConcurrent,
+    keepOrder,
   };
   await loadWorkloads(session);
   const lease = await plannerLease(session);
@@ -124,21 +127,14 @@ export async function expedite(session: Session, typed: string[], options: Exped
     return { data: { dryRun: true, nodes: rows }, text };
   }
 
-  await session.kube.records.updateState((state) => {
-    if (expeditesInForce(state, session.now()).length >= MAX.inForce)
-      throw new Error(
-        `${MAX.inForce} expedites are in force, and no more can be; end them with gantry expedite --cancel`,
-      );
-    state.directives.push(wanted);
-    record(state, ...deedsFor(session, choice, { event: 'Expedited', detail: `For ${describeExpedite(wanted)}.` }));
-  });
+  await instruct({ ...wanted, named: choice.nodes && nodes.map((node) => namedNode(session, node)) });
   const targets = [...new Set(rows.flatMap(({ targetVersion }) => targetVersion ?? []))];
   const stuck = obstacleText(
     rows.map((row) => ({ ...row, obstacles: row.obstacles.filter(({ reason }) => reason !== 'Queued') })),
   );
   const text = sections(
     lines(
-      `Expedited ${count} until ${clock(wanted.until)}. They wait for no wave, release age, window, freeze, bake or earlier pool.`,
+      `Expedited ${count} until ${clock(wanted.until)}. They wait for no wave, release age, window, freeze${keepOrder ? ' or bake, but earlier pools still go first' : ', bake or earlier pool'}.`,
       targets.length > 0 && `They take ${shortList(targets)}, or any newer release that the waves have hidden.`,
       unbaked,
       unknown,

@@ -41,6 +41,6 @@ test('a rollback that Gantry cannot act on is kept, and fails with the cause', a
 
 test('resume lifts such a halt only when it is named', async () => {
   const cli = await pastAnOldHalt();
-  expect((await resume(cli, {})).text).toBe('Nothing is paused or halted.');
+  expect((await resume(cli, {})).text).toBe('The fleet is not paused.');
   expect((await resume(cli, { allow: '1.10.0' })).text).toBe('Lifted the halt of 1.10.0.');
 });

@@ -1,44 +1,43 @@
-/** pause, resume and rollback. Each is one write to the fleet state, so they work while Temporal is down. */
+/** pause, resume, recover and rollback. Each is one write to the fleet state, so they work while Temporal is down. */
 import semver from 'semver';
 import { isDraining } from '../domain/attempt/next.js';
 import { owesHooks } from '../domain/attempt/owed-hooks.js';
+import { findPool } from '../domain/config/policies.js';
 import { lines, oneLine, plural, shortList } from '../domain/lib/text.js';
-
-import { isUninstalling, withdraw, pausesOf, fleetPause, poolPauses, asked } from '../domain/model/directives.js';
-import type { FleetState } from '../domain/model/fleet-state.js';
-import { expectPool } from './choose-nodes.js';
-
+import { asked, fleetPause, isUninstalling, pausesOf, poolPauses } from '../domain/model/directives.js';
+import { splitReleaseKey, type FleetState } from '../domain/model/fleet-state.js';
 import { heldNodes, type Snapshot } from '../domain/model/snapshot.js';
-import { isUrgentRollback } from '../domain/rules/versions.js';
-import { haltsInForce, liftHalts } from '../domain/release/halts.js';
-import { planRollbacks, recordRollbacks, RollbackRefused, type Rollback } from '../domain/release/rollbacks.js';
 import { bareVersion } from '../domain/protocol/index.js';
+import { haltsInForce } from '../domain/release/halts.js';
+import { planRollbacks, RollbackRefused, type Rollback } from '../domain/release/rollbacks.js';
+import { poolPauseOver, scopeOf } from '../domain/rules/pool-scope.js';
+import { standstills } from '../domain/rules/standstill.js';
+import { isUrgentRollback } from '../domain/rules/versions.js';
 import { snapshot } from '../runtime/context.js';
+import { expectPool } from './choose-nodes.js';
 import { sections, table, UsageError, type Result } from './output.js';
 import type { Session } from './session.js';
+import { sign } from './signature.js';
 import { awaitWorker } from './temporal-link.js';
-import { callOffUninstall } from './uninstall.js';
-import { standstills } from '../domain/rules/standstill.js';
-import { sign, withRecord, type Deed, type Signature } from './signature.js';
-import { liftStops, THE_STOP } from './reboot.js';
+import { keepInstalled } from './uninstall.js';
 
-export function readVersion(flag: string, text: string): string {
-  if (!semver.valid(text)) throw new UsageError(`${flag} is "${oneLine(text, 80)}"; allowed: a version such as 1.31.0`);
+/** A version from a file or a pipe often has a space or a carriage return around it. */
+export function readVersion(flag: string, typed: string): string {
+  const text = oneLine(typed, 80);
+  if (!semver.valid(text)) throw new UsageError(`${flag} is "${text}"; allowed: a version such as 1.31.0`);
   return bareVersion(text);
 }
 
+const CALLED_OFF = 'The uninstall is called off.';
+
 export async function pause(session: Session, options: { reason?: string; pool?: string }): Promise<Result> {
-  const { records, cache } = session.kube;
+  const { cache } = session.kube;
   const { pool } = options;
   if (pool !== undefined) expectPool(session, pool);
-  const { by, why = 'no reason given', at, record } = await sign(session, options);
-  const paused = { kind: 'pause', by, why, at, pool } as const;
-  if (isUninstalling(cache.state) && !pool) await callOffUninstall(session);
-  await records.updateState((state) => {
-    withdraw(state, pausesOf(state, pool));
-    state.directives.push(paused);
-    record(state, { event: 'Paused', pool });
-  });
+  const { instruct } = await sign(session, options);
+  const callsOff = isUninstalling(cache.state) && !pool;
+  if (callsOff) await keepInstalled(session);
+  const { entries, after } = await instruct({ kind: 'pause', ...scopeOf(findPool(session.fleetPolicy(), pool)) });
   const held = (draining: boolean): string[] =>
     heldNodes(cache.cluster)
       .filter((node) => !pool || session.policyFor(node).pool === pool)
@@ -52,106 +51,109 @@ export async function pause(session: Session, options: { reason?: string; pool?:
   const note = await awaitWorker(session, 'the draining nodes were not given back', () => held(true).length === 0);
   const finishing = held(false);
   const text = lines(
+    callsOff && CALLED_OFF,
     pool
       ? `Paused. No node of the pool ${pool} is cordoned until gantry resume --pool ${pool}`
       : 'Paused. No node is cordoned until gantry resume.',
+    entries.at(-1)?.detail,
     finishing.length > 0 && `Already activated, and finishing: ${shortList(finishing)}.`,
     note &&
       `Temporal is not available; to give back ${shortList(held(true))} now, run gantry release ${pool ? `--pool ${pool}` : '--all'}`,
   );
-  return { data: { pause: paused, finishing }, text };
+  return { data: { pause: pausesOf(after, pool)[0], finishing }, text };
 }
 
 /** Whether a node still says so, although neither the fleet nor its pool is paused. */
-function showsOldPause({ kube: { cache }, policyFor }: Session): boolean {
+function showsOldPause({ kube: { cache }, policyFor, fleetPolicy }: Session): boolean {
   const { state, cluster } = cache;
   return cluster.nodes
     .all()
-    .filter((node) => node.managed && !fleetPause(state) && !pausesOf(state, policyFor(node).pool)[0])
+    .filter(
+      (node) =>
+        node.managed && !fleetPause(state) && !poolPauseOver(state, fleetPolicy(), policyFor(node), node.labels),
+    )
     .some(({ name }) => cluster.shadows.get(name)?.status.reason === 'Paused');
 }
 
-const pausedPools = ({ kube }: Session): string[] =>
-  poolPauses(kube.cache.state).map(
-    ({ pool }) => `The pool ${pool} is paused. To end that: gantry resume --pool ${pool}`,
-  );
+const pausesIn = (state: FleetState): (string | undefined)[] => [
+  fleetPause(state) && 'The whole fleet is paused. To end that: gantry resume',
+  ...poolPauses(state).map(({ pool }) => `The pool ${pool} is paused. To end that: gantry resume --pool ${pool}`),
+];
 
-/** A pool that is no longer configured can still be resumed. */
-async function resumePool(session: Session, pool: string, { record }: Signature): Promise<Result> {
-  const { records, cache } = session.kube;
-  const wasPaused = await records.updateState((state) => {
-    const had = withdraw(state, pausesOf(state, pool)).length > 0;
-    if (had) record(state, { event: 'Resumed', pool, lifts: 'pause', detail: 'It lifts the pause.' });
-    return had;
-  });
-  if (!wasPaused) expectPool(session, pool);
-  const lifted = wasPaused ? [`the pause of the pool ${pool}`] : [];
-  const note = wasPaused && (await awaitWorker(session, 'no worker has acted on it', () => !showsOldPause(session)));
-  const text = lines(
-    wasPaused ? `Lifted ${lifted[0]}.` : `The pool ${pool} has no pause of its own.`,
-    fleetPause(cache.state) && 'The whole fleet is paused. To end that: gantry resume',
-    note,
+/** What still stops nodes, each with the one command that ends it. */
+function stopsLeft(session: Session): string {
+  const { state } = session.kube.cache;
+  const versions = (keys: string[]): string[] => [...new Set(keys)];
+  const halted = haltsInForce(snapshot(session)).flatMap(({ version, rollbackTo }) => (rollbackTo ? [] : version));
+  const doubted = Object.entries(state.releases).flatMap(([key, { doubts }]) =>
+    doubts?.some(({ needsPerson }) => needsPerson) ? splitReleaseKey(key).version : [],
   );
-  return { data: { lifted }, text };
+  return lines(
+    ...pausesIn(state),
+    ...versions(halted).map((one) => `${one} is halted: see gantry status. To lift that: gantry resume --allow ${one}`),
+    ...versions(doubted).map(
+      (one) => `${one} is in doubt: see gantry status. To go on anyway: gantry resume --allow ${one}`,
+    ),
+    asked(state, 'reboot').some(({ stopped }) => stopped) &&
+      'Reboots have stopped: see gantry status. To go on with them: gantry reboot --resume',
+    state.lostAt && 'The fleet state was lost: see gantry status. To go on: gantry recover',
+  );
 }
 
-/** Edits `draft`. One kind at a time: whoever ends a pause may not know of a halt that came during it. */
-function lift(draft: FleetState, cluster: Snapshot, allowed?: string): (Deed & { what: string })[] {
-  if (!allowed && withdraw(draft, pausesOf(draft)).length > 0)
-    return [{ event: 'Resumed', lifts: 'pause', what: 'the pause' }];
-  const halts = liftHalts(draft, cluster, allowed).map(
-    ({ what, variant, version }) =>
-      ({ event: 'Resumed', lifts: what, variant, to: version, what: `the ${what} of ${version}` }) as const,
-  );
-  return halts.length === 0 && !allowed && liftStops(draft) ? [{ event: 'Resumed', what: THE_STOP }] : halts;
+async function allow(session: Session, version: string, options: { reason?: string }): Promise<Result> {
+  const { entries } = await (await sign(session, options)).instruct({ kind: 'allow', version });
+  const lifted = [...new Set(entries.map(({ lifts }) => `the ${lifts} of ${version}`))];
+  const showsHalt = (): boolean =>
+    session.kube.cache.cluster.shadows.all().some(({ status }) => status.reason === 'Halted') &&
+    haltsInForce(snapshot(session)).length === 0;
+  const note = lifted.length > 0 && (await awaitWorker(session, 'no worker has acted on it', () => !showsHalt()));
+  const done = lifted.length > 0 ? `Lifted ${lifted.join(' and ')}.` : `${version} is neither halted nor rolled back.`;
+  return { data: { lifted }, text: lines(done, stopsLeft(session), note) };
 }
 
+/** Without --allow it ends one pause and nothing else: whoever does that may not know of a halt that came during it. */
 export async function resume(
   session: Session,
   options: { allow?: string; pool?: string; reason?: string },
 ): Promise<Result> {
-  const { allow, pool } = options;
-  const signature = await sign(session, options);
-  if (pool !== undefined && allow) throw new UsageError('a halt is for the whole cluster, so --allow takes no --pool');
-  if (pool !== undefined) return resumePool(session, pool, signature);
-  const { records, cache } = session.kube;
-  const allowed = allow && readVersion('--allow', allow);
-  if (isUninstalling(cache.state) && (await callOffUninstall(session))) {
-    const text = 'The uninstall is called off. What stopped the fleet before it still does: see gantry status.';
-    const deed = { event: 'Resumed', detail: 'It calls off the uninstall.' } as const;
-    return withRecord(session, signature, [deed], { data: { lifted: ['the uninstall'] }, text });
-  }
-  const lifted = await records.updateState((state) => {
-    const found = lift(state, snapshot(session), allowed);
-    signature.record(state, ...found.map(({ what, ...deed }) => ({ ...deed, detail: `It lifts ${what}.` })));
-    return found.map(({ what }) => what);
-  });
-  if (lifted.length === 0)
-    return {
-      data: { lifted },
-      text: allowed
-        ? `${allowed} is neither halted nor rolled back.`
-        : lines(...pausedPools(session)) || 'Nothing is paused or halted.',
-    };
-  const isStale = (): boolean =>
-    lifted[0] === 'the pause'
-      ? showsOldPause(session)
-      : cache.cluster.shadows
-          .all()
-          .some(({ status }) => status.reason === (lifted[0] === THE_STOP ? 'RebootStopped' : 'Halted'));
-  const note = await awaitWorker(session, 'no worker has acted on it', () => Boolean(allowed) || !isStale());
-  const stillHalted = haltsInForce(snapshot(session)).some(({ rollbackTo }) => !rollbackTo);
-  return {
-    data: { lifted },
-    text: lines(
-      `Lifted ${lifted.join(' and ')}.`,
-      asked(cache.state, 'reboot').some(({ stopped }) => stopped) &&
-        'Reboots have stopped: see gantry status. To go on with them: gantry reboot --resume',
-      stillHalted && 'A release is halted: see gantry status. Another gantry resume lifts that.',
-      ...pausedPools(session),
-      note,
-    ),
-  };
+  const { pool } = options;
+  if (pool !== undefined && options.allow !== undefined)
+    throw new UsageError('a halt is for the whole cluster, so --allow takes no --pool');
+  if (options.allow !== undefined) return allow(session, readVersion('--allow', options.allow), options);
+  const { state } = session.kube.cache;
+  // A pool that is no longer configured can still be resumed.
+  if (pool !== undefined && pausesOf(state, pool).length === 0) expectPool(session, pool);
+  const { instruct } = await sign(session, options);
+  const callsOff = isUninstalling(state) && !pool;
+  const isUnreadable = callsOff && (await keepInstalled(session));
+  const { entries } = isUnreadable ? { entries: [] } : await instruct({ kind: 'resume', pool });
+  const pause = entries.some(({ lifts }) => lifts === 'pause') && `the pause${pool ? ` of the pool ${pool}` : ''}`;
+  const note = pause && (await awaitWorker(session, 'no worker has acted on it', () => !showsOldPause(session)));
+  const text = lines(
+    callsOff && CALLED_OFF,
+    isUnreadable && 'The fleet state that could not be read is back in place: see gantry status.',
+    pause
+      ? `Lifted ${pause}.`
+      : !callsOff && (pool ? `The pool ${pool} has no pause of its own.` : 'The fleet is not paused.'),
+    stopsLeft(session),
+    note,
+  );
+  return { data: { lifted: [callsOff && 'the uninstall', pause].filter(Boolean) }, text };
+}
+
+export async function recover(session: Session, options: { reason?: string }): Promise<Result> {
+  const { entries, after } = await (await sign(session, options)).instruct({ kind: 'recover' });
+  if (entries.length === 0)
+    return { data: { recovered: false }, text: 'The fleet state is not lost, so nothing was changed.' };
+  const rolledBack = Object.entries(after.releases).flatMap(([key, { rollback }]) =>
+    rollback ? splitReleaseKey(key).version : [],
+  );
+  const text = lines(
+    'Gantry goes on with the fleet state that it has rebuilt from the history.',
+    rolledBack.length > 0 && `These stay rolled back: ${shortList(rolledBack, 10)}.`,
+    stopsLeft(session),
+  );
+  return { data: { recovered: true }, text };
 }
 
 function rollbacksFor(cluster: Snapshot, { from, to }: { to?: string; from?: string }): Rollback[] {
@@ -187,17 +189,14 @@ function previewRollbacks(rollbacks: Rollback[]): Result {
 }
 
 export async function rollback(session: Session, options: RollbackOptions): Promise<Result> {
-  const { records, cache } = session.kube;
+  const { cache } = session.kube;
   const rollbacks = rollbacksFor(snapshot(session), options);
   if (options.dryRun) return previewRollbacks(rollbacks);
-  const { by, record } = await sign(session, options);
-  const detail = options.now ? 'It waits for no window or gate.' : undefined;
-  await records.updateState((state) => {
-    recordRollbacks(state, rollbacks, by, session.now(), options.now);
-    record(
-      state,
-      ...rollbacks.map(({ from, to, variant }): Deed => ({ event: 'RolledBack', from, to, variant, detail })),
-    );
+  const { instruct } = await sign(session, options);
+  await instruct({
+    kind: 'rollback',
+    rollbacks: rollbacks.map(({ variant, from, to }) => ({ variant, from, to })),
+    urgent: options.now,
   });
   const [stall] = standstills(snapshot(session));
   if (stall) throw new Error(`the rollback is recorded, but cannot start yet. ${stall.message}`);
@@ -216,7 +215,7 @@ export async function rollback(session: Session, options: RollbackOptions): Prom
       ({ from, to, nodes }) => `${from} is now denied. Rolling ${plural(nodes.length, 'node')} back to ${to}.`,
     ),
     fleetPause(cache.state) && 'The fleet is paused, so the rollback waits for gantry resume.',
-    ...pausedPools(session),
+    ...pausesIn(cache.state).slice(1),
     note,
     rollbacks.every(({ variant, from }) => isUrgentRollback(cache.state, variant, from))
       ? 'It waits for no window or gate. PDBs and rollout.maxConcurrent still apply.'

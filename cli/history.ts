@@ -2,11 +2,11 @@
 import { stringify } from 'csv-stringify/sync';
 import { lines, oneLine, plural } from '../domain/lib/text.js';
 import { clock, iso } from '../domain/lib/time.js';
-import { droppedEntry, entryKey, type Entry } from '../domain/model/events.js';
-import type { Kube } from '../kube/index.js';
+import { describeAuthor, isVerified, type Entry } from '../domain/model/events.js';
+import type { History } from '../domain/model/history-pages.js';
 import { resolveName, expectPool } from './choose-nodes.js';
 import { paint, sections, table, UsageError, type Result } from './output.js';
-import type { Session } from './session.js';
+import { NotInstalled, type Session } from './session.js';
 
 const FIELDS = ['time', 'event', 'node', 'pool', 'from', 'to', 'by', 'reason', 'detail', 'variant', 'seconds'] as const;
 
@@ -21,48 +21,48 @@ export interface HistoryOptions {
   event?: string[];
 }
 
-interface Found {
-  entries: Entry[];
-  startedAt?: string;
-  /** Of the oldest, to make room. */
-  dropped: number;
-  warning?: string;
-}
-
-async function readHistory({ records, history }: Kube, since?: string): Promise<Found> {
-  // In this order, an entry that moves on meanwhile is seen twice and not never.
-  const state = await records.readState();
-  const head = (await history.readHead())?.content;
-  const older = head ? await history.readPages(head, since) : { entries: [], dropped: 0 };
-  const { entries: pending = [], dropped } = state.history ?? {};
-  const all = [...older.entries, ...(head?.entries ?? []), ...pending, ...(dropped ? [droppedEntry(dropped)] : [])];
-  const entries = [...new Map(all.map((entry) => [entryKey(entry), entry])).values()];
+/** From `since` on, or else all of it. Its damage includes a fleet state that cannot be read. */
+export async function readHistory({ kube, isRemoved }: Session, since?: string): Promise<History> {
+  const state = await kube.records.readState();
+  const found = await kube.history.readAll(state, since);
+  if (isRemoved && found.entries.length + found.damage.length === 0) throw new NotInstalled(kube.namespace);
+  const isDamaged = state.unreadable && !(state.isMissing && (isRemoved ?? found.entries.length === 0));
   return {
-    entries: entries.sort((a, b) => Number(a.time > b.time) - Number(a.time < b.time)),
-    startedAt: head?.startedAt,
-    dropped: older.dropped,
-    warning: state.unreadable && `${state.unreadable}, so the newest entries may be missing.`,
+    ...found,
+    damage: [...found.damage, ...(isDamaged ? [`${state.unreadable}, so the newest entries may be missing`] : [])],
   };
 }
 
+export function spanOf(
+  { now }: Session,
+  options: Pick<HistoryOptions, 'since' | 'until'>,
+): { since?: string; until?: string } {
+  const [since, until] = [options.since, options.until].map((moment) => moment && iso(moment(now())));
+  if (since && until && since >= until)
+    throw new UsageError(`--since (${clock(since)}) has to be before --until (${clock(until)})`);
+  return { since, until };
+}
+
+/** A cell that a spreadsheet would take for a formula gets a quote in front. */
+export const csv = (rows: object[], columns: readonly string[]): string =>
+  stringify(rows, { header: true, columns, escape_formulas: true, eof: false, cast: { boolean: String } });
+
 function entryTable(entries: Entry[], hasPools: boolean): string {
-  const rows = entries.map(({ time, event, node = '', pool = '', from, to, by = '', reason, detail, variant }) => [
+  const rows = entries.map(({ time, event, node = '', pool = '', from, to, reason, detail, variant, ...author }) => [
     clock(time),
     event,
     node || (variant ?? ''),
     ...(hasPools ? [pool] : []),
     [...new Set([from, to])].filter(Boolean).join(' to '),
-    by,
+    describeAuthor(author),
     reason && detail ? `${reason} (${detail})` : (reason ?? detail ?? ''),
   ]);
   return table(['TIME', 'EVENT', 'NODE OR VARIANT', ...(hasPools ? ['POOL'] : []), 'VERSION', 'BY', 'WHY'], rows);
 }
 
 export async function history(session: Session, options: HistoryOptions): Promise<Result> {
-  const [since, until] = [options.since, options.until].map((moment) => moment && iso(moment(session.now())));
-  if (since && until && since >= until)
-    throw new UsageError(`--since (${clock(since)}) has to be before --until (${clock(until)})`);
-  const { entries: all, startedAt = null, dropped, warning } = await readHistory(session.kube, since);
+  const { since, until } = spanOf(session, options);
+  const { entries: all, startedAt = null, dropped, damage } = await readHistory(session, since);
   const known = [
     ...all.flatMap((entry) => entry.node ?? []),
     ...session.kube.cache.cluster.nodes.all().map(({ name }) => name),
@@ -82,19 +82,21 @@ export async function history(session: Session, options: HistoryOptions): Promis
     ...inSpan.map(
       ({ event, detail }) => event === 'EntriesDropped' && `Entries have been dropped: ${oneLine(detail ?? '')}`,
     ),
-    warning,
+    ...damage.map((piece) => `Part of the history is not shown: ${piece}.`),
   ].filter((one) => typeof one === 'string');
 
   const { clusterName } = session.fleetPolicy();
   const rows = entries.map((entry) => ({
     ...Object.fromEntries(FIELDS.map((key) => [key, entry[key] ?? null])),
     clusterName,
+    verified: isVerified(entry),
+    storedAt: entry.storedAt ?? null,
+    attempt: entry.attempt ?? null,
   }));
   const data = { clusterName, startedAt, dropped, warnings, entries: rows };
   if (session.options.output === 'csv') {
     for (const line of warnings) process.stderr.write(`Warning: ${line}\n`);
-    const columns = [...FIELDS, 'clusterName'];
-    return { data, text: stringify(rows, { header: true, columns, escape_formulas: true, eof: false }) };
+    return { data, text: csv(rows, [...FIELDS, 'clusterName', 'verified', 'storedAt', 'attempt']) };
   }
   const hasPools = entries.some(({ pool = 'default' }) => pool !== 'default');
   const text = sections(

@@ -3,13 +3,17 @@ import PQueue from 'p-queue';
 import { advanceHooks } from '../activities/node/hooks.js';
 import { describeStayingCordon } from '../domain/attempt/marks.js';
 import { isHeld } from '../domain/attempt/next.js';
-import { retryHook, waiveHooks, awaitsRetry, type HookChange } from '../domain/attempt/owed-hooks.js';
+import { retryHook, waiveHooks, awaitsRetry, owesHooks, type HookChange } from '../domain/attempt/owed-hooks.js';
+import { goalName } from '../domain/attempt/outcomes.js';
+import { isAborted, tallyOf } from '../domain/attempt/past.js';
+import type { NamedNode } from '../domain/model/instructions.js';
+import { requestFor } from '../domain/rules/reboot-request.js';
 import type { Attempt, Outcome } from '../domain/model/attempt.js';
 import { departures, failedDepartures } from '../domain/attempt/failed-hooks.js';
 import { MAX_SLOTS } from '../domain/rules/limits.js';
 import { snapshot } from '../runtime/context.js';
-import { abortUpdate, releaseByHand } from '../activities/node/release.js';
-import { agentObstacle } from '../domain/rules/eligibility.js';
+import { expectAbortable, releaseByHand } from '../activities/node/release.js';
+import { abortOf, agentObstacle, describeAbort } from '../domain/rules/eligibility.js';
 import { displayOf } from '../domain/report/shadow-status.js';
 import { RETRY_SIGNAL } from '../domain/model/messages.js';
 import { overview } from '../domain/report/overview.js';
@@ -22,8 +26,7 @@ import { EXIT, indent, type Result } from './output.js';
 import { chooseNodes, isFiltered, type NodeFilter } from './choose-nodes.js';
 import { awaitEffect, type Session } from './session.js';
 import { connectWorkflows } from './temporal-link.js';
-import { sign, withRecord, type Deed, type Signature } from './signature.js';
-import { dropFromRequests } from './reboot.js';
+import { instructFor, namedNode, sign, tryToRecord, withWarning } from './signature.js';
 import { once } from '../domain/lib/memo.js';
 import { isSharedStop } from '../domain/model/reasons.js';
 
@@ -59,7 +62,28 @@ export interface NodeOptions extends NodeFilter {
   reason?: string;
 }
 
-const signed = ({ by, why }: Signature, did: string): string => `${by} ${did}${why ? `: ${why}` : '.'}`;
+const nodeOfAttempt = ({ node, pool, goal }: Attempt): NamedNode => ({
+  node: node.name,
+  uid: node.uid,
+  pool,
+  from: goal.from,
+  to: goal.to,
+});
+
+/** Splits off the nodes that were not named, and whose stop ends only by name. Each gets a line with its own command. */
+function unlessStopped(
+  names: string[],
+  typed: string[],
+  stopOf: (name: string) => string | false,
+): { chosen: string[]; note: (result: Result) => Result } {
+  const left =
+    typed.length > 0 ? [] : names.flatMap((name) => (stopOf(name) ? { name, message: String(stopOf(name)) } : []));
+  const text = left.map(({ name, message }) => `${name}: ${message}`);
+  return {
+    chosen: names.filter((name) => !left.some((one) => one.name === name)),
+    note: (result) => ({ ...result, data: { ...result.data, left }, text: lines(result.text, ...text) }),
+  };
+}
 
 const changeDeparture = (session: Session, { id, node }: Attempt, change: HookChange): Promise<unknown> =>
   advanceHooks(session, { nodeName: node.name, id }, change);
@@ -98,7 +122,29 @@ export async function retry(session: Session, typed: string[], options: NodeOpti
       : 'not labelled for Gantry';
   };
   const [before, after] = [plans(), once(plans)];
-  return forEach(names, 'No node needs a retry.', async (name) => {
+  const isAbortedByPerson = ({ node, shadow, target }: NodePlan): boolean =>
+    Boolean(abortOf(session.kube.cache.state, node, target)) || isAborted(tallyOf(node, shadow, { to: target ?? '' }));
+  const { chosen, note } = unlessStopped(names, typed, (name) => {
+    const planned = before.get(name);
+    return (
+      !!planned &&
+      isAbortedByPerson(planned) &&
+      `left alone, since a person has aborted its update; to lift that: gantry retry ${name}`
+    );
+  });
+  const named = chosen.flatMap((name) => {
+    const [departure, planned] = [gone.find(({ node }) => node.name === name), before.get(name)];
+    if (departure) return nodeOfAttempt(departure);
+    return planned?.shadow ? { ...namedNode(session, planned.node), from: planned.version, to: planned.target } : [];
+  });
+  // A retry that cannot be sent does not belong in the history.
+  const canSend = await workflows().then(
+    () => true,
+    () => false,
+  );
+  const sent = named.filter((one) => canSend || gone.some(({ node }) => node.uid === one.uid));
+  const warning = await tryToRecord(await sign(session, options), 'retry', sent);
+  const result = await forEach(chosen, 'No node needs a retry.', async (name) => {
     const departure = gone.find(({ node }) => node.name === name);
     if (departure)
       return changeDeparture(session, departure, retryHook).then(() => 'the node was deleted; its hook runs again');
@@ -114,17 +160,27 @@ export async function retry(session: Session, typed: string[], options: NodeOpti
     await awaitEffect(
       session,
       'no worker took the retry',
-      () => isBusy(name) || shadows.get(name)?.status.retriedAt !== retriedAt || undefined,
+      () =>
+        isBusy(name) ||
+        (shadows.get(name)?.status.retriedAt !== retriedAt &&
+          !abortOf(session.kube.cache.state, planned.node, planned.target)) ||
+        undefined,
     );
     await awaitEffect(session, 'the host did not finish its check', () => !awaitsCheck(name) || undefined);
     return () => `retried; now ${describe(after().get(name))}`;
   });
+  return withWarning(note(result), warning);
 }
 
 /** Ends the node's attempt with `outcome`, and says how the node is now. */
-export async function giveBack(session: Session, name: string, outcome: Outcome, force: boolean): Promise<string> {
+export async function giveBack(
+  session: Session,
+  name: string,
+  outcome: Outcome,
+  leave: Parameters<typeof releaseByHand>[3],
+): Promise<string> {
   const owed = session.kube.cache.cluster.nodes.get(name)?.attempt?.afterUncordon?.names ?? [];
-  if (!(await releaseByHand(session, name, outcome, force)))
+  if (!(await releaseByHand(session, name, outcome, leave)))
     return 'Gantry has not taken it out of service, so there is nothing to give back';
   const after = await session.kube.records.readNodeWithAttempt(name);
   const staying = after?.cordonedBy ? `released; ${describeStayingCordon(after)}` : 'back in service';
@@ -138,12 +194,10 @@ export async function giveBack(session: Session, name: string, outcome: Outcome,
 }
 
 export async function release(session: Session, typed: string[], options: NodeOptions): Promise<Result> {
-  const gone = departures(session.kube.cache.cluster);
+  const { cluster } = session.kube.cache;
+  const gone = departures(cluster);
   const held = (): string[] => [
-    ...new Set([
-      ...heldNodes(session.kube.cache.cluster).map(({ name }) => name),
-      ...gone.map(({ node }) => node.name),
-    ]),
+    ...new Set([...heldNodes(cluster).map(({ name }) => name), ...gone.map(({ node }) => node.name)]),
   ];
   const names = chooseNodes(
     session,
@@ -151,47 +205,84 @@ export async function release(session: Session, typed: string[], options: NodeOp
     { ...options, all: options.all || isFiltered(options) },
     { all: held, gone },
   );
+  const departureOf = (name: string): Attempt | undefined => gone.find(({ node }) => node.name === name);
+  const isCordoned = (name: string): boolean => cluster.nodes.get(name)?.claim !== undefined;
+  const owesOnlyHooks = (name: string): boolean =>
+    !isCordoned(name) && owesHooks((departureOf(name) ?? cluster.nodes.get(name)?.attempt)?.afterUncordon);
+  const { chosen, note } = unlessStopped(
+    names,
+    typed,
+    (name) =>
+      owesOnlyHooks(name) &&
+      `left alone, since it is not cordoned and waits for its afterUncordon hooks; to go on without them: gantry release ${name} --force`,
+  );
   const signature = await sign(session, options);
-  const outcome: Outcome = { reason: 'Aborted', message: signed(signature, 'released the node'), retry: 'backoff' };
-  const deeds: Deed[] = [];
-  const result = await forEach(names, `Gantry holds no ${isFiltered(options) ? 'such ' : ''}node.`, async (name) => {
-    const departure = gone.find(({ node }) => node.name === name);
-    const attempt = departure ?? session.kube.cache.cluster.nodes.get(name)?.attempt;
-    const message = departure
-      ? await changeDeparture(session, departure, waiveHooks).then(
-          () => 'the node was deleted; its pool goes on without its afterUncordon hooks',
-        )
-      : await giveBack(session, name, outcome, options.force ?? false);
-    if (attempt)
-      deeds.push({ event: 'Released', node: name, pool: attempt.pool, from: attempt.goal.from, to: attempt.goal.to });
-    return message;
-  });
-  return withRecord(session, signature, deeds, result);
+  const { by, why } = signature;
+  const outcome: Outcome = {
+    reason: 'Aborted',
+    message: `${by} released the node${why ? `: ${why}` : '.'}`,
+    retry: 'backoff',
+  };
+  const done = { release: [] as NamedNode[], waive: [] as NamedNode[] };
+  const result = await forEach(
+    chosen,
+    `Gantry has ${isFiltered(options) ? 'no such' : 'no'} node cordoned.`,
+    async (name) => {
+      const departure = typed.length > 0 ? departureOf(name) : undefined;
+      const attempt = departure ?? cluster.nodes.get(name)?.attempt;
+      const message = departure
+        ? await changeDeparture(session, departure, waiveHooks).then(
+            () => 'the node was deleted; its pool goes on without its afterUncordon hooks',
+          )
+        : await giveBack(session, name, outcome, { force: options.force, mayWaive: typed.length > 0 });
+      const isWaived =
+        owesHooks(attempt?.afterUncordon) && !owesHooks(cluster.attempts.get(attempt?.id ?? '')?.afterUncordon);
+      if (attempt) done[isWaived ? 'waive' : 'release'].push(nodeOfAttempt(attempt));
+      return message;
+    },
+  );
+  const warning =
+    (await tryToRecord(signature, 'release', done.release)) ?? (await tryToRecord(signature, 'waive', done.waive));
+  return withWarning(note(result), warning);
 }
 
 /** Like release, but the node then waits for a retry, and it also works before the cordon. */
 export async function abort(session: Session, typed: string[], options: NodeOptions): Promise<Result> {
   const names = chooseNodes(session, typed, options);
   const signature = await sign(session, options);
-  const plans = new Map(plan(snapshot(session)).nodes.map((planned) => [planned.node.name, planned]));
-  const deeds: Deed[] = [];
-  const result = await forEach(names, '', async (name) => {
-    const { node, goal, pool, version } = plans.get(name) ?? {};
+  const cluster = snapshot(session);
+  const plans = new Map(plan(cluster).nodes.map((planned) => [planned.node.name, planned]));
+  const checks = new Map(names.map((name) => [name, plans.get(name)?.goal && expectAbortable(session, name)]));
+  const settled = await Promise.allSettled([...checks.values()].map((check) => Promise.resolve(check)));
+  const named = names.flatMap((name, index) => {
+    const { node, goal, version } = plans.get(name) ?? {};
+    return node && goal && settled[index]?.status === 'fulfilled'
+      ? { ...namedNode(session, node), from: version, to: goal.to }
+      : [];
+  });
+  // In this order: an attempt that is made from now on finds the abort when it comes to the cordon.
+  await instructFor(signature, 'abort', named).catch((error: unknown) => {
+    throw new Error('the abort could not be saved; to give a node back all the same, run gantry release', {
+      cause: error,
+    });
+  });
+  return forEach(names, '', async (name) => {
+    const { node, goal } = plans.get(name) ?? {};
     if (!node || !goal) return 'no update is due, so there is nothing to abort';
-    const message = signed(signature, `aborted the ${goal.request ? 'reboot' : 'update'}`);
-    // An aborted update must not turn into a reboot without it, so the node leaves its requests first.
-    const rebootCalledOff = await dropFromRequests(session, node);
-    await abortUpdate(session, node, goal, { reason: 'Aborted', message, retry: 'manual' });
-    deeds.push({ event: 'Aborted', node: name, pool, from: version, to: goal.to });
+    await checks.get(name);
+    await releaseByHand(session, name, {
+      reason: 'Aborted',
+      message: describeAbort(signature, goalName(goal)),
+      retry: 'manual',
+    });
     const after = await session.kube.records.readNode(name);
     const serves = after?.ready && !after.cordonedBy;
     return [
       `aborted${serves ? ' and in service' : ''}`,
       !goal.request && `it stays on its version until gantry retry ${name}, or until a newer release comes`,
-      rebootCalledOff && 'it is not rebooted unless gantry reboot asks again',
+      requestFor(cluster.state, node) && 'it is not rebooted unless gantry reboot asks again',
     ]
       .filter(Boolean)
       .join('; ');
   });
-  return withRecord(session, signature, deeds, result);
 }

@@ -12,6 +12,8 @@ import { checkConfig } from './check-config.js';
 /** Listing every pod is slow in a large cluster, so only the commands that plan do it. */
 const WITHOUT_PODS: Kind[] = ['nodes', 'attempts', 'shadows', 'state'];
 
+const ONLY_FOR: Record<string, string[] | undefined> = { csv: ['history', 'report'], html: ['report'] };
+
 const WHY = ['--reason <text>', 'why, for the history'] as const;
 
 type Act = (commands: typeof ClusterCommands, session: Session) => Result | Promise<Result>;
@@ -31,8 +33,8 @@ function buildProgram({ version, demo }: Invocation, done: (result: Result | num
     .version(version)
     .option('-n, --namespace <name>', "Gantry's namespace (default: GANTRY_NAMESPACE, or wherever it is installed)")
     .addOption(
-      new Option('-o, --output <format>', 'output format; csv is for history')
-        .choices(['text', 'json', 'csv'])
+      new Option('-o, --output <format>', 'output format; csv is for history and report, html for report')
+        .choices(['text', 'json', 'csv', 'html'])
         .default('text'),
     )
     .addOption(
@@ -52,8 +54,11 @@ function buildProgram({ version, demo }: Invocation, done: (result: Result | num
       '\nExamples:\n  gantry status\n  gantry explain NODE\n\nThe start of a name is enough for NODE, if only one node has it.\nExit codes: 0 done, 1 failed, 2 wrong usage, 3 something needs attention.',
     )
     .hook('preAction', (root, chosen) => {
-      if (root.opts<GlobalOptions>().output === 'csv' && chosen.name() !== 'history')
-        throw new UsageError('-o csv is only for gantry history; allowed here: text or json');
+      const { output } = root.opts<GlobalOptions>();
+      if (ONLY_FOR[output] && !ONLY_FOR[output].includes(chosen.name()))
+        throw new UsageError(
+          `-o ${output} is only for gantry ${ONLY_FOR[output].join(' and ')}; allowed here: text or json`,
+        );
     })
     .exitOverride();
 
@@ -66,9 +71,13 @@ function buildProgram({ version, demo }: Invocation, done: (result: Result | num
     command(...described)
       .option('-l, --selector <labels>', 'the nodes with these labels, as in kubectl')
       .option('--pool <name>', 'the nodes of this pool');
-  const look = async (kinds: Kind[], act: Act, watch = false): Promise<void> => {
+  const look = async (
+    kinds: Kind[],
+    act: Act,
+    how: { watch?: boolean; evenIfRemoved?: boolean } = {},
+  ): Promise<void> => {
     const commands = await import('./cluster-commands.js');
-    done(await act(commands, await commands.openSession(program.opts<GlobalOptions>(), kinds, { watch })));
+    done(await act(commands, await commands.openSession(program.opts<GlobalOptions>(), kinds, how)));
   };
   /** Names the cluster before it changes anything there. */
   const change = (kinds: Kind[], act: Act): Promise<void> => {
@@ -78,7 +87,7 @@ function buildProgram({ version, demo }: Invocation, done: (result: Result | num
       const result = await act(commands, session);
       return { ...result, data: { ...result.data, context } };
     };
-    return look(kinds, announced, true);
+    return look(kinds, announced, { watch: true });
   };
 
   forNodes(
@@ -95,7 +104,7 @@ function buildProgram({ version, demo }: Invocation, done: (result: Result | num
       'exit with 3 if a node needs attention or is overdue, a release is halted or Gantry is stalled',
     )
     .action((options: StatusOptions) =>
-      look(WITHOUT_PODS, (run, session) => run.status(session, options), options.watch),
+      look(WITHOUT_PODS, (run, session) => run.status(session, options), { watch: options.watch }),
     );
   forNodes(
     'explain [nodes...]',
@@ -121,8 +130,17 @@ function buildProgram({ version, demo }: Invocation, done: (result: Result | num
     .option('--pool <name>', 'only this pool')
     .option('--event <names>', 'only these events, with commas between them', events)
     .action((options: { node?: string }) =>
-      look(options.node ? ['nodes'] : [], (run, session) => run.history(session, options)),
+      look(options.node ? ['nodes'] : [], (run, session) => run.history(session, options), { evenIfRemoved: true }),
     );
+  command(
+    'report',
+    'For an auditor: how long each release took in each pool, who approved it, every exception, and the gaps in the record.',
+    'report --since 90d',
+    'report --since 2027-01-01 --until 2027-04-01 -o html > q1.html',
+  )
+    .requiredOption('--since <when>', 'a duration ago, or a UTC date', moment)
+    .option('--until <when>', 'the same, for the end; that date is not included', moment)
+    .action((options: object) => look([], (run, session) => run.report(session, options), { evenIfRemoved: true }));
   command('doctor', 'Check the installation and the cluster. Exits with 3 if it finds a problem.', 'doctor').action(
     () => look(WITH_PODS, (run, session) => run.doctor(session)),
   );
@@ -145,7 +163,8 @@ function buildProgram({ version, demo }: Invocation, done: (result: Result | num
     'retry --all',
     'retry --all --pool kafka',
   )
-    .option('--all', 'every node that needs attention')
+    .option('--all', 'every node that needs attention, except those whose update a person has aborted')
+    .option(...WHY)
     .action((nodes: string[], options: object) =>
       change(WITH_PODS, (run, session) => run.retry(session, nodes, options)),
     );
@@ -164,7 +183,7 @@ function buildProgram({ version, demo }: Invocation, done: (result: Result | num
     'release ip-10-0-1-7',
     'release --all',
   )
-    .option('--all', 'every node that Gantry holds')
+    .option('--all', 'every node that Gantry has cordoned; it skips no hook')
     .option('--force', 'also a node that is down, or whose reboot order has expired, or that only waits for its hooks')
     .option(...WHY)
     .action((nodes: string[], options: object) =>
@@ -178,22 +197,22 @@ function buildProgram({ version, demo }: Invocation, done: (result: Result | num
     .option('--reason <text>', 'why, for whoever finds it paused')
     .option('--pool <name>', 'pause only this pool')
     .action((options: object) => change(WITHOUT_PODS, (run, session) => run.pause(session, options)));
-  command(
-    'resume',
-    'End the pause. If there is none, let a halted or doubted release go on, or else reboots that were stopped.',
-    'resume',
-    'resume --allow 1.26.0',
-  )
-    .option('--allow <version>', 'allow a version that was halted or rolled back')
+  command('resume', 'End a pause. With --allow, let a version go on instead.', 'resume', 'resume --allow 1.26.0')
+    .option('--allow <version>', 'allow a version that is halted, rolled back or in doubt')
     .option('--pool <name>', 'end the pause of this pool')
     .option(...WHY)
     .action((options: object) => change(WITHOUT_PODS, (run, session) => run.resume(session, options)));
+  command('recover', 'Go on after the fleet state was lost, with what Gantry has rebuilt from the history.', 'recover')
+    .option(...WHY)
+    .action((options: object) => change(WITHOUT_PODS, (run, session) => run.recover(session, options)));
   command(
     'approve <version>',
     'Let a version start where rollout.approval is required.',
     'approve 1.31.0',
     'approve 1.31.0 --pool gpu',
+    'approve 1.31.0 --withdraw',
   )
+    .option('--withdraw', 'take the approval back')
     .option('--pool <name>', 'approve it only for this pool (default: for every pool)')
     .option(...WHY)
     .action((version: string, options: object) =>
@@ -223,6 +242,7 @@ function buildProgram({ version, demo }: Invocation, done: (result: Result | num
     .option('--for <duration>', 'how long, up to 7d', durationFlag)
     .option(...WHY)
     .option('--soak <duration>', 'a shorter rollout.canary.soak', durationFlag)
+    .option('--keep-order', 'still let earlier pools go first')
     .option('--max-concurrent <amount>', 'a higher rollout.maxConcurrent: a count or a percentage', concurrency)
     .option('--dry-run', 'list every obstacle of each node, and change nothing')
     .option('--cancel', 'end every expedite now')

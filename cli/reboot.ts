@@ -1,12 +1,10 @@
 /** A reboot request is one write to the fleet state. The fleet then treats its nodes like those that are due for an update. */
 import { wasOrdered } from '../domain/attempt/next.js';
 import { lines, plural, shortList } from '../domain/lib/text.js';
-import type { NodeView } from '../domain/model/cluster.js';
-import { asked, withdraw, type RebootRequest } from '../domain/model/directives.js';
+import { asked, type RebootRequest } from '../domain/model/directives.js';
 import { shortUid, type FleetState } from '../domain/model/fleet-state.js';
 import { heldNodes } from '../domain/model/snapshot.js';
-import { describeChoice } from '../domain/rules/expedite.js';
-import { requestedBoot, requestFor, isFulfilled } from '../domain/rules/reboot-request.js';
+import { requestedBoot } from '../domain/rules/reboot-request.js';
 import { plan } from '../domain/fleet/plan.js';
 import { snapshot } from '../runtime/context.js';
 import { chooseLabelled, isFiltered, type NodeFilter } from './choose-nodes.js';
@@ -14,10 +12,7 @@ import { awaitWorker } from './temporal-link.js';
 import { obstacleRows, obstacleText, loadWorkloads } from './obstacles.js';
 import { sections, UsageError, type Result } from './output.js';
 import type { Session } from './session.js';
-import { deedsFor, expectReason, sign, type Signature } from './signature.js';
-
-/** These keep the fleet state small. */
-const MAX = { requests: 20, nodes: 6000 };
+import { expectReason, namedNode, sign, type Signature } from './signature.js';
 
 export interface RebootOptions extends NodeFilter {
   all?: boolean;
@@ -27,51 +22,20 @@ export interface RebootOptions extends NodeFilter {
   dryRun?: boolean;
 }
 
-/** Edits `draft`. Returns how many nodes it has taken out of the requests. */
-function dropNodes(draft: FleetState, drops: (shortUid: string) => boolean): number {
-  const requests = asked(draft, 'reboot');
-  const dropped = new Set(requests.flatMap(({ nodes }) => Object.keys(nodes).filter(drops)));
-  for (const { nodes } of requests) for (const uid of dropped) Reflect.deleteProperty(nodes, uid);
-  withdraw(draft, requests.filter(isFulfilled));
-  return dropped.size;
+async function resume(_session: Session, { instruct }: Signature): Promise<Result> {
+  const lifted = (await instruct({ kind: 'resumeReboots' })).entries.map(() => 'the stop of the reboots');
+  return { data: { lifted }, text: lifted[0] ? `Lifted ${lifted[0]}.` : 'No reboot request has stopped.' };
 }
 
-/** Says whether the node was in any. One whose reboot has been ordered stays, since it may yet fail. */
-export async function dropFromRequests({ kube }: Session, node: NodeView): Promise<boolean> {
-  if (!requestFor(kube.cache.state, node) || wasOrdered(node.attempt)) return false;
-  await kube.records.updateState((state) => dropNodes(state, (uid) => uid === shortUid(node.uid)));
-  return true;
-}
+const nodesAskedFor = (state: FleetState): number =>
+  new Set(asked(state, 'reboot').flatMap(({ nodes }) => Object.keys(nodes))).size;
 
-/** Edits `draft`, and says whether a request had stopped. */
-export function liftStops(draft: FleetState): boolean {
-  const stopped = asked(draft, 'reboot').filter((request) => request.stopped);
-  for (const request of stopped) request.stopped = undefined;
-  return stopped.length > 0;
-}
-
-export const THE_STOP = 'the stop of the reboots';
-
-async function resume({ kube }: Session, { record }: Signature): Promise<Result> {
-  const lifted = await kube.records.updateState((state) => {
-    if (!liftStops(state)) return [];
-    record(state, { event: 'Resumed', detail: `It lifts ${THE_STOP}.` });
-    return [THE_STOP];
-  });
-  return { data: { lifted }, text: lifted.length > 0 ? `Lifted ${THE_STOP}.` : 'No reboot request has stopped.' };
-}
-
-async function cancel(session: Session, { record }: Signature): Promise<Result> {
-  const { records, cache } = session.kube;
+async function cancel(session: Session, { instruct }: Signature): Promise<Result> {
+  const { cache } = session.kube;
   const ordered = heldNodes(cache.cluster).flatMap(({ uid, attempt }) => (wasOrdered(attempt) ? shortUid(uid) : []));
-  const cancelled = await records.updateState((state) => {
-    if (asked(state, 'reboot').length === 0) return undefined;
-    liftStops(state);
-    const nodes = dropNodes(state, (uid) => !ordered.includes(uid));
-    record(state, { event: 'RebootCancelled', detail: `${plural(nodes, 'node was', 'nodes were')} left.` });
-    return nodes;
-  });
-  if (cancelled === undefined) return { data: { cancelled: 0 }, text: 'No reboot has been asked for.' };
+  const { entries, before, after } = await instruct({ kind: 'cancelReboots', ordered });
+  const cancelled = nodesAskedFor(before) - nodesAskedFor(after);
+  if (entries.length === 0) return { data: { cancelled: 0 }, text: 'No reboot has been asked for.' };
   const held = (afterOrder: boolean): string[] =>
     heldNodes(cache.cluster).flatMap(({ name, attempt, claim }) =>
       attempt?.goal.request && claim && wasOrdered(attempt) === afterOrder ? name : [],
@@ -80,6 +44,8 @@ async function cancel(session: Session, { record }: Signature): Promise<Result> 
   const finishing = held(true);
   const text = lines(
     `Cancelled the reboots of ${plural(cancelled, 'node')}.`,
+    asked(before, 'reboot').some(({ stopped }) => stopped) &&
+      'That also ends their stop, so these nodes take updates again.',
     finishing.length > 0 && `Already ordered to reboot, and finishing: ${shortList(finishing)}.`,
     note,
   );
@@ -100,8 +66,8 @@ export async function requestReboot(session: Session, typed: string[], options: 
   const guessed = typed.length > 0 && nodes.find(({ name }) => !typed.some((one) => `${name}.`.startsWith(`${one}.`)));
   if (guessed)
     throw new UsageError(`a reboot takes a whole name, with or without its domain; did you mean ${guessed.name}?`);
-  const { by, at, record } = signature;
-  const why = options.dryRun ? '' : expectReason(signature, 'new kernel setting');
+  const { by, why, at, instruct } = signature;
+  if (!options.dryRun) expectReason(signature, 'new kernel setting');
   const id = `reboot-${Date.parse(at).toString(36)}`;
   const request: RebootRequest = {
     kind: 'reboot',
@@ -125,22 +91,8 @@ export async function requestReboot(session: Session, typed: string[], options: 
     return { data: { dryRun: true, nodes: rows }, text };
   }
 
-  const choice = { ...options, nodes: typed.length > 0 ? nodes.map(({ name }) => name) : undefined };
-  await session.kube.records.updateState((draft) => {
-    draft.directives.push(request);
-    const requests = asked(draft, 'reboot');
-    if (requests.length > MAX.requests || requests.flatMap((one) => Object.keys(one.nodes)).length > MAX.nodes)
-      throw new Error(
-        `up to ${MAX.requests} requests, for ${MAX.nodes} nodes in all, can be open; wait for one to finish, or run gantry reboot --cancel`,
-      );
-    record(
-      draft,
-      ...deedsFor(session, choice, {
-        event: 'RebootRequested',
-        detail: `For ${describeChoice(choice)}: ${plural(nodes.length, 'node')}.`,
-      }),
-    );
-  });
+  const named = typed.length > 0 ? nodes.map((node) => namedNode(session, node)) : undefined;
+  await instruct({ ...request, named, pool: options.pool, selector: options.selector });
   const text = sections(
     lines(
       `Asked for a reboot of ${count}. Each is drained and rebooted once, within the usual slots and windows.`,

@@ -1,13 +1,11 @@
 /** What a command needs of the cluster, found the way kubectl finds it. */
 import type { KubeConfig, V1ConfigMap, V1SelfSubjectReview } from '@kubernetes/client-node';
-
-import { userInfo } from 'node:os';
 import pino from 'pino';
 import type { Context } from '../runtime/context.js';
 
 import { configInForce, hidePasswords, parseConfig, type Config } from '../domain/config/index.js';
 import { policiesOf } from '../domain/config/policies.js';
-import { CONFIG_KEY, CONFIG_MAP, DEFAULT_NAMESPACE } from '../domain/model/names.js';
+import { CONFIG_KEY, CONFIG_MAP, DEFAULT_NAMESPACE, HISTORY_MAP } from '../domain/model/names.js';
 import { oneLine } from '../domain/lib/text.js';
 import { AROUND_PODS, type Kind } from '../kube/cache.js';
 import { hasCode, KubeClient, unlessForbidden } from '../kube/client.js';
@@ -26,7 +24,7 @@ export interface GlobalOptions {
   server?: string;
   token?: string;
   namespace?: string;
-  output: 'text' | 'json' | 'csv';
+  output: 'text' | 'json' | 'csv' | 'html';
   timeout: number;
 }
 
@@ -34,6 +32,8 @@ export interface Session extends Context {
   config: { current: Config };
   options: GlobalOptions;
   kubeConfig: KubeConfig;
+  /** Gantry is not installed, so the config is the default one. */
+  isRemoved?: true;
 }
 
 export function kubeConfigFor({ kubeconfig, context, cluster, user, server, token }: GlobalOptions): KubeConfig {
@@ -51,19 +51,33 @@ async function findNamespace(config: KubeConfig): Promise<string> {
   const own = config.getContextObject(config.getCurrentContext())?.namespace;
   const client = new KubeClient(kubeConfigAccess(config));
   try {
-    const query = { fieldSelector: `metadata.name=${CONFIG_MAP}` };
-    const { items } = await client.list(paths.configMaps(), ({ metadata }: V1ConfigMap) => metadata?.namespace, query);
-    return items.find((namespace) => namespace === own) ?? items[0] ?? DEFAULT_NAMESPACE;
+    // An uninstall leaves the history.
+    for (const name of [CONFIG_MAP, HISTORY_MAP]) {
+      const query = { fieldSelector: `metadata.name=${name}` };
+      const { items } = await client.list(
+        paths.configMaps(),
+        ({ metadata }: V1ConfigMap) => metadata?.namespace,
+        query,
+      );
+      if (items[0]) return items.find((namespace) => namespace === own) ?? items[0];
+    }
+    return DEFAULT_NAMESPACE;
   } catch (error) {
     if (hasCode(error, 403)) return own ?? DEFAULT_NAMESPACE;
     throw error;
   }
 }
 
+export class NotInstalled extends Error {
+  constructor(namespace: string) {
+    super(`Gantry is not installed in the namespace ${namespace}; name another with -n`);
+  }
+}
+
 export async function reloadConfig(session: Session): Promise<void> {
   const { client, namespace } = session.kube;
   const map = await client.find<V1ConfigMap>(paths.configMaps(namespace, CONFIG_MAP));
-  if (!map) throw new Error(`Gantry is not installed in the namespace ${namespace}; name another with -n`);
+  if (!map) throw new NotInstalled(namespace);
   session.config.current = configInForce(map.data?.[CONFIG_KEY] ?? '');
 }
 
@@ -72,12 +86,16 @@ export async function loadAllowed({ kube }: Session, kinds: readonly Kind[]): Pr
   await Promise.all(kinds.map((kind) => kube.cache.load([kind]).catch(unlessForbidden)));
 }
 
-export async function openSession(options: GlobalOptions, kinds: Kind[], { watch = false } = {}): Promise<Session> {
+export async function openSession(
+  options: GlobalOptions,
+  kinds: Kind[],
+  { watch = false, evenIfRemoved = false } = {},
+): Promise<Session> {
   const kubeConfig = kubeConfigFor(options);
   const namespace = options.namespace ?? process.env.GANTRY_NAMESPACE ?? (await findNamespace(kubeConfig));
   const config: { current: Config } = { current: parseConfig('') };
   const kube = connectKube(kubeConfigAccess(kubeConfig), namespace);
-  const session = {
+  const session: Session = {
     kube,
     kubeConfig,
     config,
@@ -87,7 +105,10 @@ export async function openSession(options: GlobalOptions, kinds: Kind[], { watch
     log: pino({ enabled: false }),
     signal: new AbortController().signal,
   };
-  await reloadConfig(session);
+  await reloadConfig(session).catch((error: unknown) => {
+    if (!(error instanceof NotInstalled && evenIfRemoved)) throw error;
+    session.isRemoved = true;
+  });
   // A plain listing first, so that missing rights are an error and not an endless retry.
   await kube.cache.load(kinds);
   if (kinds.includes('pods')) await loadAllowed(session, AROUND_PODS);
@@ -104,9 +125,10 @@ export function describeContext({ kubeConfig }: Session): { context: string; ser
   return { context: oneLine(kubeConfig.getCurrentContext()), server: oneLine(server) };
 }
 
+/** Exactly as the API server names the user, since it refuses a command in any other name. */
 export async function whoAmI({ kube }: Session): Promise<string> {
-  const review = await kube.client.create<V1SelfSubjectReview>(paths.whoAmI, {}).catch(() => undefined);
-  return oneLine(review?.status?.userInfo?.username ?? userInfo().username, 100);
+  const review = await kube.client.create<V1SelfSubjectReview>(paths.whoAmI, {});
+  return review.status?.userInfo?.username ?? '';
 }
 
 /** Waits, up to `--timeout`, for a request to show its effect. */

@@ -1,64 +1,58 @@
-/** Who does something, why and when, for the fleet state and for the history. */
+/** Gives instructions in the user's name. */
 import { errorMessage, oneLine, lines } from '../domain/lib/text.js';
 import { iso } from '../domain/lib/time.js';
-import type { Expedite } from '../domain/model/directives.js';
-import type { FleetState } from '../domain/model/fleet-state.js';
-import { MAX_REASON_LENGTH, record, type NewEntry } from '../domain/model/events.js';
+import type { NodeView } from '../domain/model/cluster.js';
+import { MAX_REASON_LENGTH } from '../domain/model/events.js';
+import { MAX_NAMED_NODES, type Instruction, type NamedNode } from '../domain/model/instructions.js';
+import type { Carried } from '../kube/records.js';
+import { ensureState } from '../runtime/ensure-state.js';
 import { UsageError, type Result } from './output.js';
 import { whoAmI, type Session } from './session.js';
 
-export type Deed = Pick<NewEntry, 'event' | 'node' | 'pool' | 'from' | 'to' | 'variant' | 'detail' | 'lifts'>;
+type Signed = Pick<Instruction, 'by' | 'why' | 'at'>;
+type Unsigned<One = Instruction> = One extends unknown ? Omit<One, keyof Signed> : never;
 
-export interface Signature {
-  by: string;
-  why?: string;
-  at: string;
-  /** Edits `draft`, so that the entries land with the change. */
-  record: (draft: FleetState, ...deeds: Deed[]) => void;
+export interface Signature extends Signed {
+  instruct: (wanted: Unsigned) => Promise<Carried>;
 }
 
 export async function sign(session: Session, { reason = '' }: { reason?: string }): Promise<Signature> {
+  const { cache, records } = session.kube;
   // No pause in an incident may fail over its wording.
-  const why = oneLine(reason, MAX_REASON_LENGTH) || undefined;
-  if (why && why !== oneLine(reason, Infinity))
+  const why = oneLine(reason, MAX_REASON_LENGTH);
+  if (why !== oneLine(reason, Infinity))
     process.stderr.write(`Only the first ${MAX_REASON_LENGTH} characters of --reason are kept.\n`);
-  const [by, now] = [await whoAmI(session), session.now()];
-  const at = iso(now);
-  return {
-    by,
-    why,
-    at,
-    record: (draft, ...deeds) => record(draft, now, ...deeds.map((deed) => ({ time: at, ...deed, by, reason: why }))),
+  const signed = { by: await whoAmI(session), why, at: iso(session.now()) };
+  const instruct: Signature['instruct'] = async (wanted) => {
+    if (cache.state.isMissing) await cache.load(['nodes', 'shadows', 'attempts']).then(() => ensureState(session));
+    return records.instruct({ ...wanted, ...signed });
   };
+  return { ...signed, instruct };
 }
 
-/** Nodes that were named get an entry each, so that `gantry history --node` finds it. */
-export function deedsFor(
-  { kube, policyFor }: Session,
-  { nodes, pool }: Pick<Expedite, 'nodes' | 'pool'>,
-  deed: Deed,
-): Deed[] {
-  const poolOf = (name: string): string => policyFor(kube.cache.cluster.nodes.get(name) ?? { labels: {} }).pool;
-  return nodes?.map((node) => ({ ...deed, node, pool: poolOf(node) })) ?? [{ ...deed, pool }];
-}
+export const namedNode = ({ policyFor }: Session, node: NodeView): NamedNode => ({
+  node: node.name,
+  uid: node.uid,
+  pool: policyFor(node).pool,
+});
 
-export function expectReason({ why }: Signature, example: string): string {
+export function expectReason({ why }: Signature, example: string): void {
   if (!why) throw new UsageError(`say why with --reason, such as --reason "${example}"`);
-  return why;
 }
 
-/** For what has been done to nodes, which has to work even without the fleet state. */
-export async function withRecord(
-  session: Session,
-  signature: Signature,
-  deeds: Deed[],
-  result: Result,
-): Promise<Result> {
-  try {
-    if (deeds.length > 0) await session.kube.records.updateState((state) => signature.record(state, ...deeds));
-    return result;
-  } catch (error) {
-    const warning = `This could not be written to the history: ${errorMessage(error)}`;
-    return { ...result, data: { ...result.data, warning }, text: lines(result.text, warning) };
-  }
+type AboutNodes = 'abort' | 'retry' | 'release' | 'waive';
+
+export async function instructFor({ instruct }: Signature, kind: AboutNodes, nodes: NamedNode[]): Promise<void> {
+  for (let from = 0; from < nodes.length; from += MAX_NAMED_NODES)
+    await instruct({ kind, named: nodes.slice(from, from + MAX_NAMED_NODES) });
 }
+
+/** For what has to work even without the fleet state. Returns a warning if it is not on record. */
+export const tryToRecord = (signature: Signature, kind: AboutNodes, nodes: NamedNode[]): Promise<string | undefined> =>
+  instructFor(signature, kind, nodes).then(
+    () => undefined,
+    (error: unknown) => `This could not be written to the history: ${errorMessage(error)}`,
+  );
+
+export const withWarning = (result: Result, warning: string | undefined): Result =>
+  warning ? { ...result, data: { ...result.data, warning }, text: lines(result.text, warning) } : result;

@@ -120,10 +120,12 @@ export function statusText(fleet: Overview, warnings: string[], now: number, all
       pools.length === 0 && `Windows:  ${nextWindows.join('\n          ') || 'none, the schedule never opens again'}`,
       pause !== null &&
         `Paused:   ${oneLine(`by ${pause?.by} at ${clock(pause?.at ?? now)}: ${pause?.why}`)} (to go on: gantry resume)`,
-      ...pools.map(
-        ({ name, pause: own }) =>
-          own !== null &&
-          `Paused:   ${oneLine(`the pool ${name}, by ${own.by} at ${clock(own.at)}: ${own.why}`)} (to go on: gantry resume --pool ${name})`,
+      ...new Set(
+        pools.map(
+          ({ pause: own }) =>
+            own !== null &&
+            `Paused:   ${oneLine(`the pool ${own.pool}, by ${own.by} at ${clock(own.at)}: ${own.why}`)} (to go on: gantry resume --pool ${own.pool})`,
+        ),
       ),
       ...fleet.expedites.map(
         (one) =>
@@ -137,8 +139,12 @@ export function statusText(fleet: Overview, warnings: string[], now: number, all
         ({ version, variant, at, evidence, rollbackTo, notRolledBack }) =>
           `Halted:   ${version} (${variant}) at ${clock(at)}: ${evidence}${rollbackTo ? ` Its nodes go back to ${rollbackTo}.` : ''}${notRolledBack ? ` ${notRolledBack}` : ''}`,
       ),
-      halts.some(({ rollbackTo }) => !rollbackTo) &&
-        'Next:     gantry rollback to undo it, or gantry resume to carry on',
+      ...new Set(
+        halts.map(
+          ({ version, rollbackTo }) =>
+            !rollbackTo && `Next:     gantry rollback to undo it, or gantry resume --allow ${version} to carry on`,
+        ),
+      ),
       ...warnings
         .filter((warning) => !isStall(warning))
         .map((warning) => paint('yellow', `Warning:  ${oneLine(warning, 2000)}`)),

@@ -18,7 +18,7 @@ import { EXIT, indent, paint, render, sections, table, type Result } from './out
 import { chooseNodes, nodeFilter, type NodeFilter } from './choose-nodes.js';
 import { reloadConfig, type Session } from './session.js';
 import { ago, statusText, describeBehind } from './status-text.js';
-import { temporalProblem } from './temporal-link.js';
+import { mayReachTemporal, temporalProblem } from './temporal-link.js';
 import { gateNote, loadWorkloads, obstaclesOf, obstacleText, reasonsOf } from './obstacles.js';
 import { requestFor } from '../domain/rules/reboot-request.js';
 import { isFor } from '../domain/rules/expedite.js';
@@ -43,7 +43,8 @@ interface Health {
 
 async function healthOf(session: Session): Promise<Health> {
   const [temporal, lease, agentCause] = await Promise.all([
-    temporalProblem(session),
+    // The planner's Lease tells of an outage too.
+    mayReachTemporal(session).then((may) => (may ? temporalProblem(session) : undefined)),
     plannerLease(session),
     agentsRefused(session),
     session.kube.cache.load(['brupop']).catch(unlessForbidden),

@@ -1,5 +1,5 @@
 /** Reaches Temporal: at TEMPORAL_ADDRESS, at the configured external address, or through a port-forward to the bundled one. */
-import { PortForward } from '@kubernetes/client-node';
+import { PortForward, type V1SelfSubjectAccessReview } from '@kubernetes/client-node';
 import { once } from 'node:events';
 import { createServer, type AddressInfo } from 'node:net';
 import { Temporal } from '../runtime/temporal-client.js';
@@ -63,6 +63,13 @@ export async function connectWorkflows(session: Session): Promise<Workflows> {
   const taskQueue = await activeTaskQueue(temporal);
   if (!taskQueue) throw new Error('the fleet workflow is not running, so no worker has connected');
   return new Workflows(temporal, taskQueue);
+}
+
+/** Whoever may only look gets no port-forward, which could also signal and terminate workflows. */
+export async function mayReachTemporal({ kube: { client, namespace }, config }: Session): Promise<boolean> {
+  if (process.env.TEMPORAL_ADDRESS || !config.current.temporal.enabled) return true;
+  const spec = { resourceAttributes: { verb: 'get', resource: 'pods', subresource: 'portforward', namespace } };
+  return (await client.create<V1SelfSubjectAccessReview>(paths.ownAccessReviews, { spec })).status?.allowed ?? false;
 }
 
 /** Undefined if Temporal answers and runs the fleet workflow. */

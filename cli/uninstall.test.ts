@@ -1,7 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { iso } from '../domain/lib/time.js';
-import { standstills } from '../domain/rules/standstill.js';
-import { snapshot } from '../runtime/context.js';
+import { ensureState } from '../runtime/ensure-state.js';
 import { paths } from '../kube/paths.js';
 import { catchUp, memoryFleet, planned } from '../test/memory.js';
 import { resume } from './fleet-commands.js';
@@ -17,13 +16,11 @@ test('a pause from before outlasts an uninstall that is called off', async () =>
   expect((await cli.kube.records.readState()).directives).toEqual([pause]);
 });
 
-test('a worker starts nothing when an uninstall deletes the state before the worker', async () => {
+test('a worker starts nothing, and makes no new state, when an uninstall deletes the state before the worker', async () => {
   const { fleet, worker, cli } = await memoryFleet(['a']);
   await prepareUninstall(cli);
   await planned(worker);
-  fleet.api.handle('DELETE', paths.configMaps('gantry', 'gantry-state'));
-  expect((await planned(worker)).admitted).toEqual([]);
-  expect(standstills(snapshot(worker))).toEqual([
-    { cause: 'StateUnreadable', message: expect.stringContaining('rollout restart deployment gantry-worker') },
-  ]);
+  for (const name of ['gantry-config', 'gantry-state']) fleet.api.handle('DELETE', paths.configMaps('gantry', name));
+  await ensureState(worker);
+  expect([(await planned(worker)).admitted, fleet.api.all('configmaps')]).toEqual([[], []]);
 });

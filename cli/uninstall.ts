@@ -2,7 +2,7 @@ import { settleDetachedPods } from '../activities/node/detached-pods.js';
 import { whatComesNext } from '../domain/attempt/next.js';
 import { owesHooks } from '../domain/attempt/owed-hooks.js';
 import type { Attempt, Outcome } from '../domain/model/attempt.js';
-import { withdraw, asked, fleetPause, isUninstalling, UNINSTALLING } from '../domain/model/directives.js';
+import { UNINSTALLING } from '../domain/model/directives.js';
 import type { AttemptRef } from '../domain/model/messages.js';
 import { snapshot } from '../runtime/context.js';
 import { recordSetback, finish } from '../activities/node/finish.js';
@@ -28,17 +28,10 @@ import { sign } from './signature.js';
 const SETTINGS_TIMEOUT_MS = 30 * SECOND;
 const HOOKS_TIMEOUT_MS = 60 * SECOND;
 
-/** Undoes `prepare-uninstall`, but leaves the fleet paused. It says whether the fleet was stopped before. */
-export async function callOffUninstall(session: Session): Promise<boolean> {
-  const { records } = session.kube;
+/** Undoes what `prepare-uninstall` has done outside the fleet state. It says whether an unreadable state is back in place. */
+export async function keepInstalled(session: Session): Promise<boolean> {
   await tieToChart(session, false);
-  if (await records.restoreUnreadableState()) return true;
-  return records.updateState((state) => {
-    const [uninstall] = withdraw(state, asked(state, 'uninstall'));
-    const wasPaused = fleetPause(state) !== undefined;
-    if (uninstall && !wasPaused) state.directives.push({ ...uninstall, kind: 'pause' });
-    return wasPaused;
-  });
+  return session.kube.records.restoreUnreadableState();
 }
 
 function restoreByHand(nodeName: string, settings: BorrowedSettings): string {
@@ -96,7 +89,7 @@ async function awaitOwedHooks(session: Session, name: string, outcome: Outcome):
   };
   await cache.changes.until([topics.node(name)], isOver, { pollMs: SECOND });
   const waived = owesHooks(attemptNow()?.afterUncordon);
-  const given = await giveBack(session, name, outcome, true);
+  const given = await giveBack(session, name, outcome, { force: true, mayWaive: true });
   return waived ? given : 'given back, and its afterUncordon hooks have run';
 }
 
@@ -109,14 +102,12 @@ async function stopBeforeOrder(session: Session, ref: AttemptRef, outcome: Outco
 /** Gives everything back, as the chart's pre-delete hook or by hand. A reboot that has been ordered is waited for, up to its deadline. */
 export async function prepareUninstall(session: Session): Promise<Result> {
   const { records, cache } = session.kube;
-  const { by, at, record } = await sign(session, { reason: UNINSTALLING });
-  const uninstall = { kind: 'uninstall', by, why: UNINSTALLING, at } as const;
-  const setAside = await records.replaceUnreadableState({ ...parseState(), directives: [uninstall] });
-  const grants = await records.updateState((state) => {
-    if (!fleetPause(state)) record(state, { event: 'Paused' });
-    if (!isUninstalling(state)) state.directives.push(uninstall);
-    return state.grants;
+  const { instruct, ...signed } = await sign(session, { reason: UNINSTALLING });
+  const setAside = await records.replaceUnreadableState({
+    ...parseState(),
+    directives: [{ kind: 'uninstall', ...signed }],
   });
+  const { grants } = (await instruct({ kind: 'uninstall' })).after;
   const outcome: Outcome = { reason: 'Paused', message: UNINSTALLING, retry: 'now' };
   await Promise.all(
     Object.values(grants).map(({ node, id }) => stopBeforeOrder(session, { nodeName: node.name, id }, outcome)),
@@ -129,7 +120,7 @@ export async function prepareUninstall(session: Session): Promise<Result> {
     'Gantry holds no node.',
     async (name) => {
       await awaitOrderedReboot(session, name);
-      const given = await giveBack(session, name, outcome, true);
+      const given = await giveBack(session, name, outcome, { force: true, mayWaive: true });
       return (await awaitOwedHooks(session, name, outcome)) ?? given;
     },
   );

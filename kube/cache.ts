@@ -1,9 +1,7 @@
-import type { V1ConfigMap } from '@kubernetes/client-node';
 import type { Logger } from 'pino';
-import { isUninstalling } from '../domain/model/directives.js';
 import { BRUPOP_COMPONENT_LABEL, CORDON_SEEN_LABEL, STATE_MAP } from '../domain/model/names.js';
 import { emptyCluster, withAttempts, nodeOf } from '../domain/model/snapshot.js';
-import { DELETED_BY_UNINSTALL, parseState, type FleetState } from '../domain/model/fleet-state.js';
+import { missingState, type FleetState } from '../domain/model/fleet-state.js';
 import { Store, type Stored } from '../domain/lib/store.js';
 import { errorMessage } from '../domain/lib/text.js';
 import { attemptView } from './attempts.js';
@@ -11,6 +9,7 @@ import { Changes, topics } from './changes.js';
 import type { KubeClient } from './client.js';
 import { Informer, type InformerOptions } from './informer.js';
 import { paths } from './paths.js';
+import { stateView, type StateMap } from './state-map.js';
 import { pdbView, nodeView, podView, shadowView } from './views.js';
 import {
   deploymentView,
@@ -20,21 +19,7 @@ import {
   volumeView,
   serviceView,
   webhooksView,
-  stored,
 } from './workload-views.js';
-
-export interface StateMap extends Stored {
-  read(): FleetState;
-}
-
-const UNINSTALL_MS = 10 * 60_000;
-
-export const STATE_KEY = 'state.json';
-
-export function stateView({ metadata, data }: V1ConfigMap): StateMap {
-  let state: FleetState | undefined;
-  return { ...stored(metadata), read: () => (state ??= parseState(data?.[STATE_KEY])) };
-}
 
 /** `brupop` is Brupop's pods in Gantry's namespace, for a process that does without `pods`. */
 export type Kind =
@@ -62,7 +47,6 @@ export class ClusterCache {
   readonly informers;
   private readonly states = new Store<StateMap>(({ name }) => name);
   private watched: Kind[] = [];
-  private leavingSeenAt = -Infinity;
 
   constructor(client: KubeClient, namespace: string, log?: Logger) {
     const { now } = client.clock;
@@ -151,11 +135,7 @@ export class ClusterCache {
   }
 
   get state(): FleetState {
-    const stored = this.stateMap?.read();
-    if (stored) this.leavingSeenAt = isUninstalling(stored) ? performance.now() : -Infinity;
-    // An uninstall may delete the state, and with it the pause, before it stops this process.
-    const leaving = performance.now() - this.leavingSeenAt < UNINSTALL_MS;
-    return stored ?? { ...parseState(), ...(leaving && { unreadable: DELETED_BY_UNINSTALL }) };
+    return this.stateMap?.read() ?? missingState();
   }
 
   get live(): boolean {

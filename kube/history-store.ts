@@ -5,9 +5,12 @@
 import type { V1ConfigMap, V1OwnerReference } from '@kubernetes/client-node';
 import { gunzipSync, gzipSync } from 'node:zlib';
 
-import type { Entry } from '../domain/model/events.js';
+import { errorMessage } from '../domain/lib/text.js';
+import { droppedEntry, entryKey, type Entry } from '../domain/model/events.js';
+import type { FleetState } from '../domain/model/fleet-state.js';
 import { HISTORY_MAP } from '../domain/model/names.js';
-import { parseHead, parsePage, type Head } from '../domain/model/history-pages.js';
+import { parseHead, parsePage, type Head, type History } from '../domain/model/history-pages.js';
+import { withAuthorsChecked } from './authors-policy.js';
 import type { KubeClient } from './client.js';
 import { paths } from './paths.js';
 
@@ -20,6 +23,8 @@ export interface StoredPage<Content> {
   content: Content;
   metadata: V1ConfigMap['metadata'];
 }
+
+class Damaged extends Error {}
 
 export class HistoryStore {
   constructor(
@@ -46,19 +51,41 @@ export class HistoryStore {
     await this.write(HISTORY_MAP, before, { ...head, number, entries });
   }
 
-  /** The pages before `head`, back to the first that is older than `since`, and how many entries are missing among them. */
-  async readPages(head: Head, since = ''): Promise<{ entries: Entry[]; dropped: number }> {
+  /** Whatever can be read, back to the first page that is older than `since`. `state` is read first, so that an entry that moves on meanwhile is not missed. */
+  async readAll(state: FleetState, since = ''): Promise<History> {
     const { pages, entriesPerPage } = this.size;
+    const damage: string[] = [];
+    const noting = async <Content>(read: Promise<StoredPage<Content> | undefined>): Promise<Content | undefined> =>
+      (
+        await read.catch((error: unknown) =>
+          error instanceof Damaged ? void damage.push(errorMessage(error)) : Promise.reject(error as Error),
+        )
+      )?.content;
+    const head = await noting(this.readHead());
     const found: Entry[][] = [];
-    let missing = 0;
-    for (let number = head.number - 1; number >= 0; number--) {
-      const kept = head.number - number <= pages;
-      const page = kept ? (await this.read(this.pageName(number), parsePage))?.content : undefined;
-      if (page?.number !== number) missing += 1;
-      else if (page.entries.every(({ time }) => time < since)) break;
-      else found.unshift(page.entries);
+    let dropped = 0;
+    // Without the head, nothing says which pages there are.
+    for (let number = (head?.number ?? (damage.length > 0 ? pages : 0)) - 1; number >= 0; number--) {
+      if (head && head.number - number > pages) {
+        dropped = (number + 1) * entriesPerPage;
+        break;
+      }
+      const [name, known] = [this.pageName(number), damage.length];
+      const page = await noting(this.read(name, parsePage));
+      if (page && head && page.entries.every(({ time }) => time < since)) break;
+      if (page && (!head || page.number === number)) found.unshift(page.entries);
+      else if (head && damage.length === known) damage.push(`the ConfigMap ${name} is missing`);
     }
-    return { entries: found.flat(), dropped: missing * entriesPerPage };
+    const { entries: pending = [], dropped: lost } = state.history ?? {};
+    const all = [
+      ...found.flat(),
+      ...(head?.entries ?? []),
+      ...(await withAuthorsChecked(this.client, pending)),
+      ...(lost ? [droppedEntry(lost)] : []),
+    ];
+    const entries = [...Map.groupBy(all, entryKey).values()].map(([first]) => first as Entry);
+    entries.sort((a, b) => Number(a.time > b.time) - Number(a.time < b.time));
+    return { entries, startedAt: head?.startedAt, dropped, damage };
   }
 
   private pageName(number: number): string {
@@ -78,7 +105,7 @@ export class HistoryStore {
       return { content: parse(json.toString()), metadata: raw.metadata };
     } catch (error) {
       const without = name === HISTORY_MAP ? 'start a new history' : 'go on without its entries';
-      throw new Error(`the ConfigMap ${name} cannot be read (restore it, or delete it to ${without})`, {
+      throw new Damaged(`the ConfigMap ${name} cannot be read (restore it, or delete it to ${without})`, {
         cause: error,
       });
     }

@@ -1,6 +1,11 @@
 import type { V1Lease } from '@kubernetes/client-node';
 import { iso } from '../domain/lib/time.js';
-import { PLANNED_ANNOTATION, PLANNER_LEASE, TEMPORAL_ANSWERED_ANNOTATION } from '../domain/model/names.js';
+import {
+  PLANNED_ANNOTATION,
+  PLANNER_LEASE,
+  PLANNER_PROBLEM_ANNOTATION,
+  TEMPORAL_ANSWERED_ANNOTATION,
+} from '../domain/model/names.js';
 import { LEASE_DURATION_MS, type PlannerLease } from '../domain/model/planner-lease.js';
 import type { Kube } from './index.js';
 import { paths } from './paths.js';
@@ -16,6 +21,7 @@ const leaseView = ({ metadata, spec }: V1Lease = {}): StoredLease => ({
   renewedAt: readTime(spec?.renewTime),
   plannedAt: readTime(metadata?.annotations?.[PLANNED_ANNOTATION]),
   temporalAt: readTime(metadata?.annotations?.[TEMPORAL_ANSWERED_ANNOTATION]),
+  problem: metadata?.annotations?.[PLANNER_PROBLEM_ANNOTATION] || undefined,
 });
 
 export const readPlannerLease = async ({ client, namespace }: Kube): Promise<StoredLease> =>
@@ -25,11 +31,12 @@ export const readPlannerLease = async ({ client, namespace }: Kube): Promise<Sto
 export async function writePlannerLease(
   { client, namespace }: Kube,
   { resourceVersion }: StoredLease,
-  { holder = '', renewedAt = 0, plannedAt, temporalAt }: PlannerLease,
+  { holder = '', renewedAt = 0, plannedAt, temporalAt, problem = '' }: PlannerLease,
 ): Promise<StoredLease> {
   const annotations = {
     [PLANNED_ANNOTATION]: plannedAt && iso(plannedAt),
     [TEMPORAL_ANSWERED_ANNOTATION]: temporalAt && iso(temporalAt),
+    [PLANNER_PROBLEM_ANNOTATION]: problem,
   };
   const renewTime = iso(renewedAt).replace('Z', '000Z');
   const spec = { holderIdentity: holder, renewTime, leaseDurationSeconds: LEASE_DURATION_MS / 1000 };

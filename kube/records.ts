@@ -3,12 +3,16 @@ import type { V1ConfigMap, V1Node } from '@kubernetes/client-node';
 import { withoutCanaryMarks, withTaintToggled, type NodeChange } from '../domain/attempt/marks.js';
 import type { Plan } from '../domain/fleet/plan.js';
 import type { NodeView } from '../domain/model/cluster.js';
-import { changedKeys, sameJson } from '../domain/lib/json.js';
+import { changedKeys, parseJson, sameJson, valueAt } from '../domain/lib/json.js';
 import { BORROWED_ANNOTATION, CLAIM_ANNOTATION, shadowName, STATE_MAP } from '../domain/model/names.js';
 import { shadowOf, type BorrowedSettings, type Shadow } from '../domain/model/shadow.js';
-import { parseState, type FleetState } from '../domain/model/fleet-state.js';
+import { missingState, parseState, type FleetState } from '../domain/model/fleet-state.js';
+import { carryOut } from '../domain/fleet/instructions.js';
+import type { NewEntry } from '../domain/model/events.js';
+import { storedInstruction, type Instruction } from '../domain/model/instructions.js';
 import { Attempts } from './attempts.js';
-import { STATE_KEY, stateView, type ClusterCache, type StateMap } from './cache.js';
+import type { ClusterCache } from './cache.js';
+import { STATE_KEY, stateView, type StateMap } from './state-map.js';
 import { hasCode, isOvertaken, retryOnConflict, unlessOvertaken, type KubeClient } from './client.js';
 import { paths, SHADOW_API } from './paths.js';
 import { nodeView, shadowView, type RawShadow } from './views.js';
@@ -20,7 +24,15 @@ type Part = 'spec' | 'status';
 /** Longer than a webhook may take, so that a dead one shows as a refusal and not as a write that may yet land. */
 const NODE_WRITE_TIMEOUT_MS = 40_000;
 const MAX_TAINTS_AT_ONCE = 50;
+const MAX_WAITING_INSTRUCTION_BYTES = 300_000;
 const SET_ASIDE_KEY = 'unreadable-state.json';
+
+/** What an instruction has done. */
+export interface Carried {
+  entries: NewEntry[];
+  before: FleetState;
+  after: FleetState;
+}
 
 export class CrdMissing extends Error {
   constructor() {
@@ -29,7 +41,7 @@ export class CrdMissing extends Error {
 }
 
 function expectReadable({ unreadable }: FleetState): void {
-  if (unreadable) throw new Error(`${unreadable}; repair it, or delete it to start afresh`);
+  if (unreadable) throw new Error(`${unreadable}; gantry status says what to do`);
 }
 
 export class Records {
@@ -164,27 +176,51 @@ export class Records {
   }
 
   async readState(): Promise<FleetState> {
-    return (await this.readStateMap())?.read() ?? parseState();
+    return (await this.readStateMap())?.read() ?? missingState();
   }
 
-  /** Fails with 409 if the state is no longer `before`. */
+  /** Fails with 409 if the state is no longer `before`, whose instructions it takes the place of. */
   async writeState(before: StateMap | undefined, state: FleetState): Promise<void> {
     expectReadable(state);
-    const data = { [STATE_KEY]: JSON.stringify(state) };
+    const taken = Object.fromEntries(before?.instructions.map((key) => [key, null]) ?? []);
+    await this.writeStateMap(before, { ...taken, [STATE_KEY]: JSON.stringify(state) });
+  }
+
+  private async writeStateMap(before: StateMap | undefined, data: Record<string, string | null>): Promise<void> {
     const raw = await (before
       ? this.client.patch<V1ConfigMap>(paths.configMaps(this.namespace, STATE_MAP), {
           metadata: { resourceVersion: before.resourceVersion },
           data,
         })
       : this.client.create<V1ConfigMap>(paths.configMaps(this.namespace), { metadata: { name: STATE_MAP }, data }));
-    this.cache.informers.state.accept(stateView(raw));
+    this.cache.informers.state.accept(stateView(raw), !before);
+  }
+
+  /** Stores a person's instruction, unless it would change nothing. */
+  instruct(instruction: Instruction): Promise<Carried> {
+    return retryOnConflict(async () => {
+      const map = await this.readStateMap();
+      const [before, { data = {}, instructions = [] } = {}] = [map?.read() ?? missingState(), map];
+      expectReadable(before);
+      const after = structuredClone(before);
+      const entries = carryOut(after, instruction);
+      if (entries.length === 0) return { entries, before, after };
+      const waiting = instructions.reduce((sum, key) => sum + String(data[key]).length, 0);
+      if (waiting > MAX_WAITING_INSTRUCTION_BYTES && instruction.kind !== 'pause')
+        throw new Error('too many commands wait for a worker to take them in. Next: gantry doctor');
+      // A worker of an earlier release would overlook the instruction. It cannot read the present format, and stops.
+      const isOld = valueAt(parseJson(String(data[STATE_KEY])), ['format']) === 1;
+      const fence = isOld && { [STATE_KEY]: JSON.stringify(parseState(data[STATE_KEY])) };
+      await this.writeStateMap(map, { ...fence, ...storedInstruction(instruction, instructions) });
+      return { entries, before, after };
+    });
   }
 
   /** `edit` changes a draft in place, and may run more than once. */
   updateState<T>(edit: (draft: FleetState) => T): Promise<T> {
     return retryOnConflict(async () => {
       const map = await this.readStateMap();
-      const before = map?.read() ?? parseState();
+      const before = map?.read() ?? missingState();
       expectReadable(before);
       const draft = structuredClone(before);
       const result = edit(draft);
@@ -197,8 +233,8 @@ export class Records {
   async replaceUnreadableState(state: FleetState): Promise<boolean> {
     const path = paths.configMaps(this.namespace, STATE_MAP);
     const raw = await this.client.find<V1ConfigMap>(path);
-    if (!raw || !stateView(raw).read().unreadable) return false;
-    const data = { [STATE_KEY]: JSON.stringify(state), [SET_ASIDE_KEY]: raw.data?.[STATE_KEY] };
+    if (raw?.data?.[STATE_KEY] === undefined || !stateView(raw).read().unreadable) return false;
+    const data = { [STATE_KEY]: JSON.stringify(state), [SET_ASIDE_KEY]: raw.data[STATE_KEY] };
     await this.client.patch(path, { metadata: { resourceVersion: raw.metadata?.resourceVersion }, data });
     return true;
   }
@@ -217,7 +253,7 @@ export class Records {
       throw new Error('Brupop is running in this namespace, so Gantry writes no shadow');
   }
 
-  private async readStateMap(): Promise<StateMap | undefined> {
+  async readStateMap(): Promise<StateMap | undefined> {
     const raw = await this.client.find<V1ConfigMap>(paths.configMaps(this.namespace, STATE_MAP));
     const map = raw && stateView(raw);
     if (map) this.cache.informers.state.accept(map);

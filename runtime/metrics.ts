@@ -3,7 +3,8 @@ import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom
 import { isHeld } from '../domain/attempt/next.js';
 import { tallyOf } from '../domain/attempt/past.js';
 import { failedDepartures } from '../domain/attempt/failed-hooks.js';
-import { asked, fleetPause, pausesOf } from '../domain/model/directives.js';
+import { asked, fleetPause } from '../domain/model/directives.js';
+import { poolPauseOver } from '../domain/rules/pool-scope.js';
 import { BRUPOP_STATES, brupopStates } from '../domain/report/shadow-status.js';
 import type { Plan } from '../domain/fleet/plan.js';
 import { needsPerson, PHASES, isSharedStop } from '../domain/model/reasons.js';
@@ -107,10 +108,11 @@ export function fleetMetrics({ nodes, state, halts }: Plan, stalls: Stall[], sna
   const overdue = gauge('gantry_nodes_overdue', 'Nodes that have been behind for longer than that.', 'pool');
   const expedited = gauge('gantry_nodes_expedited', 'Nodes that an expedite is for.', 'pool');
   const behindMs = new Map<string, number>();
-  for (const { pool, updates } of fleetPolicy().pools) {
+  for (const policy of fleetPolicy().pools) {
+    const { pool, updates } = policy;
     deadline.set({ pool }, updates.deadline / 1000);
     for (const counted of [outdated, overdue, expedited]) counted.set({ pool }, 0);
-    poolPaused.set({ pool }, pausesOf(state, pool)[0] ? 1 : 0);
+    poolPaused.set({ pool }, poolPauseOver(state, fleetPolicy(), policy) ? 1 : 0);
     for (const phase of PHASES) poolPhases.set({ pool, phase }, 0);
   }
 

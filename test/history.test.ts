@@ -186,6 +186,37 @@ test.each([
   const { cli } = await memoryFleet([]);
   await pause(cli, { reason });
   const [header, row, ...rest] = (await read(cli, {}, 'csv')).text.split('\n');
-  expect([header, rest]).toEqual(['time,event,node,pool,from,to,by,reason,detail,variant,seconds,clusterName', []]);
-  expect(row.endsWith(`,${cell},,,,`)).toBe(true);
+  expect([header, rest]).toEqual([
+    'time,event,node,pool,from,to,by,reason,detail,variant,seconds,clusterName,verified,storedAt,attempt',
+    [],
+  ]);
+  expect(row.endsWith(`,${cell},,,,,false,,`)).toBe(true);
+});
+
+test.each([
+  ['gantry-history', 'damaged', 5],
+  ['gantry-history-0', 'damaged', 4],
+  ['gantry-history-1', 'deleted', 4],
+])('when %s is %s, the rest is shown and the piece is named', async (name, mishap, shown) => {
+  const { fleet, worker, cli } = await memoryFleet([]);
+  for (const { kube } of [worker, cli])
+    kube.history = new HistoryStore(kube.client, 'gantry', { pages: 4, entriesPerPage: 2 });
+  for (const count of [2, 2, 1]) {
+    fleet.now += MINUTE;
+    await approvals(cli, count);
+    await round(worker);
+  }
+  fleet.now += MINUTE;
+  await approvals(cli, 1);
+  const body = { binaryData: { 'history.json.gz': 'AAAA' } };
+  fleet.api.handle(mishap === 'deleted' ? 'DELETE' : 'PATCH', paths.configMaps('gantry', name), { body });
+  const { entries, warnings } = (await read(cli)).data;
+  expect([entries.length, warnings]).toEqual([shown, [expect.stringContaining(`the ConfigMap ${name} `)]]);
+});
+
+test('a command that was stored long after the time that it gives says so', async () => {
+  const { fleet, worker, cli } = await memoryFleet([]);
+  await pause({ ...cli, now: () => fleet.now - DAY }, {});
+  await round(worker);
+  expect((await read(cli)).data.entries).toMatchObject([{ time: iso(fleet.now - DAY), storedAt: iso(fleet.now) }]);
 });

@@ -39,14 +39,17 @@ test('skipping ahead to the reboot still drains first, and then finds nothing ac
 
 test("an abort between plan() and the grant's write keeps the node in service until a retry", async () => {
   const { fleet, worker, cli } = await memoryFleet(['a']);
-  // Its entry for the history comes last, or that write alone would spoil the grant's.
-  const [recording, granted] = [Promise.withResolvers(), Promise.withResolvers()];
-  interpose(cli, 'PATCH', /gantry-state/, () => (recording.resolve(), granted.promise));
-  let aborting;
-  interpose(worker, 'PATCH', /gantry-state/, () => ((aborting = abort(cli, ['a'], {})), recording.promise));
+  interpose(worker, 'PATCH', /gantry-state/, async () =>
+    expect(await abort(cli, ['a'], {})).toMatchObject(ACKNOWLEDGED),
+  );
+  await expect(grant(worker)).rejects.toMatchObject({ code: 409 });
+  expect([await grant(worker), await reasons(worker), fleet.everCordoned()]).toEqual([[], { a: 'Aborted' }, []]);
+});
+
+test('an abort between the grant and its NodeUpdate does too', async () => {
+  const { fleet, worker, cli } = await memoryFleet(['a']);
+  interpose(worker, 'POST', /nodeupdates/, async () => expect(await abort(cli, ['a'], {})).toMatchObject(ACKNOWLEDGED));
   const [attempt] = await grant(worker);
-  granted.resolve();
-  expect(await aborting).toMatchObject(ACKNOWLEDGED);
   expect(await run(cordonStep, worker, attempt)).toBe('Aborted');
   expect([await grant(worker), await reasons(worker), fleet.everCordoned()]).toEqual([[], { a: 'Aborted' }, []]);
 });

@@ -1,17 +1,25 @@
 /**
- * Moves entries from the fleet state to the history, and adds the nodes that join, leave or change by themselves. It
+ * Moves entries from the fleet state to the history, and adds the changes of the config and of nodes that no command made. It
  * runs beside the planner, which never waits for it. Every worker runs it, and a conditional write lets only one count.
  */
+import type { V1ConfigMap } from '@kubernetes/client-node';
+import { valuesIn } from '../domain/config/index.js';
+import type { FleetPolicy } from '../domain/config/policies.js';
 import { sameJson } from '../domain/lib/json.js';
-import { iso } from '../domain/lib/time.js';
+import { iso, MINUTE } from '../domain/lib/time.js';
 import { entryKey, forgetStored, type Entry } from '../domain/model/events.js';
 import type { Snapshot } from '../domain/model/snapshot.js';
 import { compareWithRoster, noteUpdates } from '../domain/report/roster.js';
+import { CONFIG_KEY, CONFIG_MAP } from '../domain/model/names.js';
+import { policyChanges, settingsOf, type Settings } from '../domain/report/settings.js';
+import { withAuthorsChecked } from '../kube/authors-policy.js';
 import { unlessOvertaken } from '../kube/client.js';
+import { paths } from '../kube/paths.js';
 import { snapshot, type Context } from '../runtime/context.js';
-import type { Roster } from '../domain/model/history-pages.js';
+import type { Head, Roster } from '../domain/model/history-pages.js';
 
 const MAX_NODES_PER_ROUND = 100;
+const LATE_MS = 5 * MINUTE;
 
 const changedNodes = (cluster: Snapshot, roster: Roster): string[] =>
   [...new Set([...roster.keys(), ...cluster.nodes.all().map(({ name }) => name)])].filter(
@@ -30,13 +38,26 @@ async function rosterEntries({ kube }: Context, cluster: Snapshot, roster: Roste
   });
 }
 
+/** A command's time is that of its author's clock, which nobody vouches for. */
+const withLateness =
+  (now: number) =>
+  (entry: Entry): Entry =>
+    entry.verified && Math.abs(now - Date.parse(entry.time)) > LATE_MS ? { ...entry, storedAt: iso(now) } : entry;
+
+/** From the API server, since each worker's own copy changes at another moment. */
+async function readSettings({ kube: { client, namespace } }: Context): Promise<Settings | undefined> {
+  const text = (await client.find<V1ConfigMap>(paths.configMaps(namespace, CONFIG_MAP)))?.data?.[CONFIG_KEY];
+  const values = text === undefined ? undefined : valuesIn(text);
+  return values === undefined ? undefined : settingsOf(values);
+}
+
 /** Returns the roster as it is stored now. */
-async function writeHistory(context: Context): Promise<Roster> {
+async function writeHistory(context: Context, hasNewConfig: boolean): Promise<Roster> {
   const { history, records } = context.kube;
   // In this order: if another worker takes entries out of the state in between, the write of the head fails.
   const before = await history.readHead();
   const state = await records.readState();
-  const head = before?.content ?? {
+  const head: Head = before?.content ?? {
     format: 1,
     number: 0,
     startedAt: iso(context.now()),
@@ -48,12 +69,21 @@ async function writeHistory(context: Context): Promise<Roster> {
   if (state.unreadable) return roster;
 
   const [pending, stored] = [state.history?.entries ?? [], new Set(head.taken)];
-  const told = pending.filter((entry) => !stored.has(entryKey(entry)));
+  const fresh = pending.filter((entry) => !stored.has(entryKey(entry))).map(withLateness(context.now()));
+  const told = await withAuthorsChecked(context.kube.client, fresh);
   noteUpdates(roster, told);
-  const added = [...told, ...(await rosterEntries(context, { ...snapshot(context), state }, roster))];
+  const settings = (hasNewConfig || !head.settings ? await readSettings(context) : undefined) ?? head.settings;
+  const changes = head.settings && settings ? policyChanges(head.settings, settings, context.now()) : [];
+  const added = [...told, ...changes, ...(await rosterEntries(context, { ...snapshot(context), state }, roster))];
   const taken = pending.map(entryKey);
-  if (added.length > 0 || !sameJson(head.roster, [...roster]))
-    await history.writeHead(before, { ...head, entries: [...head.entries, ...added], taken, roster: [...roster] });
+  if (added.length > 0 || !sameJson([head.roster, head.settings], [[...roster], settings]))
+    await history.writeHead(before, {
+      ...head,
+      entries: [...head.entries, ...added],
+      taken,
+      settings,
+      roster: [...roster],
+    });
 
   // The record is logged whatever the log level.
   const log = context.log.child({ clusterName: context.fleetPolicy().clusterName }, { level: 'info' });
@@ -64,10 +94,13 @@ async function writeHistory(context: Context): Promise<Roster> {
 
 export function createHistoryRecorder(context: Context): () => Promise<void> {
   let roster: Roster | undefined;
+  let recorded: FleetPolicy | undefined;
   return async () => {
     const cluster = snapshot(context);
     if (!context.kube.cache.live || cluster.state.unreadable) return;
-    if (!roster || cluster.state.history || changedNodes(cluster, roster).length > 0)
-      roster = await writeHistory(context).catch(unlessOvertaken);
+    const config = context.fleetPolicy();
+    if (roster && config === recorded && !cluster.state.history && changedNodes(cluster, roster).length === 0) return;
+    roster = await writeHistory(context, config !== recorded).catch(unlessOvertaken);
+    if (roster) recorded = config;
   };
 }

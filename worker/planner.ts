@@ -6,23 +6,23 @@ import { poolNamed, type Policy } from '../domain/config/policies.js';
 import type { Attempt } from '../domain/model/attempt.js';
 import { nodeOf, openAttempts, type Snapshot } from '../domain/model/snapshot.js';
 import { sameJson } from '../domain/lib/json.js';
-import { withEventsTold } from '../domain/report/notices.js';
+import { nodeNotices, withEventsTold } from '../domain/report/notices.js';
 import type { Plan } from '../domain/fleet/plan.js';
 import { type FleetState } from '../domain/model/fleet-state.js';
-import { oneLine } from '../domain/lib/text.js';
+import { errorMessage, oneLine } from '../domain/lib/text.js';
 import { SECOND } from '../domain/lib/time.js';
 import { topics } from '../kube/changes.js';
-import { isOvertaken, unlessOvertaken } from '../kube/client.js';
+import { hasCode, isOvertaken, unlessOvertaken } from '../kube/client.js';
 import { failureLog, sleepUnlessAborted } from '../runtime/process.js';
 import { snapshot, type Context } from '../runtime/context.js';
 import { migrateAttempts } from './migration.js';
 import { PodMover } from './pod-mover.js';
 import type { WorkflowSync } from './workflow-sync.js';
 import type { PrometheusGate } from '../runtime/prometheus-gate.js';
-import { Webhook } from './webhook.js';
+import type { Notifier } from './notifier.js';
+import { ensureState } from '../runtime/ensure-state.js';
 import { EvictionDryRun } from './eviction-dry-run.js';
 import { StatusWriter } from './status-writer.js';
-import { standsStill } from '../domain/rules/standstill.js';
 import { timedPlan } from '../runtime/timed-plan.js';
 
 const MAX_PRUNED_PER_AUDIT = 20;
@@ -36,7 +36,8 @@ const poolsOf = ({ nodes, policyFor }: Snapshot, names: string[]): Policy[] => [
 export class Planner {
   /** When the last pass finished. */
   plannedAt?: number;
-  private readonly webhook;
+  /** Why no pass has finished since. */
+  problem?: string;
   private readonly dryRun;
   private readonly podMover;
   private readonly statusWriter;
@@ -50,13 +51,13 @@ export class Planner {
     private readonly context: Context,
     private readonly workflowSync: WorkflowSync,
     private readonly prometheus: PrometheusGate,
+    private readonly notifier: Notifier,
   ) {
-    this.webhook = new Webhook(context);
     this.podMover = new PodMover(context);
     this.dryRun = new EvictionDryRun(context);
     this.reportAudit = failureLog('audit the fleet', context.log);
     this.reportMigration = failureLog('migrate the attempts of an earlier release', context.log);
-    this.statusWriter = new StatusWriter(context, workflowSync, this.webhook);
+    this.statusWriter = new StatusWriter(context, workflowSync);
   }
 
   async planWhile(isPlanner: () => boolean): Promise<void> {
@@ -66,17 +67,27 @@ export class Planner {
       while (isPlanner() && kube.cache.live) {
         // Before the state is written in its new format, which would make an old worker give its nodes back.
         await migrateAttempts(this.context).then(() => this.reportMigration(), this.reportMigration);
+        if (kube.cache.state.isMissing)
+          await this.needing('make the ConfigMap gantry-state', ensureState(this.context));
         const planned = await this.pass();
         if (!planned) changes.poke();
         // If NodeUpdates cannot be made, grants lapse and are made again for ever, which must show as a stall.
         else if (Object.values(planned.state.grants).every(({ id }) => kube.cache.cluster.attempts.get(id)))
-          this.plannedAt = now();
+          Object.assign(this, { plannedAt: now(), problem: undefined });
         await sleepUnlessAborted(Math.min(Math.max(10, this.planCpuMs * REST_FACTOR), 5 * SECOND), signal);
         await changes.wait(SECOND / 2);
       }
     } finally {
       changes.close();
     }
+  }
+
+  /** Keeps the reason for a failure, which `gantry status` then shows. */
+  private async needing(what: string, write: Promise<unknown>): Promise<void> {
+    await write.catch((error: unknown) => {
+      if (!hasCode(error, 409)) this.problem = `cannot ${what}: ${errorMessage(error)}`;
+      throw error;
+    });
   }
 
   /** Undefined if the plan rested on something that turned out not to hold; the next pass sees the truth. */
@@ -100,20 +111,22 @@ export class Planner {
     if (!(await this.dryRun.confirms(admitted)) || !(await this.confirmUnused(observed.state, planned.state)))
       return undefined;
     const { notices, state } = withEventsTold(observed, planned);
-    if (!standsStill(observed) && !sameJson(observed.state, state)) {
-      try {
-        await kube.records.writeState(stateMap, state);
-      } catch (error) {
-        if (isOvertaken(error)) return undefined;
-        throw error;
-      }
-      for (const notice of notices) {
-        log[notice.event === 'RolloutHalted' ? 'error' : 'info'](oneLine(notice.text));
-        this.webhook.send(notice);
-      }
+    const store = async (told: FleetState): Promise<void> => {
+      if (sameJson(observed.state, told) && stateMap?.instructions.length === 0) return;
+      await this.needing('write the ConfigMap gantry-state', kube.records.writeState(stateMap, told));
+      for (const { event, text } of notices) log[event === 'RolloutHalted' ? 'error' : 'info'](oneLine(text));
+    };
+    try {
+      await this.notifier.tell(state, [...(state.unreadable ? [] : notices), ...nodeNotices(observed, planned)], store);
+    } catch (error) {
+      if (isOvertaken(error)) return undefined;
+      throw error;
     }
     const granted = admitted.flatMap(({ node }) => state.grants[node.uid] ?? []);
-    await Promise.all(granted.map((grant) => kube.attempts.create(newAttempt(grant))));
+    await this.needing(
+      'make a NodeUpdate',
+      Promise.all(granted.map((grant) => kube.attempts.create(newAttempt(grant)))),
+    );
     for (const { node, goal } of granted)
       log.info({ node: node.name }, `granted a slot for ${goal.request ? 'a reboot' : goal.to}`);
     this.latest = planned;

@@ -2,7 +2,6 @@
 import PQueue from 'p-queue';
 import { isHeld } from '../domain/attempt/next.js';
 import { displayedSpec, displayedStatus, hasMoved, needsRedisplay } from '../domain/report/shadow-status.js';
-import { nodeNotice } from '../domain/report/notices.js';
 import type { NodePlan, Plan } from '../domain/fleet/plan.js';
 import { owedDisarm, type Shadow } from '../domain/model/shadow.js';
 import { needsPerson, runsByItself } from '../domain/model/reasons.js';
@@ -11,7 +10,6 @@ import { SECOND } from '../domain/lib/time.js';
 import { isOvertaken, unlessOvertaken } from '../kube/client.js';
 import type { Context } from '../runtime/context.js';
 import type { WorkflowSync } from './workflow-sync.js';
-import type { Webhook } from './webhook.js';
 import { sameJson } from '../domain/lib/json.js';
 import { hasCopyOf } from '../domain/model/borrowed.js';
 import { sharesShadowsWithBrupop } from '../domain/model/snapshot.js';
@@ -32,7 +30,6 @@ export class StatusWriter {
   constructor(
     private readonly context: Context,
     private readonly workflowSync: WorkflowSync,
-    private readonly webhook: Webhook,
   ) {}
 
   /** Replaces whatever is still queued from an earlier plan. */
@@ -112,8 +109,6 @@ export class StatusWriter {
       // One Event per problem and attempt, however often the status flickers.
       const occasion = `${planned.target} ${(node.attempt ?? node.past?.at(-1))?.id} ${shadow.status.tally?.setbacks}`;
       void kube.events.record(node, { reason: status.reason, message: status.message, warning: true, occasion });
-      const notice = nodeNotice(planned);
-      if (notice) this.webhook.send(notice);
     }
 
     // The audit passes on a waiting node's new wording.

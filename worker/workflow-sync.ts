@@ -52,7 +52,7 @@ function fleetReport(plan: Plan, admitted: string[]): FleetReport {
 }
 
 export class WorkflowSync {
-  private reported?: { headline: string; at: number };
+  private reported?: { headline: string; lastLetter?: string; at: number };
   private admitted: string[] = [];
   private open = new Map<string, OpenWorkflow>();
   private readonly wokenAt = new Map<string, number>();
@@ -96,9 +96,11 @@ export class WorkflowSync {
   private async report(plan: Plan, now: number): Promise<void> {
     const runs = await this.workflows.reclaim(FLEET_WORKFLOW_ID, this.context.log);
     const isKnown = runs && this.reported?.headline === headline(plan) && now - this.reported.at < HOUR;
-    if (isKnown && this.admitted.length === 0) return;
-    await this.workflows.report(fleetReport(plan, this.admitted.splice(0)));
-    this.reported = { headline: headline(plan), at: now };
+    const lastLetter = this.context.kube.cache.state.outbox?.at(-1)?.id ?? this.reported?.lastLetter;
+    if (isKnown && this.admitted.length === 0 && lastLetter === this.reported?.lastLetter) return;
+    const hasNotices = this.context.kube.cache.state.outbox ? true : undefined;
+    await this.workflows.report({ ...fleetReport(plan, this.admitted.splice(0)), hasNotices });
+    this.reported = { headline: headline(plan), lastLetter, at: now };
   }
 
   private async signal(planned: NodePlan): Promise<void> {

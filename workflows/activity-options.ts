@@ -8,6 +8,7 @@ import {
   proxyLocalActivities,
   sleep,
 } from '@temporalio/workflow';
+import type { Duration } from '@temporalio/common';
 import type { Activities } from '../activities/index.js';
 import { HEARTBEAT } from '../domain/model/messages.js';
 
@@ -15,12 +16,12 @@ import { HEARTBEAT } from '../domain/model/messages.js';
  * Activities with a label for the web UI. Each is idempotent and retried without limit, and ends an attempt by failing
  * for good. All of them heartbeat, so the heartbeat timeout is what notices a dead worker.
  */
-export const step = (summary: string): Activities =>
+export const step = (summary: string, longestWait: Duration = '4s'): Activities =>
   proxyActivities<Activities>({
     summary,
     startToCloseTimeout: '30d',
     heartbeatTimeout: HEARTBEAT.timeoutMs,
-    retry: { initialInterval: '500ms', maximumInterval: '4s' },
+    retry: { initialInterval: '500ms', maximumInterval: longestWait },
   });
 
 /** For steps that never wait. They run inside the workflow task, which saves a round trip while a slot is held. */

@@ -12,8 +12,9 @@ import { readFleetReport, REPORT_SIGNAL, STATUS_QUERY, type FleetReport } from '
 import { FLEET_WORKFLOW_ID } from '../domain/model/names.js';
 import { markdownCode } from '../domain/lib/text.js';
 import { clock } from '../domain/lib/time.js';
+import { finishesBefore, step } from './activity-options.js';
 
-/** Shows the planner's latest report. The planner itself runs outside Temporal, so that it works while Temporal is down. */
+/** Shows the planner's latest report, and sends its notifications. The planner itself runs outside Temporal, so that it works while Temporal is down. */
 export async function steerFleet(carriedOver?: unknown): Promise<never> {
   if (workflowInfo().workflowId !== FLEET_WORKFLOW_ID) {
     throw ApplicationFailure.nonRetryable(`the workflow id must be ${FLEET_WORKFLOW_ID}`, 'BadInput');
@@ -28,6 +29,16 @@ export async function steerFleet(carriedOver?: unknown): Promise<never> {
   setHandler(defineSignal<[unknown]>(REPORT_SIGNAL), show, { description: 'Sent by the planner.' });
   setHandler(defineQuery<FleetReport>(STATUS_QUERY), () => report, { description: "The planner's last report." });
 
-  await condition(() => workflowInfo().continueAsNewSuggested);
+  const isLong = (): boolean => workflowInfo().continueAsNewSuggested;
+  for (let handled: FleetReport | undefined; !isLong();) {
+    await condition(() => isLong() || (report.hasNotices === true && report !== handled));
+    handled = report;
+    // They wait in Kubernetes, so whichever workflow comes next carries on with them.
+    if (!isLong())
+      await finishesBefore(
+        () => condition(isLong),
+        () => step('Send the notifications', '15s').sendNotices(),
+      );
+  }
   return continueAsNew<typeof steerFleet>(report);
 }

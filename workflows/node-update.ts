@@ -119,6 +119,7 @@ async function drain(attempt: AttemptRef, signals: NodeSignals): Promise<void> {
       () => signals.retry(),
       () => step('Evict pods').drain(attempt),
     );
+    if (!drained) await step('Take the retry').allowRetry({ nodeName: attempt.nodeName });
   }
 }
 

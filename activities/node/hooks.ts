@@ -1,10 +1,19 @@
 /** Runs an attempt's hooks, and records how far they have got, so that any workflow can carry on from there. */
 import { whatComesNext } from '../../domain/attempt/next.js';
 import { hookFailed, interrupted, outcomeName } from '../../domain/attempt/outcomes.js';
-import { beginHook, failHook, passHook, type HookChange } from '../../domain/attempt/owed-hooks.js';
+import {
+  beginHook,
+  failHook,
+  passHook,
+  replaceHooks,
+  restartHook,
+  type HookChange,
+} from '../../domain/attempt/owed-hooks.js';
 import * as transitions from '../../domain/attempt/transitions.js';
 import { earlyVerdict } from '../../domain/attempt/verdict.js';
-import { poolNamed, type Policy } from '../../domain/config/policies.js';
+import { findPool, poolNamed, type Policy } from '../../domain/config/policies.js';
+import type { Hook } from '../../domain/config/policy.js';
+import { sameJson } from '../../domain/lib/json.js';
 import type { Attempt, Outcome } from '../../domain/model/attempt.js';
 import type { AttemptRef, HookRef } from '../../domain/model/messages.js';
 import { nodeOf } from '../../domain/model/snapshot.js';
@@ -24,25 +33,33 @@ function policyOf({ kube, policyFor, fleetPolicy }: Context, attempt: Attempt): 
   return node ? policyFor({ ...node, attempt }) : poolNamed(fleetPolicy(), attempt.pool);
 }
 
-/** `watch` never succeeds. If it ends the attempt, the hook's Job is stopped too. */
+const hookNamed = (context: Context, attempt: Attempt, { stage, name }: HookRef): Hook | undefined =>
+  policyOf(context, attempt).hooks[stage].find((hook) => hook.name === name);
+
+const CHANGED = Symbol('the hook has been changed or removed');
+
+/** `watch` succeeds only for a change. Then, or if it ends the attempt, the hook's Job is stopped too. */
 async function awaitHookUnless(
   context: Context,
   run: HookRun,
-  watch: (context: Context) => Promise<undefined>,
-): Promise<string | undefined> {
+  watch: (context: Context) => Promise<typeof CHANGED>,
+): Promise<string | undefined | typeof CHANGED> {
   const over = new AbortController();
   const scoped = { ...context, signal: AbortSignal.any([context.signal, over.signal]) };
   const asking = awaitHook(scoped, run);
+  let isUnwanted = false;
   try {
-    return await Promise.race([asking, watch(scoped)]);
+    const result = await Promise.race([asking, watch(scoped)]);
+    isUnwanted = result === CHANGED;
+    return result;
   } catch (error) {
-    over.abort();
-    // The Job may be just about to be made.
-    await asking.catch(() => undefined);
-    if (error instanceof Setback) await stopJob(context, run);
+    isUnwanted = error instanceof Setback;
     throw error;
   } finally {
     over.abort();
+    // The Job may be just about to be made.
+    await asking.catch(() => undefined);
+    if (isUnwanted) await stopJob(context, run);
   }
 }
 
@@ -70,12 +87,18 @@ async function runBeforeDrain(context: Context, ref: HookRef): Promise<void> {
   await expectPermitted(context, held);
   const run = beforeDrainRun(context, held.attempt);
   if (!run) throw new Setback(interrupted(`The hook ${ref.name} is no longer configured.`));
-  const failure = await awaitHookUnless(context, run, (scoped) =>
-    watchHeld<undefined>(scoped, ref, (latest) => expectStillPermitted(scoped, latest).then(() => undefined), [
-      topics.state,
-      topics.config,
-    ]),
-  );
+  const failure = await awaitHookUnless(context, run, (scoped) => {
+    const look = async (latest: transitions.Held): Promise<typeof CHANGED | undefined> => {
+      await expectStillPermitted(scoped, latest);
+      return sameJson(hookNamed(context, held.attempt, ref), run.hook) ? undefined : CHANGED;
+    };
+    return watchHeld(scoped, ref, look, [topics.state, topics.config]);
+  });
+  if (failure === CHANGED) {
+    const { timeout } = hookNamed(context, held.attempt, ref) ?? run.hook;
+    await changeAttempt(context, ref, transitions.restartBeforeDrain(ref.name, context.now() + timeout));
+    return runBeforeDrain(context, ref);
+  }
   // Another worker may have seen it succeed meanwhile.
   if (failure && isDue(await readHeld(context, ref)))
     throw new Setback(hookFailed(`${failure}\nThe node is back in service, and no pod was evicted.`));
@@ -110,9 +133,14 @@ async function runAfterUncordon(context: Context, ref: HookRef): Promise<boolean
     attempt.afterUncordon?.names[0] === name;
   const found = await attempts.read(id);
   if (!isDue(found)) return true;
-  const hook = policyOf(context, found).hooks.afterUncordon.find((one) => one.name === name);
+  const hook = hookNamed(context, found, ref);
+  // A pool that is gone cannot say what it wants instead.
+  if (!hook && findPool(context.fleetPolicy(), found.pool)) {
+    const names = policyOf(context, found).hooks.afterUncordon.map((one) => one.name);
+    return advanceHooks(context, ref, replaceHooks(name, names)).then(() => false);
+  }
   let failure: string | undefined =
-    `The afterUncordon hook ${name} has yet to run for this node, but is no longer configured.`;
+    `The afterUncordon hook ${name} has yet to run for this node, but its pool ${found.pool} is no longer configured.`;
   if (hook) {
     const attempt = await advanceHooks(context, ref, beginHook(name, context.now() + hook.timeout));
     if (!isDue(attempt)) return true;
@@ -125,17 +153,21 @@ async function runAfterUncordon(context: Context, ref: HookRef): Promise<boolean
       retries,
       deadline: Date.parse(until),
     };
-    const expectStillOwed = (): undefined => {
+    const look = (): typeof CHANGED | undefined => {
       if (!cache.cluster.attempts.get(id)?.afterUncordon?.names.length)
         throw new Setback(interrupted('The node was released.'));
+      return sameJson(hookNamed(context, found, ref), hook) ? undefined : CHANGED;
     };
-    failure = await awaitHookUnless(context, run, (scoped) => watchNode(scoped, nodeName, expectStillOwed));
+    const result = await awaitHookUnless(context, run, (scoped) => watchNode(scoped, nodeName, look, [topics.config]));
+    if (result === CHANGED)
+      return advanceHooks(context, ref, restartHook(name)).then(() => runAfterUncordon(context, ref));
+    failure = result;
   }
   await advanceHooks(context, ref, failure ? failHook(name, failure) : passHook(name));
   context.log[failure ? 'warn' : 'info'](failure ?? `the afterUncordon hook ${name} succeeded`);
   return !failure;
 }
 
-/** False if an afterUncordon hook has failed. The failure of a beforeDrain hook is a setback. */
+/** False if an afterUncordon hook has failed, or others have taken its place. The failure of a beforeDrain hook is a setback. */
 export const runHook = (context: Context, ref: HookRef): Promise<boolean> =>
   ref.stage === 'beforeDrain' ? runBeforeDrain(context, ref).then(() => true) : runAfterUncordon(context, ref);

@@ -4,6 +4,8 @@ import { whatComesNext } from '../../domain/attempt/next.js';
 import { retryHook } from '../../domain/attempt/owed-hooks.js';
 import { lastUpdateOf } from '../../domain/attempt/past.js';
 import { poolNamed } from '../../domain/config/policies.js';
+import { noteRetry } from '../../domain/fleet/retries.js';
+import { errorMessage } from '../../domain/lib/text.js';
 import { iso, MINUTE } from '../../domain/lib/time.js';
 import type { Attempt } from '../../domain/model/attempt.js';
 import type { NextStep, NodeRef, HookStage } from '../../domain/model/messages.js';
@@ -125,5 +127,9 @@ export async function allowRetry(context: Context, { nodeName }: NodeRef, comman
     refusedBy: undefined,
     retriedAt,
   }));
+  // Without the fleet state the retry has still done its work.
+  await context.kube.records
+    .updateState((state) => noteRetry(state, node, now.policy.pool, context.now()))
+    .catch((error: unknown) => context.log.warn(`cannot put the retry on record: ${errorMessage(error)}`));
   context.log.info('retry received');
 }

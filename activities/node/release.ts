@@ -125,13 +125,13 @@ export async function releaseOverdue(context: Context, nodeName: string): Promis
 
 /**
  * Ends the node's attempt with `outcome`. It returns false if there is none, and throws if that is not safe. The
- * afterUncordon hooks stay owed, unless one has failed, or `force` meets an attempt that has only them left.
+ * afterUncordon hooks stay owed. With `mayWaive` they do not if one has failed, or if `force` meets an attempt that has only them left.
  */
 export async function releaseByHand(
   context: Context,
   nodeName: string,
   outcome: Outcome,
-  force: boolean,
+  { force = false, mayWaive = false } = {},
 ): Promise<boolean> {
   const found = await find(context, nodeName);
   if (!found) return false;
@@ -142,7 +142,8 @@ export async function releaseByHand(
   };
   expectSafe(node);
   if (!node.attempt) return giveBackByClaim(context, found, outcome).then(() => true);
-  if (hasFailedHook(node.attempt) || (force && whatComesNext(node.attempt) === 'afterUncordon' && node.attempt.ended))
+  const hasOnlyHooks = whatComesNext(node.attempt) === 'afterUncordon' && node.attempt.ended;
+  if (mayWaive && (hasFailedHook(node.attempt) || (force && hasOnlyHooks)))
     await advanceHooks(context, ref, waiveHooks);
   await recordSetback(context, ref, outcome);
   // The reboot may have been ordered since the check above.
@@ -157,15 +158,12 @@ export async function releaseByHand(
   return true;
 }
 
-/** Keeps the node from `target` until a retry, whether it has an attempt or is about to get one. */
-export async function abortUpdate(context: Context, node: NodeView, target: Target, outcome: Outcome): Promise<void> {
-  const found = await find(context, node.name);
+/** Throws if the node's attempt can no longer be stopped. */
+export async function expectAbortable(context: Context, nodeName: string): Promise<void> {
+  const found = await find(context, nodeName);
   const attempt = found?.node.attempt;
   if (hasFailedHook(attempt))
     throw new Error('it waits after a failed afterUncordon hook; only gantry retry or gantry release ends that');
   if (found && (attempt ? awaitsVerdict(attempt) : pendingReboot(found.node, found.shadow)))
     throw new Error('its reboot has been ordered, and cannot be recalled');
-  // In this order: an attempt that is made after the next read finds the setback when it comes to the cordon.
-  await noteSetback(context, node, target, outcome);
-  await releaseByHand(context, node.name, outcome, false);
 }

@@ -2,14 +2,14 @@ import type { Attempt, AttemptEvent } from '../model/attempt.js';
 import { asked } from '../model/directives.js';
 import type { FleetState } from '../model/fleet-state.js';
 import type { NewEntry } from '../model/events.js';
-import { needsPerson, type Reason } from '../model/reasons.js';
+import { isSharedStop, needsPerson, type Reason } from '../model/reasons.js';
 
 /** The history's entry for one event of an attempt, if it is worth one. */
 export function entryFor(attempt: Attempt, { type, at: time, message }: AttemptEvent, state: FleetState): NewEntry[] {
-  const { node, pool, variant, goal, returned, outcome, events } = attempt;
-  const facts = { time, node: node.name, pool, from: goal.from || undefined, to: goal.to, variant };
-  const failed = (reason: Reason | undefined, text = ''): NewEntry[] => [
-    { ...facts, event: 'AttemptFailed', reason, detail: text.split('\n')[0] },
+  const { id, node, pool, variant, goal, returned, outcome, ended, events } = attempt;
+  const facts = { time, node: node.name, pool, from: goal.from || undefined, to: goal.to, variant, attempt: id };
+  const failed = (reason: Reason | undefined, text = '', event: NewEntry['event'] = 'AttemptFailed'): NewEntry[] => [
+    { ...facts, event, reason, detail: text.split('\n')[0] },
   ];
   switch (type) {
     case 'Returned': {
@@ -17,7 +17,7 @@ export function entryFor(attempt: Attempt, { type, at: time, message }: AttemptE
       const request = asked(state, 'reboot').find(({ id }) => id === goal.request);
       return [
         goal.request
-          ? { ...facts, event: 'Rebooted', by: request?.by, reason: request?.why }
+          ? { ...facts, event: 'Rebooted', by: request?.by, reason: request?.why, verified: request?.verified }
           : { ...facts, event: 'Updated' },
       ];
     }
@@ -27,8 +27,10 @@ export function entryFor(attempt: Attempt, { type, at: time, message }: AttemptE
       return failed('HookFailed', message);
     case 'Ended': {
       const { reason } = outcome ?? {};
-      const hasOwnEntry = reason === 'Halted' || (reason === 'NodeLost' && events.some((one) => one.type === 'Lost'));
-      return needsPerson(reason) && !hasOwnEntry ? failed(reason, outcome?.message) : [];
+      if (!reason || (reason === 'NodeLost' && events.some((one) => one.type === 'Lost'))) return [];
+      if (needsPerson(reason) && !isSharedStop(reason)) return failed(reason, outcome?.message);
+      // The node's `Left` tells of an attempt that its deletion has ended.
+      return ended?.nodeDeleted ? [] : failed(reason, outcome?.message, 'AttemptStopped');
     }
   }
 }

@@ -1,11 +1,8 @@
-/** What an afterUncordon hook that has not succeeded means for the rest of its pool. */
-import { hasFailedHook } from './next.js';
+/** The attempts whose afterUncordon hooks have not succeeded. */
 import { owesHooks, awaitsRetry } from './owed-hooks.js';
-import type { Policy } from '../config/policies.js';
 import { lines } from '../lib/text.js';
 import type { Attempt } from '../model/attempt.js';
-import type { Obstacle } from '../model/reasons.js';
-import { heldNodes, openAttempts, nodeOf, type Snapshot, type Cluster } from '../model/snapshot.js';
+import { openAttempts, nodeOf, type Cluster } from '../model/snapshot.js';
 
 export const describeFailedHook = ({ node: { name }, afterUncordon, outcome, ended }: Attempt): string =>
   lines(
@@ -22,20 +19,3 @@ export const departures = (cluster: Cluster): Attempt[] =>
 /** Those whose hook waits for a person. */
 export const failedDepartures = (cluster: Cluster): Attempt[] =>
   departures(cluster).filter(({ afterUncordon }) => awaitsRetry(afterUncordon));
-
-export function owedHookObstacle(snapshot: Snapshot, { pool }: Policy): Obstacle | undefined {
-  const failed = heldNodes(snapshot).find(
-    (node) => hasFailedHook(node.attempt) && snapshot.policyFor(node).pool === pool,
-  );
-  if (failed) {
-    const message = `The pool ${pool} is held back, because an afterUncordon hook has failed for ${failed.name}.\nNext: gantry explain ${failed.name}`;
-    return { reason: 'AwaitingPool', message };
-  }
-  const departure = departures(snapshot).find((one) => one.pool === pool);
-  if (!departure) return undefined;
-  const deleted = `${departure.node.name} was deleted during its update`;
-  // No node is left to ask for a person, so those that wait do.
-  return awaitsRetry(departure.afterUncordon)
-    ? { reason: 'HookFailed', message: lines(`${deleted}.`, describeFailedHook(departure)) }
-    : { reason: 'AwaitingPool', message: `${deleted}, and the pool ${pool} waits for its afterUncordon hooks.` };
-}

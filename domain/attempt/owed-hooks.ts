@@ -18,6 +18,13 @@ const whenNext =
 export const beginHook = (name: string, until: number): HookChange =>
   whenNext(name, (hooks) => (hooks.until ? undefined : { ...hooks, until: iso(until) }));
 
+/** For a hook that has been corrected while it ran. */
+export const restartHook = (name: string): HookChange => whenNext(name, (hooks) => ({ ...hooks, until: undefined }));
+
+/** For a hook that is no longer configured. It may have been renamed, so all that are configured now are owed. */
+export const replaceHooks = (name: string, names: string[]): HookChange =>
+  whenNext(name, ({ retries }) => ({ names, retries }));
+
 export const passHook = (name: string): HookChange =>
   whenNext(name, ({ names, retries }) => ({ names: names.slice(1), retries }));
 

@@ -134,6 +134,12 @@ export const passBeforeDrain =
     };
   };
 
+/** A hook that has been corrected gets all of its time. */
+export const restartBeforeDrain = (name: string, deadline: number): Transition =>
+  when(({ stage, outcome }) => stage.is === 'BeforeDrain' && stage.hook === name && !outcome, {
+    deadline: iso(deadline),
+  });
+
 export const passTrial =
   (drain: Policy['drain']): Transition =>
   ({ attempt: { stage } }) =>

@@ -215,7 +215,7 @@ export function configFrom(values: unknown, { asTyped = false } = {}): Config {
     warnings.push(...doubts(resolved).flatMap((doubt) => (inherited.includes(doubt) ? [] : where + doubt)));
     return asPolicy(resolved, pool, Object.keys(valueAt(cleaned, ['pools', index, 'rollout']) ?? {}));
   });
-  if (!pools.some(({ pool }) => pool === DEFAULT_POOL)) pools.push(asPolicy(top));
+  if (!pools.some(({ pool }) => pool === DEFAULT_POOL)) pools.push({ ...asPolicy(top), isImplied: true });
   return { ...top, warnings, pools, hasPools: parsed.pools.length > 0, temporal: parsed.temporal };
 }
 
@@ -230,6 +230,9 @@ function parseYaml(yaml: string): unknown {
 
 export const parseConfig = (yaml: string, options?: { asTyped: boolean }): Config =>
   configFrom(parseYaml(yaml), options);
+
+/** Undefined unless the text is YAML. */
+export const valuesIn = (yaml: string): unknown => unlessRefused(() => withoutNulls(parseYaml(yaml) ?? {}));
 
 function unlessRefused<T>(read: () => T): T | undefined {
   try {

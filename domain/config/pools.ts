@@ -17,6 +17,8 @@ export interface Policy extends Pick<ResolvedValues, keyof typeof sections> {
   pool: string;
   /** Absent for the default pool, which has the nodes that no other selects. */
   selector?: Selector;
+  /** It is the default pool, and the values do not list it. */
+  isImplied?: true;
   after: string[];
   /** The keys under `rollout` that the pool sets itself. */
   ownLimits: string[];

@@ -3,6 +3,7 @@ import type { Policy } from '../config/policies.js';
 import { memoized } from '../lib/memo.js';
 import { releaseKey, splitReleaseKey, type FleetState, type Release } from '../model/fleet-state.js';
 import type { Snapshot } from '../model/snapshot.js';
+import { isStoppedEarlier } from '../rules/promotion.js';
 import { compareVersions } from '../rules/versions.js';
 import { variantOf, type Member } from '../rules/members.js';
 
@@ -12,10 +13,24 @@ export interface Behind {
 }
 
 /** A pool with a pin may take that version. It could also take those that it tried before the pin was moved. */
-function mayTake({ pool, updates }: Policy, version: string, { rollback, triedIn }: Release): boolean {
-  if (rollback || updates.deny.includes(version)) return false;
+function mayTake({ pool, updates }: Policy, version: string, { triedIn }: Release): boolean {
+  if (updates.deny.includes(version)) return false;
   if (updates.version === 'latest' || updates.version === version) return true;
   return compareVersions(version, updates.version) < 0 && (triedIn?.some((tried) => tried.pool === pool) ?? false);
+}
+
+/** Gantry itself keeps the pool from the release. A node goes to no release below one that is stopped, unless it is pinned there. */
+function isForbidden({ state, fleetPolicy }: Snapshot, policy: Policy, key: string): boolean {
+  const { variant, version } = splitReleaseKey(key);
+  const stops = ([other, { halt, rollback }]: [string, Release]): boolean => {
+    const stopped = splitReleaseKey(other);
+    const isBelow = policy.updates.version !== version && compareVersions(version, stopped.version) < 0;
+    return Boolean(halt ?? rollback) && stopped.variant === variant && (other === key || isBelow);
+  };
+  return (
+    Object.entries(state.releases).some(stops) ||
+    isStoppedEarlier({ state, policy, fleetPolicy: fleetPolicy() }, version)
+  );
 }
 
 export function isListed(members: Member[], key: string): boolean {
@@ -24,10 +39,8 @@ export function isListed(members: Member[], key: string): boolean {
 }
 
 /** It needs nothing from the node's agent, whose silence is one of the reasons to be behind. */
-export function behindness(
-  { state, policyFor, now }: Snapshot,
-  members: Member[],
-): (member: Member) => Behind | undefined {
+export function behindness(snapshot: Snapshot, members: Member[]): (member: Member) => Behind | undefined {
+  const { state, policyFor, now } = snapshot;
   const listed = memoized((key: string) => isListed(members, key));
   const under = memoized((policy: Policy) =>
     memoized((runningKey: string): Behind | undefined => {
@@ -35,7 +48,7 @@ export function behindness(
       const missed = Object.entries(state.releases).filter(([key, release]) => {
         const { variant, version } = splitReleaseKey(key);
         const isNewer = variant === running.variant && compareVersions(version, running.version) > 0;
-        return isNewer && mayTake(policy, version, release);
+        return isNewer && mayTake(policy, version, release) && !isForbidden(snapshot, policy, key);
       });
       // A release that was withdrawn counts only if another has taken its place.
       const [since] = missed.some(([key]) => listed(key)) ? missed.map(([, one]) => one.firstSeenAt).sort() : [];

@@ -13,8 +13,7 @@ import { shadowIn, hostsTemporal, OPEN_GATES, podsOn, type Gates, type Snapshot 
 import { Mover } from '../release/moves.js';
 import { checkpointsOf } from '../rules/checkpoints.js';
 import { assess } from '../rules/eligibility.js';
-import { owedHookObstacle } from '../attempt/failed-hooks.js';
-import { brupopObstacle } from '../rules/fleet-rules.js';
+import { brupopObstacle, owedHookObstacle } from '../rules/fleet-rules.js';
 import { isVersionBlocked, refusal, type Step } from '../rules/permission.js';
 import { describeClosed, isOpen, type Schedule } from '../rules/schedule.js';
 import type { Fleet, Occupant, Situation } from '../rules/situation.js';

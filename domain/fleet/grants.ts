@@ -1,5 +1,7 @@
 /** Makes grants, drops spent ones, and counts what each release has done so far. These functions edit a draft of the state. */
 import { wasOrdered } from '../attempt/next.js';
+import { owesHooks } from '../attempt/owed-hooks.js';
+import { pausesOf } from '../model/directives.js';
 import type { Attempt, AttemptEvent, Goal } from '../model/attempt.js';
 import { currentFacts } from '../model/shadow.js';
 import { nodeOf, type Snapshot } from '../model/snapshot.js';
@@ -88,7 +90,7 @@ function count(draft: FleetState, snapshot: Snapshot, grant: Grant, attempt: Att
   noteFailedReboot(draft, grant, reason, now);
   if (goal.request) return;
   const release = releaseOf(draft, grant, now);
-  // `gantry resume` has excused a node that was lost before it.
+  // `gantry resume --allow` has excused a node that was lost before it.
   const isExcused = grant.grantedAt <= (release.excused?.at ?? '');
   if (type === 'Lost') noteFailure(release, { node: node.name, uid: node.uid, pool, reason: 'NodeLost' });
   else if (reason !== 'NodeLost' || givenUp) countReboot(draft, grant, givenUp && isExcused ? 'Aborted' : reason, now);
@@ -97,6 +99,17 @@ function count(draft: FleetState, snapshot: Snapshot, grant: Grant, attempt: Att
     const wasLost = attempt.events.some((event) => event.type === 'Lost');
     noteVanished(release, node.name, cohortKey(pool, arch), wasLost);
   }
+}
+
+/** Nothing can run the hooks any more, and the pool must not go on as if they had succeeded. */
+function pauseForLostHooks(draft: FleetState, { id, node, pool }: Grant, now: number): void {
+  if (pausesOf(draft, pool).length > 0) return;
+  const [at, why] = [
+    iso(now),
+    `the NodeUpdate ${id} was deleted before the afterUncordon hooks of ${node.name} had succeeded`,
+  ];
+  draft.directives.push({ kind: 'pause', by: 'Gantry', why, at, pool });
+  record(draft, now, { time: at, event: 'Paused', pool, reason: why });
 }
 
 /**
@@ -108,6 +121,7 @@ export function settleGrants(draft: FleetState, snapshot: Snapshot): void {
     const attempt = snapshot.attempts.get(grant.id);
     if (!attempt) {
       const isUnused = !grant.format1 && snapshot.now - Date.parse(grant.grantedAt) > UNUSED_AFTER_MS;
+      if (isUnused && grant.owesHooks) pauseForLostHooks(draft, grant, snapshot.now);
       if (isUnused) Reflect.deleteProperty(draft.grants, uid);
       continue;
     }
@@ -118,6 +132,7 @@ export function settleGrants(draft: FleetState, snapshot: Snapshot): void {
       if (wasOrdered(attempt)) count(draft, snapshot, grant, attempt, event);
     }
     Object.assign(grant, { seen: Math.max(grant.seen, attempt.events.length), format1: undefined });
+    if (!attempt.unreadable) grant.owesHooks = owesHooks(attempt.afterUncordon) || undefined;
     if (attempt.stage.is === 'Finished') Reflect.deleteProperty(draft.grants, uid);
   }
 }

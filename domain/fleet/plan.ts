@@ -45,6 +45,7 @@ import { standsStill } from '../rules/standstill.js';
 import { noteVariants } from './variants.js';
 import { missedDeadline } from './missed-deadline.js';
 import { behindness, noteCoverage, type Behind } from './behind.js';
+import { settleAborts } from './retries.js';
 import { settleRequests } from './reboot-requests.js';
 import { inputsFor } from '../rules/inputs.js';
 
@@ -156,6 +157,7 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
   settleGrants(state, snapshot);
   const present = membersOf(snapshot);
   settleRequests(state, present);
+  settleAborts(state, snapshot);
   state.directives = state.directives.filter((one) => !hasExpired(one, now));
   noteReleases(state, snapshot, present);
   noteCoverage(state, present);

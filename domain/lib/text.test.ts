@@ -1,5 +1,4 @@
 import { expect, test } from '@jest/globals';
-import { noticeBody } from '../report/notices.js';
 import { matches, parseSelector } from './selector.js';
 import { errorMessage, markdownCode, oneLine } from './text.js';
 import { formatDuration } from './time.js';
@@ -8,13 +7,6 @@ test('foreign text loses its control characters and stays inside its code span',
   expect(oneLine('a\u001b[2J\r\nb\u009b\u202ec')).toBe('a [2J b c');
   expect(oneLine('x'.repeat(600))).toHaveLength(500);
   expect(markdownCode('`</code>\n[x](javascript:alert(1))')).toBe("`'</code> [x](javascript:alert(1))`");
-});
-
-test('Slack gets no link or mention', () => {
-  expect(noticeBody({ event: 'RolloutHalted', text: '<!channel> & <http://x|y>' }, 'slack', '', 0)).toMatchObject({
-    text: 'Gantry: &lt;!channel&gt; &amp; &lt;http://x|y&gt;',
-    mrkdwn: false,
-  });
 });
 
 test('an error names its cause once', () => {

@@ -1,31 +1,41 @@
-/** What a person has asked for. Each directive has a kind, a scope, an author and a reason, and may have an end. */
+/** What a person has asked for, while it stands. Each directive has a kind, a scope, an author and a reason, and may have an end. */
 import { z } from 'zod';
 
 const time = z.iso.datetime();
 
-const common = z.object({
-  by: z.string(),
-  why: z.string(),
-  at: time,
-  until: time.optional(),
-  /** Without one, it is for every pool. */
-  pool: z.string().optional(),
+const selectorSchema = z.object({
+  matchLabels: z.record(z.string(), z.string()).optional(),
+  matchExpressions: z
+    .array(z.object({ key: z.string(), operator: z.string(), values: z.array(z.string()).readonly().optional() }))
+    .readonly()
+    .optional(),
 });
 
-export const directiveSchema = z.discriminatedUnion('kind', [
-  common.extend({ kind: z.literal('pause') }),
+export const poolScopeSchema = z.object({
+  /** Without one, it is for every pool. */
+  pool: z.string().optional(),
+  /** The nodes that this name stood for at the time. */
+  poolSelector: selectorSchema.optional(),
+});
+
+export const signedSchema = poolScopeSchema.extend({ by: z.string(), why: z.string(), at: time });
+
+export const DIRECTIVES = {
+  pause: signedSchema.extend({ kind: z.literal('pause') }),
   /** It pauses the fleet too, and returns the host settings that Gantry has borrowed. */
-  common.extend({ kind: z.literal('uninstall') }),
-  common.extend({ kind: z.literal('approval'), version: z.string() }),
-  common.extend({
+  uninstall: signedSchema.extend({ kind: z.literal('uninstall') }),
+  approval: signedSchema.extend({ kind: z.literal('approval'), version: z.string() }),
+  expedite: signedSchema.extend({
     kind: z.literal('expedite'),
     until: time,
     nodes: z.array(z.string()).optional(),
     selector: z.string().optional(),
     soakMs: z.number().optional(),
     maxConcurrent: z.union([z.object({ count: z.number() }), z.object({ percent: z.number() })]).optional(),
+    /** Earlier pools still go first. */
+    keepOrder: z.boolean().optional(),
   }),
-  common.extend({
+  reboot: signedSchema.extend({
     kind: z.literal('reboot'),
     id: z.string(),
     total: z.number(),
@@ -34,15 +44,34 @@ export const directiveSchema = z.discriminatedUnion('kind', [
     /** The names of the nodes that have failed. Each stops the request once. */
     failed: z.array(z.string()).optional(),
     stopped: z.object({ at: time, cause: z.string() }).optional(),
+    /** As in the history's entries, which name the author of each reboot. */
+    verified: z.boolean().optional(),
   }),
+};
+
+export const directiveSchema = z.discriminatedUnion('kind', [
+  DIRECTIVES.pause,
+  DIRECTIVES.uninstall,
+  DIRECTIVES.approval,
+  DIRECTIVES.expedite,
+  DIRECTIVES.reboot,
+  /** By short Node UID, the update that a node may not take until it is retried. */
+  signedSchema.extend({
+    kind: z.literal('abort'),
+    nodes: z.record(z.string(), z.object({ from: z.string(), to: z.string() })),
+  }),
+  /** The short UIDs of the nodes whose next retry signal is this person's, and so is on record already. */
+  signedSchema.extend({ kind: z.literal('retry'), until: time, nodes: z.array(z.string()) }),
 ]);
 
+export type PoolScope = z.infer<typeof poolScopeSchema>;
 export type Directive = z.infer<typeof directiveSchema>;
 type Of<Wanted extends Directive['kind']> = Extract<Directive, { kind: Wanted }>;
 export type Pause = Of<'pause' | 'uninstall'>;
 export type Approval = Of<'approval'>;
 export type Expedite = Of<'expedite'>;
 export type RebootRequest = Of<'reboot'>;
+export type Abort = Of<'abort'>;
 
 interface HasDirectives {
   directives: Directive[];
@@ -58,7 +87,7 @@ export function withdraw<Ended extends Directive>(draft: HasDirectives, ended: E
   return ended;
 }
 
-export const hasExpired = ({ until }: Directive, now: number): boolean => now >= Date.parse(until ?? '');
+export const hasExpired = (one: Directive, now: number): boolean => 'until' in one && now >= Date.parse(one.until);
 
 /** The pauses of exactly this pool or, without one, of the whole fleet. There is at most one. */
 export const pausesOf = (state: HasDirectives, pool?: string): Pause[] =>

@@ -23,8 +23,16 @@ export const entrySchema = z.looseObject({
   /** The Kubernetes user, and their own words. For what Gantry did by itself, `reason` is the cause. */
   by: text,
   reason: text,
+  /** Whether the API server has vouched for `by`. False also for what somebody unknown did, as by a signal. */
+  verified: z.boolean().optional(),
+  /** When a worker stored it, if that was long after `time`, which the author's own clock gave. */
+  storedAt: text,
   detail: text,
   variant: text,
+  /** The name of the NodeUpdate. */
+  attempt: text,
+  /** By pool, `updates.deadline` in milliseconds when a release was first seen. */
+  deadlines: z.record(z.string(), z.number()).optional(),
   /** What a `Resumed` has ended. */
   lifts: text,
   /** From first sight to full coverage. */
@@ -49,6 +57,9 @@ export const HISTORY_EVENTS = [
   'VersionChanged',
   'Rebooted',
   'AttemptFailed',
+  'AttemptStopped',
+  'Skipped',
+  'Unskipped',
   'ReleaseSeen',
   'ReleaseCovered',
   'Halted',
@@ -56,6 +67,8 @@ export const HISTORY_EVENTS = [
   'Paused',
   'Resumed',
   'Approved',
+  'ApprovalWithdrawn',
+  'Retried',
   'Aborted',
   'Released',
   'Expedited',
@@ -65,6 +78,12 @@ export const HISTORY_EVENTS = [
   'RebootCancelled',
   'RebootStopped',
   'RebootFinished',
+  'PolicyChanged',
+  'CommandRefused',
+  'Uninstalling',
+  'Reinstalled',
+  'StateLost',
+  'Recovered',
   'EntriesDropped',
 ] as const;
 
@@ -72,6 +91,13 @@ export type NewEntry = Entry & { event: (typeof HISTORY_EVENTS)[number] };
 
 export const entryKey = ({ time, event, node, pool, to, from, variant, by, reason, detail }: Entry): string =>
   [time, event, node, pool, from, to, variant, by, reason, detail].join(' ');
+
+/** Null for what Gantry did by itself. Releases before 0.3.0 took the command line's word. */
+export const isVerified = ({ by, verified }: Pick<Entry, 'by' | 'verified'>): boolean | null =>
+  verified ?? (by ? false : null);
+
+export const describeAuthor = ({ by, verified }: { by?: string | null; verified?: boolean | null }): string =>
+  verified === false || (by && !verified) ? `${by ?? 'unknown'} (unverified)` : (by ?? '');
 
 export const droppedEntry = ({ count, from, until }: NonNullable<Pending['dropped']>): NewEntry => ({
   time: from,
@@ -82,7 +108,7 @@ export const droppedEntry = ({ count, from, until }: NonNullable<Pending['droppe
 const sizeOf = (value: unknown): number => Buffer.byteLength(JSON.stringify(value));
 
 /** domain/report/notices.ts words these. */
-const NOTIFIED: NewEntry['event'][] = ['Paused', 'Resumed', 'Halted', 'RolledBack', 'RebootStopped'];
+const NOTIFIED: NewEntry['event'][] = ['Paused', 'Resumed', 'Halted', 'RolledBack', 'RebootStopped', 'StateLost'];
 const MAX_UNSENT = 100;
 
 /** Edits `draft`. It never fails: what finds no room is counted. */

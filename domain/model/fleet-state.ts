@@ -6,6 +6,7 @@ import { errorMessage } from '../lib/text.js';
 import { attemptSpecSchema } from './attempt.js';
 import { directiveSchema } from './directives.js';
 import { entrySchema, pendingSchema } from './events.js';
+import { letterSchema } from './outbox.js';
 import { grantOfFormat1, stateOfFormat1 } from './state-format1.js';
 
 const time = z.iso.datetime();
@@ -100,6 +101,8 @@ const grantSchema = attemptSpecSchema.extend({
   seen: z.number(),
   /** The node is a loader: it may be drained, and not rebooted before a checkpoint ends at about this time. */
   waitsUntil: time.optional(),
+  /** The attempt's afterUncordon hooks have yet to succeed, in case it is deleted. */
+  owesHooks: z.boolean().optional(),
   format1: grantOfFormat1.optional(),
 });
 
@@ -140,7 +143,7 @@ const releaseSchema = z.looseObject({
   halt: z
     .object({ at: time, evidence: z.string(), workloads: z.array(z.string()), notRolledBack: z.string().optional() })
     .optional(),
-  /** Set by `gantry resume`: what came before, and these subjects of doubts, no longer count against the release. */
+  /** Set by `gantry resume --allow`: what came before, and these subjects of doubts, no longer count against the release. */
   excused: z.object({ at: time, workloads: z.array(z.string()) }).optional(),
   rollback: z
     .object({
@@ -179,8 +182,11 @@ const stateSchema = z.looseObject({
   aloneSince: time.optional(),
   /** Entries on their way to the history. */
   history: pendingSchema.optional(),
-  /** Events on their way to the webhook. */
+  /** Events that the planner has yet to word as notices, and the notices that the webhook has yet to take. */
   unsent: z.array(entrySchema).optional(),
+  outbox: z.array(letterSchema).optional(),
+  /** When the state was found to be gone, and was rebuilt from the history. Nothing starts until a person has seen that. */
+  lostAt: time.optional(),
   /** The awaited approvals, overdue nodes and refused rollbacks that notifications have told of. These keys are only compared. */
   told: z.array(z.string()).optional(),
 });
@@ -193,10 +199,9 @@ export type Experiment = z.infer<typeof experimentSchema>;
 export type StopTrial = z.infer<typeof stopTrialSchema>;
 export type Doubt = z.infer<typeof doubtSchema>;
 export type Proof = z.infer<typeof proofSchema>;
-export const DELETED_BY_UNINSTALL = 'An uninstall has deleted gantry-state';
 
-/** `unreadable` is never stored. It says why the state could not be read, and that the rest is empty. */
-export type FleetState = z.infer<typeof stateSchema> & { unreadable?: string };
+/** The last two are never stored. They say why the state could not be read, and that the rest is empty. */
+export type FleetState = z.infer<typeof stateSchema> & { unreadable?: string; isMissing?: true };
 
 export const releaseKey = (variant: string, version: string): string => `${variant}/${version}`;
 
@@ -220,6 +225,13 @@ export function parseState(json = '{"format":2}'): FleetState {
     return { ...parseState(), unreadable: `The ConfigMap gantry-state cannot be read (${problem})` };
   }
 }
+
+/** It must not pass for an empty one, which stops nothing. */
+export const missingState = (): FleetState => ({
+  ...parseState(),
+  unreadable: 'The ConfigMap gantry-state, or its key state.json, does not exist',
+  isMissing: true,
+});
 
 /** A rollback takes the halt's place. domain/release/halts.ts says when a halt still matters to the fleet. */
 export function haltOf({ releases }: FleetState, key: string): Release['halt'] {

@@ -1,10 +1,13 @@
 /** What the history's ConfigMaps hold: full pages of entries, and the head, which is the page that is being filled. */
 import { z } from 'zod';
-import { entrySchema } from './events.js';
+import { entrySchema, type Entry } from './events.js';
 
 /** By name, the nodes that the entries so far have told of. */
 const rosterSchema = z.array(
-  z.tuple([z.string(), z.object({ uid: z.string(), version: z.string().optional(), pool: z.string() })]),
+  z.tuple([
+    z.string(),
+    z.object({ uid: z.string(), version: z.string().optional(), pool: z.string(), skipped: z.boolean().optional() }),
+  ]),
 );
 export type Roster = Map<string, z.infer<typeof rosterSchema>[number][1]>;
 
@@ -15,6 +18,8 @@ const headSchema = pageSchema.loose().extend({
   /** The keys of the entries that were last taken from the fleet state, which may still have them. */
   taken: z.array(z.string()),
   roster: rosterSchema,
+  /** By path, the settings that the entries so far have told of. */
+  settings: z.record(z.string(), z.string()).optional(),
 });
 
 export type Head = z.infer<typeof headSchema>;
@@ -29,3 +34,14 @@ function parse<Content>(schema: z.ZodType<Content>, json: string): Content {
 
 export const parsePage = (json: string): HistoryPage => parse(pageSchema, json);
 export const parseHead = (json: string): Head => parse(headSchema, json);
+
+/** What could be read of the history. */
+export interface History {
+  /** Oldest first. */
+  entries: Entry[];
+  startedAt?: string;
+  /** How many of the oldest entries have made room. */
+  dropped: number;
+  /** Each names a piece that is missing or cannot be read. */
+  damage: string[];
+}

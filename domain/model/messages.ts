@@ -51,6 +51,8 @@ export interface FleetReport {
   /** The first of the nodes that were just given a slot. */
   admitted: string[];
   phases: Record<string, number>;
+  /** Notifications wait to be sent. */
+  hasNotices?: true;
 }
 
 export const SEARCH_ATTRIBUTES = {
@@ -105,5 +107,6 @@ export function readFleetReport(payload: unknown): FleetReport | undefined {
     headline: oneLine(payload.headline, 400),
     admitted: Array.isArray(admitted) ? admitted.filter(isNodeName) : [],
     phases: Object.fromEntries(counts),
+    hasNotices: payload.hasNotices === true || undefined,
   };
 }

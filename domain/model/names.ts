@@ -24,6 +24,7 @@ export const SAFE_TO_EVICT_ANNOTATION = 'cluster-autoscaler.kubernetes.io/safe-t
 export const HOOK_LABEL = `${PREFIX}/hook`;
 export const NODE_ANNOTATION = `${PREFIX}/node`;
 export const PLANNED_ANNOTATION = `${PREFIX}/planned-at`;
+export const PLANNER_PROBLEM_ANNOTATION = `${PREFIX}/problem`;
 export const TEMPORAL_ANSWERED_ANNOTATION = `${PREFIX}/temporal-answered-at`;
 export const CANARY_LABEL = `${PREFIX}/canary`;
 
@@ -46,6 +47,7 @@ export const CONFIG_KEY = 'config.yaml';
 export const STATE_MAP = 'gantry-state';
 export const HISTORY_MAP = 'gantry-history';
 export const PLANNER_LEASE = 'gantry-planner';
+export const AUTHORS_POLICY = 'gantry-authors';
 export const CA_MAP = 'gantry-ca';
 export const TLS_SECRET = 'gantry-apiserver-tls';
 export const TEMPORAL_TLS_SECRET = 'gantry-temporal-tls';

@@ -12,6 +12,8 @@ export interface PlannerLease {
   /** When a planner last finished a pass, and when Temporal last answered one. */
   plannedAt?: number;
   temporalAt?: number;
+  /** Why no pass has finished since. */
+  problem?: string;
 }
 
 export interface Contender {
@@ -20,6 +22,7 @@ export interface Contender {
   heldSince?: number;
   plannedAt?: number;
   temporalAt?: number;
+  problem?: string;
 }
 
 const age = (time: number | undefined, now: number): number => now - (time ?? -Infinity);
@@ -32,6 +35,7 @@ export function nextLease(lease: PlannerLease, worker: Contender, now: number): 
     renewedAt: now,
     plannedAt: later(worker.plannedAt, lease.plannedAt),
     temporalAt: later(worker.temporalAt, lease.temporalAt),
+    problem: worker.problem ?? (age(worker.plannedAt, 0) < age(lease.plannedAt, 0) ? undefined : lease.problem),
   };
   if (!lease.holder || age(lease.renewedAt, now) > LEASE_DURATION_MS) return next;
   if (lease.holder !== worker.identity)

@@ -63,6 +63,7 @@ export const REASONS = {
   Interrupted: waiting,
   PinNotVisible: { ...blocked, workflows: 1 },
   SettingNotApplied: blocked,
+  NoPool: { ...blocked, place: undefined },
   Cordoned: blocked,
   DrainBlocked: blocked,
   Aborted: blocked,

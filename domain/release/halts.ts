@@ -1,5 +1,4 @@
 /** Which halts are in force, and how they are lifted. The planner, the metrics and the command line all ask here. */
-import { iso } from '../lib/time.js';
 import { newRelease, releaseKey, splitReleaseKey, type FleetState, type Release } from '../model/fleet-state.js';
 import type { Snapshot } from '../model/snapshot.js';
 import { assessMembers, membersOf, targetOf, type AssessedMember } from '../rules/members.js';
@@ -68,29 +67,17 @@ export interface Lifted {
   version: string;
 }
 
-/** An older halt, whose nodes are due for something else, is lifted only when nothing else is in the way. */
-function haltsToLift(snapshot: Snapshot, doubted: boolean): string[] {
-  const halted = haltsInForce(snapshot).flatMap(({ variant, version, rollbackTo }) =>
-    rollbackTo ? [] : releaseKey(variant, version),
-  );
-  const { destinations } = releasesInUse(snapshot);
-  const inTheWay = halted.filter((key) => destinations.has(key));
-  return inTheWay.length > 0 || doubted ? inTheWay : halted;
-}
-
-/** Edits `draft`. It lifts the halts in force and the doubts that need a person, or else whatever stops the version `allowed`. */
-export function liftHalts(draft: FleetState, snapshot: Snapshot, allowed?: string): Lifted[] {
-  const doubted = Object.values(draft.releases).some(({ doubts }) => doubts?.some(({ needsPerson }) => needsPerson));
-  const inForce = haltsToLift({ ...snapshot, state: draft }, doubted);
+/** Edits `draft`. It lifts whatever stops the version: a halt, a rollback, or a doubt that needs a person. */
+export function liftHalts(draft: FleetState, allowed: string, at: string): Lifted[] {
   return Object.entries(draft.releases).flatMap(([key, release]): Lifted[] => {
     const { variant, version } = splitReleaseKey(key);
-    if (allowed && version !== allowed) return [];
-    if (allowed ? (release.rollback ?? release.halt) : inForce.includes(key)) {
-      draft.releases[key] = withHaltLifted(release, iso(snapshot.now));
+    if (version !== allowed) return [];
+    if (release.rollback ?? release.halt) {
+      draft.releases[key] = withHaltLifted(release, at);
       return [{ what: release.rollback ? 'rollback' : 'halt', variant, version }];
     }
     const subjects = release.doubts?.flatMap(({ needsPerson, subject }) => (needsPerson ? subject : [])) ?? [];
-    if (subjects.length === 0 || release.rollback) return [];
+    if (subjects.length === 0) return [];
     // The canary's progress stands, so the time of the excuse is not moved.
     release.excused = { at: release.excused?.at ?? release.firstSeenAt, workloads: withExcuses(release, subjects) };
     release.doubts = release.doubts?.filter(({ needsPerson }) => !needsPerson);

@@ -164,7 +164,7 @@ test('a DaemonSet that no longer starts on any node comes to need a person, whos
   };
   expect(judgeOver(fixture, 12, 130).reasons).toEqual([undefined, 'AwaitingEvidence']);
   const { reasons, state, snapshot, release } = judgeOver(fixture, 12, 135);
-  expect([reasons[0], liftHalts(state, snapshot)[0].what]).toEqual(['ReleaseInDoubt', 'doubt']);
+  expect([reasons[0], liftHalts(state, '1.10.0', iso(snapshot.now))[0].what]).toEqual(['ReleaseInDoubt', 'doubt']);
   expect(judge({ ...fixture, release }).admitted).toBe(3);
 });
 

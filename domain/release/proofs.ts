@@ -2,9 +2,9 @@
 import { tallyOf } from '../attempt/past.js';
 import type { Policy } from '../config/policies.js';
 import { iso } from '../lib/time.js';
-import type { PodView } from '../model/cluster.js';
-import { fleetPause, pausesOf } from '../model/directives.js';
-import { isTrusted, splitReleaseKey, type Proof } from '../model/fleet-state.js';
+import type { NodeView, PodView } from '../model/cluster.js';
+import { fleetPause } from '../model/directives.js';
+import { isTrusted, type Proof } from '../model/fleet-state.js';
 import { meaningOf, type Obstacle } from '../model/reasons.js';
 import { releaseOn } from '../model/shadow.js';
 import { podsOn, type Snapshot } from '../model/snapshot.js';
@@ -12,7 +12,9 @@ import { isLoad } from './pod-health.js';
 import { isSkipped, agentObstacle } from '../rules/eligibility.js';
 import { inputsFor } from '../rules/inputs.js';
 import { holdsSlot, usesSlot, goalOf, targetOf, type AssessedMember, type Member } from '../rules/members.js';
-import { stoppedIn, hasFailedIn, soakEnd } from '../rules/promotion.js';
+import { poolPauseOver } from '../rules/pool-scope.js';
+import { poolNearlySelecting } from '../rules/strays.js';
+import { doubtsAbout, stoppedIn, hasFailedIn, soakEnd } from '../rules/promotion.js';
 import { unfitnessOf } from '../rules/trouble.js';
 import { compareVersions } from '../rules/versions.js';
 
@@ -24,7 +26,10 @@ type ObstaclesOf = (member: AssessedMember) => Obstacle[];
 
 export function noteEmptyPools({ state, fleetPolicy, policyFor }: Snapshot, members: Member[]): void {
   const { pools, hasPools } = fleetPolicy();
-  const inUse = new Set(members.map(({ node }) => policyFor(node).pool));
+  // A slip in a label must not let later pools pass this one.
+  const meantFor = (node: NodeView): Policy | undefined =>
+    hasPools && policyFor(node).isImplied ? poolNearlySelecting(fleetPolicy(), node.labels) : undefined;
+  const inUse = new Set(members.map(({ node }) => (meantFor(node) ?? policyFor(node)).pool));
   const empty = pools.map(({ pool }) => pool).filter((pool) => !inUse.has(pool));
   state.emptyPools = hasPools && empty.length > 0 ? empty : undefined;
 }
@@ -42,7 +47,7 @@ function hasSteppedAside(
   if (holdsSlot(member)) return !usesSlot(member);
   // Between two tries it waits in line like any other node.
   if (isSkipped(node) || node.leaving || tallyOf(node, shadow, { to: version }).setbacks > 0) return true;
-  if (fleetPause(state) ?? pausesOf(state, inputs.policy.pool)[0]) return false;
+  if (fleetPause(state) ?? poolPauseOver(state, inputs.fleetPolicy, inputs.policy, node.labels)) return false;
   const seenAt = Date.parse(state.releases[releaseOn(shadow, version)]?.firstSeenAt ?? '') || 0;
   if (!node.ready) return halfRun && node.readyChangedAt < Math.max(seenAt, now - inputs.policy.reboot.nodeTimeout);
   if (!host || agentObstacle(inputs, node, shadow)) return false;
@@ -108,9 +113,7 @@ function advanceProof(
     idle: idle || undefined,
     since: proof.since && !proof.idle === !idle ? proof.since : iso(now),
   };
-  const isInDoubt = Object.entries(state.releases).some(
-    ([key, { doubts }]) => splitReleaseKey(key).version === version && doubts?.some(({ stops }) => stops),
-  );
+  const isInDoubt = doubtsAbout(state, version).some(({ stops }) => stops);
   const isWell = (vouching.length > 0 || runs((order) => order > 0)) && !isInDoubt;
   return { ...soaking, provedAt: isWell && now >= soakEnd(soaking, policy) ? iso(now) : undefined };
 }

@@ -1,5 +1,6 @@
 /** Which releases a rollback undoes, and where their nodes go. */
 import { lastUpdateOf } from '../attempt/past.js';
+import type { Policy } from '../config/policies.js';
 import { shortList } from '../lib/text.js';
 import { iso } from '../lib/time.js';
 import { isTrusted, newRelease, releaseKey, splitReleaseKey, type FleetState } from '../model/fleet-state.js';
@@ -109,7 +110,7 @@ export function planRollbacks(snapshot: Snapshot, named: { from?: string; to?: s
 /** Edits `draft`. From then on the release is denied, and its nodes are due for `to`. An urgent rollback stays so. */
 export function recordRollbacks(
   draft: FleetState,
-  rollbacks: Rollback[],
+  rollbacks: Omit<Rollback, 'nodes'>[],
   by: string,
   now: number,
   urgent = false,
@@ -124,6 +125,9 @@ export function recordRollbacks(
 }
 
 export const AUTOMATIC = 'rollout.onHalt';
+
+export const sparedPools = (pools: Policy[]): string[] =>
+  pools.filter(({ rollout }) => rollout.onHalt !== 'rollback').map(({ pool }) => pool);
 
 /** The rollback that `rollout.onHalt` makes of a halted release. It throws where that has to be left to a person. */
 function automaticRollback(snapshot: Snapshot, members: Member[], key: string, spares: string[]): Rollback {
@@ -144,7 +148,7 @@ function automaticRollback(snapshot: Snapshot, members: Member[], key: string, s
 /** Edits the state. Returns the rollbacks that `rollout.onHalt` asks for, and notes in each other halt why it has none. */
 export function automaticRollbacks(snapshot: Snapshot, members: Member[]): Rollback[] {
   const { pools } = snapshot.fleetPolicy();
-  const spares = pools.filter(({ rollout }) => rollout.onHalt !== 'rollback').map(({ pool }) => pool);
+  const spares = sparedPools(pools);
   return Object.entries(snapshot.state.releases).flatMap(([key, { halt, rollback }]) => {
     if (halt) halt.notRolledBack = undefined;
     if (!halt || rollback || spares.length === pools.length) return [];

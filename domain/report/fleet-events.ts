@@ -7,12 +7,14 @@ import type { Snapshot } from '../model/snapshot.js';
 import { describeExpedite } from '../rules/expedite.js';
 import { plural } from '../lib/text.js';
 
-function releaseEntries({ state: before, now }: Snapshot, after: FleetState): NewEntry[] {
+function releaseEntries({ state: before, now, fleetPolicy }: Snapshot, after: FleetState): NewEntry[] {
+  const deadlines = Object.fromEntries(fleetPolicy().pools.map(({ pool, updates }) => [pool, updates.deadline]));
   return Object.entries(after.releases).flatMap(([key, { firstSeenAt, coverage, halt, rollback }]) => {
     const old = before.releases[key];
     const { variant, version } = splitReleaseKey(key);
     const entries: NewEntry[] = [];
-    if (coverage && !old?.coverage) entries.push({ time: firstSeenAt, event: 'ReleaseSeen', to: version, variant });
+    if (coverage && !old?.coverage)
+      entries.push({ time: firstSeenAt, event: 'ReleaseSeen', to: version, variant, deadlines });
     if (coverage === 'full' && old?.coverage !== 'full') {
       const tookMs = now - Date.parse(firstSeenAt);
       const detail = `Every labelled node runs it or a newer one, ${formatDuration(tookMs)} after it was first seen at ${clock(firstSeenAt)}.`;

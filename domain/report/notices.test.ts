@@ -1,10 +1,9 @@
 import { expect, test } from '@jest/globals';
 import { aSnapshot, NOW } from '../../lab/memory/fixtures.js';
-import { iso, MINUTE, SECOND } from '../lib/time.js';
+import { iso } from '../lib/time.js';
 import { record } from '../model/events.js';
 import { plan } from '../fleet/plan.js';
-import { Bursts } from './bursts.js';
-import { withEventsTold, noticeBody } from './notices.js';
+import { withEventsTold } from './notices.js';
 
 const release = { variant: 'v', to: '1.10.0' };
 
@@ -24,30 +23,4 @@ test.each([
   expect(notices.map(({ event, pool, version }) => `${event} ${pool ?? version ?? ''}`.trim())).toEqual(expected);
   expect(state.history.entries).toMatchObject([event]);
   expect(withEventsTold({ ...snapshot, state }, plan({ ...snapshot, state })).notices).toEqual([]);
-});
-
-test('every format names the cluster, as text', () => {
-  const notice = { event: 'FleetPaused', text: 'x' };
-  expect(noticeBody(notice, 'json', 'prod', NOW).clusterName).toBe('prod');
-  expect(noticeBody(notice, 'slack', '<!here>', NOW).text).toBe('Gantry (&lt;!here&gt;): x');
-});
-
-function messagesFor(count, everyMs) {
-  const [bursts, sent] = [new Bursts(), []];
-  for (let now = 0, added = 0; now < 20 * MINUTE; now += SECOND) {
-    for (; added < count && added * everyMs <= now; added++)
-      for (const text of ['first', 'repeat']) bursts.add({ node: `n${added}`, reason: 'AgentSilent', text }, now);
-    sent.push(...bursts.due(now));
-  }
-  return sent;
-}
-
-test.each([
-  ['one node', 1, 0, 1],
-  ['two nodes, which keep their own messages', 2, 0, 2],
-  ['ninety at once', 90, 0, 1],
-  ['a hundred within ten minutes', 100, 6 * SECOND, 8],
-])('a fault on %s', (_name, count, everyMs, messages) => {
-  const sent = messagesFor(count, everyMs);
-  expect([sent.length, sent.flatMap(({ node, nodes }) => nodes ?? node).length]).toEqual([messages, count]);
 });

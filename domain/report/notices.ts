@@ -1,39 +1,19 @@
-/** What is worth telling people about, and how it is sent. */
+/** What is worth telling people about. */
 import type { NodePlan, Plan } from '../fleet/plan.js';
 import { record, type Entry } from '../model/events.js';
 import { splitReleaseKey, releaseKey, type FleetState } from '../model/fleet-state.js';
-import { needsPerson, isSharedStop, type Reason } from '../model/reasons.js';
-import { plainLines, plural, lines, shortList } from '../lib/text.js';
-import { formatDuration, iso, clock } from '../lib/time.js';
-import type { Snapshot } from '../model/snapshot.js';
+import type { Notice } from '../model/outbox.js';
+import { needsPerson, isSharedStop } from '../model/reasons.js';
+import { plural, lines, shortList } from '../lib/text.js';
+import { formatDuration, clock } from '../lib/time.js';
+import { sharesShadowsWithBrupop, type Snapshot } from '../model/snapshot.js';
 import { AUTOMATIC } from '../release/rollbacks.js';
+import { afterHalt } from '../rules/promotion.js';
 import { AFTER_A_STOP } from '../rules/reboot-request.js';
+import { describeLostState } from '../rules/standstill.js';
+import { hasMoved, needsRedisplay } from './shadow-status.js';
 import { fleetEvents } from './fleet-events.js';
 import { isUrgentRollback } from '../rules/versions.js';
-
-export interface Notice {
-  event:
-    | 'RolloutStarted'
-    | 'RolloutFinished'
-    | 'RolloutHalted'
-    | 'RollbackStarted'
-    | 'RollbackRefused'
-    | 'FleetPaused'
-    | 'FleetResumed'
-    | 'ApprovalNeeded'
-    | 'NodesOverdue'
-    | 'RebootStopped'
-    | 'NodeNeedsAttention';
-  text: string;
-  node?: string;
-  /** Instead of `node`, when the notice stands for several. */
-  nodes?: string[];
-  reason?: Reason;
-  version?: string;
-  pool?: string;
-  /** The nodes that a rollout has left behind. */
-  left?: { node: string; reason?: Reason }[];
-}
 
 export const MAX_NAMED = 100;
 
@@ -52,12 +32,12 @@ const byReason = (nodes: NodePlan[]): string[] =>
 
 function noticeOf(
   state: FleetState,
-  { event, pool, by, reason, from = '', to, variant = '', lifts, detail }: Entry,
+  { time, event, pool, by, reason, from = '', to, variant = '', lifts, detail }: Entry,
 ): Notice | [] {
   switch (event) {
     case 'Paused': {
       const [whose, flag] = pool ? [` of the pool ${pool}`, ` --pool ${pool}`] : ['', ''];
-      const text = `Updates${whose} are paused by ${by}: ${reason ?? 'no reason given'}\nNext: gantry resume${flag}`;
+      const text = `Updates${whose} are paused by ${by ?? 'Gantry'}: ${reason ?? 'no reason given'}\nNext: gantry resume${flag}`;
       return { event: 'FleetPaused', pool, text };
     }
     case 'Resumed': {
@@ -67,7 +47,7 @@ function noticeOf(
       return lifts === 'pause' ? { event: 'FleetResumed', pool, text } : [];
     }
     case 'Halted': {
-      const text = `Rollout of ${to} (${variant}) halted: ${state.releases[releaseKey(variant, to ?? '')]?.halt?.evidence ?? reason}\nNext: gantry status`;
+      const text = `Rollout of ${to} (${variant}) halted: ${state.releases[releaseKey(variant, to ?? '')]?.halt?.evidence ?? reason}\n${afterHalt(String(to))}`;
       return { event: 'RolloutHalted', version: to, text };
     }
     case 'RolledBack': {
@@ -75,6 +55,8 @@ function noticeOf(
       const text = `Rolling ${from} (${variant}) back to ${to}${when}, as ${by ?? AUTOMATIC} asks.\nNext: gantry status --watch, or stop it with gantry pause`;
       return { event: 'RollbackStarted', version: from, text };
     }
+    case 'StateLost':
+      return { event, text: describeLostState(time) };
     default:
       return { event: 'RebootStopped', text: lines(detail, `They have stopped: ${reason}`, AFTER_A_STOP) };
   }
@@ -164,19 +146,17 @@ export function withEventsTold(observed: Snapshot, planned: Plan): { state: Flee
   return { state: { ...state, unsent: undefined, told }, notices };
 }
 
-export function nodeNotice({ node, pool, status, target }: NodePlan): Notice | undefined {
-  if (!needsPerson(status.reason) || isSharedStop(status.reason)) return undefined;
-  const text = `${node.name} needs attention (${status.reason}).\n${status.message}\nMore: gantry explain ${node.name}`;
-  return { event: 'NodeNeedsAttention', node: node.name, pool, reason: status.reason, version: target, text };
-}
-
-export function noticeBody(notice: Notice, format: string, clusterName: string, now: number): object {
-  const text = plainLines(notice.text);
-  if (format !== 'slack') return { source: 'gantry', clusterName, time: iso(now), ...notice, text };
-  // Slack reads <...> as a link or a mention even where formatting is off.
-  const escaped = `Gantry${clusterName && ` (${clusterName})`}: ${text}`
-    .replaceAll('&', '&amp;')
-    .replaceAll('<', '&lt;')
-    .replaceAll('>', '&gt;');
-  return { text: escaped, mrkdwn: false, parse: 'none', unfurl_links: false };
+/** For the nodes whose shadow is about to show that they need a person. */
+export function nodeNotices(observed: Snapshot, { nodes }: Plan): Notice[] {
+  const isNews = (planned: NodePlan): boolean =>
+    needsPerson(planned.status.reason) &&
+    !isSharedStop(planned.status.reason) &&
+    hasMoved(planned) &&
+    needsRedisplay(planned, false, observed.now);
+  return (sharesShadowsWithBrupop(observed, observed.namespace) ? [] : nodes.filter(isNews)).map(
+    ({ node, pool, status: { reason, message }, target }) => {
+      const text = `${node.name} needs attention (${reason}).\n${message}\nMore: gantry explain ${node.name}`;
+      return { event: 'NodeNeedsAttention', node: node.name, pool, reason, version: target, text };
+    },
+  );
 }

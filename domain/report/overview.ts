@@ -36,10 +36,10 @@ import type { Stall } from '../rules/standstill.js';
 import { missedDeadline } from '../fleet/missed-deadline.js';
 import { variantWarnings } from '../fleet/variants.js';
 import type { NodeView } from '../model/cluster.js';
-import { orphanWarnings, poolFacts, type PoolFacts } from './pools.js';
+import { orphanWarnings, poolFacts, strayWarnings, type PoolFacts } from './pools.js';
 import { leftoverWarnings } from './leftovers.js';
 import type { PlannerLease } from '../model/planner-lease.js';
-import { stallsOf, historyWarnings } from './stalls.js';
+import { stallsOf, historyWarnings, outboxWarnings } from './stalls.js';
 import { currentFacts, releaseOn } from '../model/shadow.js';
 import { behindness, type Behind } from '../fleet/behind.js';
 import { expeditesInForce } from '../rules/expedite.js';
@@ -143,6 +143,7 @@ const urgency = ({ needsAttention, phase, reason }: NodeRow): number =>
 const STALL_VERDICTS: Record<Stall['cause'], string> = {
   ConfigRefused: 'the config is refused',
   StateUnreadable: 'the fleet state cannot be read',
+  StateLost: 'the fleet state was lost',
   CrdMissing: 'the CRD is missing',
   BrupopRunning: 'Brupop is still running',
   PlannerStopped: 'no worker is planning the fleet, or Temporal is down',
@@ -263,6 +264,11 @@ export function overview(snapshot: Snapshot, lease?: PlannerLease, { keep, pool 
       ...leftoverWarnings(snapshot, members),
       ...orphanWarnings(snapshot),
       ...historyWarnings(snapshot),
+      ...outboxWarnings(snapshot),
+      ...strayWarnings(
+        fleet,
+        members.map(({ node }) => node),
+      ),
     ],
     approvals: asked(state, 'approval'),
     expedites: expeditesInForce(state, now),

@@ -3,12 +3,15 @@ import type { Amount } from '../config/index.js';
 import { DEFAULT_POOL, findPool, poolSelecting, type FleetPolicy, type Policy } from '../config/policies.js';
 import { sameJson } from '../lib/json.js';
 import { matches } from '../lib/selector.js';
+import { shortList } from '../lib/text.js';
 import { clock } from '../lib/time.js';
 import type { NodeView } from '../model/cluster.js';
-import { pausesOf, poolPauses, type Pause } from '../model/directives.js';
+import { poolPauses, type Pause } from '../model/directives.js';
 import type { Snapshot } from '../model/snapshot.js';
 import { describeFailedHook, failedDepartures } from '../attempt/failed-hooks.js';
 import { MAX_SLOTS, slotLimit } from '../rules/limits.js';
+import { poolPauseOver } from '../rules/pool-scope.js';
+import { guardsEscaped } from '../rules/strays.js';
 import { stoppedIn, soakEnd } from '../rules/promotion.js';
 import { describeOpenings } from '../rules/schedule.js';
 import { compareVersions } from '../rules/versions.js';
@@ -23,7 +26,7 @@ export interface PoolFacts {
   soaking: { version: string; until: string } | null;
 }
 
-export function poolFacts({ state, now }: Snapshot, policy: Policy): PoolFacts {
+export function poolFacts({ state, now, fleetPolicy }: Snapshot, policy: Policy): PoolFacts {
   const { pool, after, schedule } = policy;
   const proofs = (state.proofs ?? [])
     .filter((proof) => proof.pool === pool && stoppedIn(state, pool, proof.version).length === 0)
@@ -34,7 +37,7 @@ export function poolFacts({ state, now }: Snapshot, policy: Policy): PoolFacts {
     name: pool,
     after,
     nextWindows: describeOpenings(schedule, now),
-    pause: pausesOf(state, pool)[0] ?? null,
+    pause: poolPauseOver(state, fleetPolicy(), policy) ?? null,
     proved: proofs.find(({ provedAt }) => provedAt)?.version ?? null,
     soaking: until ? { version: newest.version, until } : null,
   };
@@ -71,6 +74,21 @@ function throttledPool(fleet: FleetPolicy, policy: Policy, nodes: NodeView[] | u
 export const poolWarnings = (fleet: FleetPolicy, nodes?: NodeView[]): string[] =>
   fleet.pools.flatMap((policy) => emptyPool(fleet, policy, nodes) ?? throttledPool(fleet, policy, nodes) ?? []);
 
+/** Nodes that get less than some pool does, although nobody has said that they should. */
+export function strayWarnings(fleet: FleetPolicy, nodes: NodeView[]): string[] {
+  const guarded = fleet.pools.filter((pool) =>
+    guardsEscaped(fleet, pool).some((guard) => ['approval', 'hooks'].includes(guard)),
+  );
+  const names =
+    guarded.length > 0
+      ? nodes.filter(({ labels }) => poolSelecting(fleet, labels).isImplied).map(({ name }) => name)
+      : [];
+  if (names.length === 0) return [];
+  return [
+    `No pool selects ${shortList(names)}, so the approval or hooks of ${shortList(guarded.map(({ pool }) => pool))} do not apply there. If that is meant, add {name: default} to pools.`,
+  ];
+}
+
 /** What the state still holds of a pool or a node that is gone. */
 export function orphanWarnings(snapshot: Snapshot): string[] {
   const [state, fleet] = [snapshot.state, snapshot.fleetPolicy()];
@@ -79,7 +97,7 @@ export function orphanWarnings(snapshot: Snapshot): string[] {
       .filter(({ pool }) => pool !== DEFAULT_POOL && !findPool(fleet, pool))
       .map(
         ({ pool }) =>
-          `The pool ${pool} is paused but no longer configured, so its pause stops no node. To clear it: gantry resume --pool ${pool}`,
+          `The pool ${pool} is paused but no longer configured, so its pause holds back every pool. To end it: gantry resume --pool ${pool}`,
       ),
     ...failedDepartures(snapshot).map(
       (departure) => `${departure.node.name} was deleted during its update. ${describeFailedHook(departure)}`,

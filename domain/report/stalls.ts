@@ -1,7 +1,7 @@
 /** Every way in which Gantry itself can be stuck. `status`, `doctor` and the metrics all read this list. */
-import { shortList, plural } from '../lib/text.js';
+import { oneLine, shortList, plural } from '../lib/text.js';
 import { clock, SECOND, MINUTE } from '../lib/time.js';
-import type { PlannerLease } from '../model/planner-lease.js';
+import { LEASE_DURATION_MS, type PlannerLease } from '../model/planner-lease.js';
 import { shadowIn, sharesShadowsWithBrupop, type Snapshot } from '../model/snapshot.js';
 import { brupopObstacle } from '../rules/fleet-rules.js';
 import { missedDeadline } from '../fleet/missed-deadline.js';
@@ -11,9 +11,16 @@ const PLANNER_STOPPED_AFTER_MS = 45 * SECOND;
 
 const HISTORY_LATE_MS = 5 * MINUTE;
 
-function plannerStopped({ now, namespace }: Snapshot, { plannedAt, temporalAt }: PlannerLease): Stall[] {
+function plannerStopped(
+  { now, namespace }: Snapshot,
+  { plannedAt, temporalAt, problem: cause }: PlannerLease,
+): Stall[] {
   const isStale = (time = -Infinity): boolean => now - time > PLANNER_STOPPED_AFTER_MS;
   const since = (time?: number): string => (time === undefined ? 'yet' : `since ${clock(time)}`);
+  if (cause && now - (plannedAt ?? 0) > LEASE_DURATION_MS) {
+    const message = `No worker has been able to plan the fleet ${since(plannedAt)}, so no node is updated. Gantry ${oneLine(cause)}\nNext: remove that cause. Gantry keeps trying.`;
+    return [{ cause: 'PlannerStopped', message }];
+  }
   if (!isStale(plannedAt) && !isStale(temporalAt)) return [];
   const problem = isStale(plannedAt)
     ? `No worker has planned the fleet ${since(plannedAt)}, so no node is updated and what they show may be out of date. The workers are down, frozen or cut off.`
@@ -52,5 +59,13 @@ export function historyWarnings({ state: { history }, now, namespace }: Snapshot
   const lost = history.dropped ? `, and ${history.dropped.count} more have been dropped` : '';
   return [
     `No worker has written the history since ${clock(history.since)}. ${plural(history.entries.length, 'entry waits', 'entries wait')} in gantry-state${lost}. For the cause: kubectl -n ${namespace} logs deploy/gantry-worker`,
+  ];
+}
+
+export function outboxWarnings({ state: { outbox = [] }, now, namespace }: Snapshot): string[] {
+  const [oldest] = outbox;
+  if (!oldest || now - Date.parse(oldest.dueAt) <= HISTORY_LATE_MS) return [];
+  return [
+    `The webhook has taken no notification since ${clock(oldest.dueAt)}, and ${plural(outbox.length, 'waits', 'wait')}. For the cause: kubectl -n ${namespace} logs deploy/gantry-worker`,
   ];
 }

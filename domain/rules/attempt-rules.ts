@@ -1,11 +1,10 @@
 /** The rules about an attempt that has been granted. permission.ts puts them in order. */
-import { isAborted } from '../attempt/past.js';
 import { GRANT_LIFETIME_MS } from '../attempt/transitions.js';
 import { formatDuration } from '../lib/time.js';
 import type { Obstacle } from '../model/reasons.js';
 import { isStaged } from '../model/shadow.js';
-import { tallyIn, type Situation } from './situation.js';
-import { denial, namedVersion } from './versions.js';
+import type { Situation } from './situation.js';
+import { compareVersions, denial, namedVersion } from './versions.js';
 
 const interruptedIf = (condition: unknown, message: string): Obstacle | undefined =>
   condition ? { reason: 'Interrupted', message } : undefined;
@@ -30,12 +29,6 @@ export const withoutGrant = ({ state, node }: Situation): Obstacle | undefined =
     'The node holds no slot, so Gantry may not take it out of service.',
   );
 
-/** An abort is on the shadow before it is on the attempt, and someone may not be allowed to write the second. */
-export function aborted(situation: Situation): Obstacle | undefined {
-  const tally = tallyIn(situation);
-  return isAborted(tally) ? tally.setback : undefined;
-}
-
 export const changedPool = ({ node, policy }: Situation): Obstacle | undefined =>
   interruptedIf(
     node.attempt?.pool !== policy.pool,
@@ -48,11 +41,19 @@ export const expiredGrant = ({ node, now }: Situation): Obstacle | undefined =>
     `The node's slot was granted more than ${formatDuration(GRANT_LIFETIME_MS)} ago, so it goes back into the queue.`,
   );
 
+/** A newer release stops no update. But a way back needs whatever asked for it to stand. */
 export function unwantedVersion(situation: Situation): Obstacle | undefined {
-  if (!situation.update) return undefined;
-  const { variant, from, to } = situation.update;
-  const named = namedVersion(situation, variant, from)?.target ?? to;
-  return interruptedIf(named !== to, `The wanted version changed to ${named}.`) ?? denial(situation, variant, to);
+  const { update, host, choice } = situation;
+  if (!update) return undefined;
+  const { variant, from, to } = update;
+  const named = namedVersion(situation, variant, from)?.target;
+  const isCalledOff = compareVersions(to, from) < 0 && (named ?? choice.target) !== to;
+  return (
+    interruptedIf((named ?? to) !== to, `The wanted version changed to ${named}.`) ??
+    denial(situation, variant, to) ??
+    interruptedIf(isCalledOff, `The return to ${to} has been called off.`) ??
+    interruptedIf(host && !host.available.includes(to), `The repository no longer offers ${to}.`)
+  );
 }
 
 export const unstaged = ({ node, shadow, update }: Situation): Obstacle | undefined =>

@@ -6,14 +6,16 @@ import { SKIP_ANNOTATION } from '../model/names.js';
 import { DEFAULT_CHECK_INTERVAL_MS, ignoresLock, type HostFacts } from '../protocol/index.js';
 import { answer, currentFacts, isStaged, owedDisarm, hasOldAgent, type Shadow } from '../model/shadow.js';
 import { isClear } from '../drain/forecast.js';
-import { haltOf, releaseKey, splitReleaseKey, type Release } from '../model/fleet-state.js';
+import { asked, type Abort } from '../model/directives.js';
+import { haltOf, releaseKey, shortUid, splitReleaseKey, type FleetState, type Release } from '../model/fleet-state.js';
 import { REASONS, meaningOf, type Obstacle } from '../model/reasons.js';
 import { lines, plural } from '../lib/text.js';
 import { clock, SECOND } from '../lib/time.js';
 import { tallyIn, type Situation } from './situation.js';
 import type { Inputs } from './inputs.js';
-import { chooseVersion, compareVersions, releaseObstacles, type Choice } from './versions.js';
-import { awaitedApproval, awaitedPool } from './promotion.js';
+import { whyStray } from './strays.js';
+import { chooseVersion, compareVersions, isSpared, releaseObstacles, type Choice } from './versions.js';
+import { afterHalt, awaitedApproval, awaitedPool } from './promotion.js';
 import { borrowedFrom } from '../model/borrowed.js';
 import { remedyForFailedCheck } from './failed-checks.js';
 
@@ -148,6 +150,29 @@ export function skipped({ node, update }: Situation): Obstacle | undefined {
   };
 }
 
+export function stray({ node, update, policy, fleetPolicy }: Situation): Obstacle | undefined {
+  const why = update && policy.isImplied && whyStray(fleetPolicy, node.labels);
+  if (!why) return undefined;
+  const message = `No pool selects the node. ${why}\nNext: correct its labels. If such nodes belong in the default pool, add {name: default} to pools.`;
+  return { reason: 'NoPool', message };
+}
+
+export const abortOf = (state: FleetState, { uid }: NodeView, version: string | undefined): Abort | undefined =>
+  asked(state, 'abort').find(({ nodes }) => version !== undefined && nodes[shortUid(uid)]?.to === version);
+
+export const describeAbort = ({ by, why }: Pick<Abort, 'by' | 'why'>, what: string): string =>
+  `${by} aborted the ${what}${why ? `: ${why}` : '.'}`;
+
+export function aborted({ state, node, update }: Situation): Obstacle | undefined {
+  const abort = abortOf(state, node, update?.to);
+  return (
+    abort && {
+      reason: 'Aborted',
+      message: `${describeAbort(abort, 'update')}\nTo try again: gantry retry ${node.name}`,
+    }
+  );
+}
+
 export function foreignCordon({ node, update }: Situation): Obstacle | undefined {
   if (!update || !node.cordonedBy || node.claim?.marks) return undefined;
   return {
@@ -164,7 +189,7 @@ export function lastSetback(situation: Situation): Obstacle | undefined {
   const retry = `gantry retry ${node.name}`;
   const say = (next: string): Obstacle => ({ reason, message: lines(message, next) });
   if (REASONS[reason].phase === 'Failed' && !update?.request && !update?.rollback && halted(situation))
-    return say(`${tally.version} is halted, so nothing is tried before gantry resume.`);
+    return say(`${tally.version} is halted, so nothing is tried before gantry resume --allow ${tally.version}`);
   if (!hasRebootLeft(tally, policy))
     return say(`Gave up after ${plural(tally.reboots, 'reboot')}. To try once more: ${retry}`);
   if (!retryAt) return say(`To try again: ${retry}`);
@@ -183,7 +208,7 @@ export function hasSetbackOfVersion(situation: Situation): boolean {
 export function halted({ state, update }: Situation): Obstacle | undefined {
   const halt = update && haltOf(state, releaseKey(update.variant, update.to));
   if (!halt) return undefined;
-  const message = `${update?.to} was halted at ${clock(halt.at)}: ${halt.evidence}\nNext: gantry rollback to undo it, or gantry resume to carry on.`;
+  const message = `${update.to} was halted at ${clock(halt.at)}: ${halt.evidence}\n${afterHalt(update.to)}`;
   return { reason: 'Halted', message };
 }
 
@@ -196,7 +221,7 @@ export function unpromoted(situation: Situation): Obstacle | undefined {
 
 export function sparedByRollback({ state, policy, host, update }: Situation): Obstacle | undefined {
   const release = host && !update ? state.releases[releaseKey(host.variant, host.version)] : undefined;
-  if (!release?.rollback?.spares?.includes(policy.pool)) return undefined;
+  if (!isSpared(release?.rollback, policy)) return undefined;
   const message = `${host?.version} is halted, and other pools are rolled back automatically. The pool ${policy.pool} is not, because it has rollout.onHalt: wait.\nNext: gantry rollback to take this pool back too, or gantry resume --allow ${host?.version} to carry on.`;
   return { reason: 'Halted', message };
 }

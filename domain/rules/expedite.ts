@@ -7,6 +7,7 @@ import { clock, formatDuration } from '../lib/time.js';
 import type { NodeView } from '../model/cluster.js';
 import { asked, hasExpired, type Expedite } from '../model/directives.js';
 import type { FleetState } from '../model/fleet-state.js';
+import { permitsPool } from './pool-scope.js';
 
 /** What all the expedites of one node add up to. */
 export interface Expedited {
@@ -14,6 +15,9 @@ export interface Expedited {
   since: number;
   /** Only if it is shorter than the pool's. */
   soakMs?: number;
+  shortestSoakMs: number;
+  /** None of them lifts the order of pools. */
+  keepsOrder: boolean;
   clusterLimits: Amount[];
   poolLimits: Amount[];
 }
@@ -21,9 +25,11 @@ export interface Expedited {
 export const expeditesInForce = (state: FleetState, now: number): Expedite[] =>
   asked(state, 'expedite').filter((one) => !hasExpired(one, now));
 
-export function isFor({ nodes, selector, pool }: Expedite, node: NodeView, policy: Policy): boolean {
-  if (nodes) return nodes.includes(node.name);
-  if ((pool ?? policy.pool) !== policy.pool) return false;
+export function isFor(expedite: Expedite, node: NodeView, policy: Policy): boolean {
+  const { nodes, selector, at } = expedite;
+  // A successor may get the same name.
+  if (nodes) return nodes.includes(node.name) && node.createdAt <= Date.parse(at);
+  if (!permitsPool(expedite, policy)) return false;
   if (selector === undefined) return true;
   const parsed = parseSelector(selector);
   return parsed !== undefined && matches(parsed, node.labels);
@@ -40,6 +46,8 @@ export function expeditedBy(state: FleetState, node: NodeView, policy: Policy, n
   return {
     since: Math.max(...own.map(({ at }) => Date.parse(at))),
     soakMs: soakMs < policy.rollout.canary.soak ? soakMs : undefined,
+    shortestSoakMs: soakMs,
+    keepsOrder: own.every(({ keepOrder }) => keepOrder),
     clusterLimits: own.flatMap((one) => one.maxConcurrent ?? []),
     poolLimits: own.flatMap((one) => (raisesLimitOf(one, policy) ? (one.maxConcurrent ?? []) : [])),
   };
@@ -52,11 +60,12 @@ export function describeChoice({ nodes, selector, pool }: Pick<Expedite, 'nodes'
 }
 
 export function describeExpedite(expedite: Expedite): string {
-  const { until, soakMs, maxConcurrent: limit } = expedite;
+  const { until, soakMs, maxConcurrent: limit, keepOrder } = expedite;
   return [
     `${describeChoice(expedite)} until ${clock(until)}`,
     soakMs !== undefined && `with a soak of at most ${formatDuration(soakMs)}`,
     limit && `up to ${'count' in limit ? limit.count : `${limit.percent}%`} at once`,
+    keepOrder && 'in the order of pools',
   ]
     .filter(Boolean)
     .join(', ');

@@ -1,15 +1,20 @@
 /** The rules about the fleet, and about the room that it has for one more node. permission.ts puts them in order. */
+import { departures, describeFailedHook } from '../attempt/failed-hooks.js';
+import { hasFailedHook } from '../attempt/next.js';
+import { awaitsRetry } from '../attempt/owed-hooks.js';
+import type { Attempt } from '../model/attempt.js';
 import type { Policy } from '../config/policies.js';
 import { describeBlockers } from '../drain/blockers.js';
 import { lines, shortList } from '../lib/text.js';
 import { clock, SECOND } from '../lib/time.js';
 import { qualified } from '../model/cluster.js';
-import { fleetPause, pausesOf, type Pause } from '../model/directives.js';
+import { fleetPause, type Pause } from '../model/directives.js';
 import { releaseKey } from '../model/fleet-state.js';
 import { ZONE_LABEL } from '../model/names.js';
 import type { Obstacle } from '../model/reasons.js';
-import { brupopPods, type Cluster } from '../model/snapshot.js';
+import { brupopPods, heldNodes, type Cluster, type Snapshot } from '../model/snapshot.js';
 import { slotLimit, unhealthyLimit } from './limits.js';
+import { describeGonePool, poolPauseOver, stopsPool } from './pool-scope.js';
 import { isOpen, describeClosed } from './schedule.js';
 import type { Occupant, Situation } from './situation.js';
 import { standstills } from './standstill.js';
@@ -29,15 +34,44 @@ export function standstill({ snapshot }: Situation): Obstacle | undefined {
   return stall && { reason: stall.cause === 'ConfigRefused' ? 'ConfigRefused' : 'Stalled', message: stall.message };
 }
 
-const pausedBy = (pause: Pause | undefined, next: string): Obstacle | undefined =>
-  pause && { reason: 'Paused', message: `Paused by ${pause.by} at ${clock(pause.at)}: ${pause.why}\nNext: ${next}` };
+const pausedBy = (pause: Pause | undefined, next: string, note?: string | false): Obstacle | undefined =>
+  pause && {
+    reason: 'Paused',
+    message: lines(`Paused by ${pause.by} at ${clock(pause.at)}: ${pause.why}`, note, `Next: ${next}`),
+  };
 
 export function paused({ state }: Situation): Obstacle | undefined {
   return pausedBy(fleetPause(state), 'gantry resume');
 }
 
-export const poolPaused = ({ state, policy: { pool } }: Situation): Obstacle | undefined =>
-  pausedBy(pausesOf(state, pool)[0], `gantry resume --pool ${pool}`);
+export function poolPaused({ state, fleetPolicy, policy, node }: Situation): Obstacle | undefined {
+  const pause = poolPauseOver(state, fleetPolicy, policy, node.labels);
+  return pausedBy(pause, `gantry resume --pool ${pause?.pool}`, pause && describeGonePool(fleetPolicy, pause.pool));
+}
+
+export function owedHookObstacle(snapshot: Snapshot, policy: Policy): Obstacle | undefined {
+  const [fleet, { pool }] = [snapshot.fleetPolicy(), policy];
+  const holdsBack = (attempt: Attempt | undefined): boolean => stopsPool(fleet, { pool: attempt?.pool }, policy);
+  const failed = heldNodes(snapshot).find(({ attempt }) => hasFailedHook(attempt) && holdsBack(attempt));
+  if (failed) {
+    const message = lines(
+      `The pool ${pool} is held back, because an afterUncordon hook has failed for ${failed.name}.`,
+      describeGonePool(fleet, failed.attempt?.pool),
+      `Next: gantry explain ${failed.name}`,
+    );
+    return { reason: 'AwaitingPool', message };
+  }
+  const departure = departures(snapshot).find(holdsBack);
+  if (!departure) return undefined;
+  const deleted = `${departure.node.name} was deleted during its update`;
+  // No node is left to ask for a person, so those that wait do.
+  return awaitsRetry(departure.afterUncordon)
+    ? {
+        reason: 'HookFailed',
+        message: lines(`${deleted}.`, describeGonePool(fleet, departure.pool), describeFailedHook(departure)),
+      }
+    : { reason: 'AwaitingPool', message: `${deleted}, and the pool ${pool} waits for its afterUncordon hooks.` };
+}
 
 export const owedHooks = ({ fleet, policy }: Situation): Obstacle | undefined => fleet.owedHooks(policy);
 

@@ -4,12 +4,16 @@ import { bakeMs } from '../config/policy.js';
 import { lines } from '../lib/text.js';
 import { clock, HOUR } from '../lib/time.js';
 import { asked } from '../model/directives.js';
-import { haltOf, releaseKey, splitReleaseKey, type FleetState, type Proof } from '../model/fleet-state.js';
+import { haltOf, releaseKey, splitReleaseKey, type Doubt, type FleetState, type Proof } from '../model/fleet-state.js';
 import type { Obstacle } from '../model/reasons.js';
 import type { Inputs } from './inputs.js';
+import { permitsPool } from './pool-scope.js';
 
 /** The pools that `pool` follows. It also follows what they follow, where `passesThrough` says so. */
-function earlierPools({ policy, fleetPolicy }: Inputs, passesThrough: (pool: string) => boolean): Policy[] {
+function earlierPools(
+  { policy, fleetPolicy }: Pick<Inputs, 'policy' | 'fleetPolicy'>,
+  passesThrough: (pool: string) => boolean,
+): Policy[] {
   const names = new Set(policy.after);
   for (const name of names)
     if (passesThrough(name)) for (const next of findPool(fleetPolicy, name)?.after ?? []) names.add(next);
@@ -23,15 +27,21 @@ export const stoppedIn = ({ releases }: FleetState, pool: string, version: strin
     return stopped && (triedIn?.some((tried) => tried.pool === pool) ?? true) ? key : [];
   });
 
+export const afterHalt = (version: string): string =>
+  `Next: gantry rollback to undo it, or gantry resume --allow ${version} to carry on.`;
+
 function describeStop(state: FleetState, key: string, pool: string): Obstacle {
   const { variant, version } = splitReleaseKey(key);
   const halt = haltOf(state, key);
   const follows = `This pool follows the pool ${pool}, so the version goes no further.`;
   if (halt) {
-    const next = 'Next: gantry rollback to undo it, or gantry resume to carry on.';
     return {
       reason: 'Halted',
-      message: lines(`${version} (${variant}) was halted at ${clock(halt.at)}: ${halt.evidence}`, follows, next),
+      message: lines(
+        `${version} (${variant}) was halted at ${clock(halt.at)}: ${halt.evidence}`,
+        follows,
+        afterHalt(version),
+      ),
     };
   }
   const next = `Next: wait for a newer release, or carry on with gantry resume --allow ${version}`;
@@ -46,6 +56,11 @@ export const hasFailedIn = ({ releases }: FleetState, pool: string, version: str
   Object.entries(releases).some(
     ([key, release]) =>
       splitReleaseKey(key).version === version && release.failures.some((failure) => failure.pool === pool),
+  );
+
+export const doubtsAbout = ({ releases }: FleetState, version: string): Doubt[] =>
+  Object.entries(releases).flatMap(([key, { doubts = [] }]) =>
+    splitReleaseKey(key).version === version ? doubts : [],
   );
 
 const MAX_IDLE_MS = 2 * HOUR;
@@ -63,10 +78,7 @@ function describeWait({ state, now }: Inputs, policy: Policy, version: string): 
       `${version} has failed on a node of the pool ${pool}. It goes no further until it runs well there.`,
       `${look}. If that pool has no node left, add one, or take the pool out of this pool's after list.`,
     );
-  const isInDoubt = Object.entries(state.releases).some(
-    ([key, { doubts }]) => splitReleaseKey(key).version === version && doubts,
-  );
-  if (!proof && isInDoubt)
+  if (!proof && doubtsAbout(state, version).length > 0)
     return lines(`${version} has trouble in the pool ${pool}, and has to soak there again once that has passed.`, look);
   if (!proof)
     return lines(
@@ -84,12 +96,24 @@ function describeWait({ state, now }: Inputs, policy: Policy, version: string): 
     : lines(`${version} has soaked in the pool ${pool}, but a node there is still due for it, or is in trouble.`, look);
 }
 
+/** An expedite that keeps the order waits for its own soak, and for no bake. */
+function hasProved({ state, now, expedited }: Inputs, { pool, rollout }: Policy, version: string): boolean {
+  const { provedAt, since = '' } = proofOf(state, pool, version) ?? {};
+  if (provedAt || !expedited) return provedAt !== undefined;
+  const soakMs = Math.min(rollout.canary.soak, expedited.shortestSoakMs);
+  return now >= Date.parse(since) + soakMs && !doubtsAbout(state, version).some(({ stops }) => stops);
+}
+
 function awaitedProof(inputs: Inputs, version: string): Obstacle | undefined {
-  const { state } = inputs;
-  // A pool may be empty because the version has killed its nodes.
-  const hasNoSay = (pool: string): boolean => !!state.emptyPools?.includes(pool) && !hasFailedIn(state, pool, version);
+  const { state, fleetPolicy } = inputs;
+  // A pool may be empty because the version has killed its nodes, under this name or an earlier one.
+  const renamed = Object.values(state.releases)
+    .flatMap(({ failures }) => failures.map(({ pool }) => pool))
+    .filter((pool) => !findPool(fleetPolicy, pool));
+  const hasNoSay = (pool: string): boolean =>
+    !!state.emptyPools?.includes(pool) && ![pool, ...renamed].some((name) => hasFailedIn(state, name, version));
   const awaited = earlierPools(inputs, hasNoSay).filter(
-    ({ pool }) => !hasNoSay(pool) && !proofOf(state, pool, version)?.provedAt,
+    (earlier) => !hasNoSay(earlier.pool) && !hasProved(inputs, earlier, version),
   );
   const message = lines(...awaited.map((earlier) => describeWait(inputs, earlier, version)));
   return awaited.length > 0 ? { reason: 'AwaitingPool', message } : undefined;
@@ -98,7 +122,7 @@ function awaitedProof(inputs: Inputs, version: string): Obstacle | undefined {
 export function awaitedPool(inputs: Inputs, variant: string, version: string): Obstacle | undefined {
   const { state, policy } = inputs;
   if (policy.after.length === 0) return undefined;
-  const wait = inputs.expedited ? undefined : awaitedProof(inputs, version);
+  const wait = inputs.expedited?.keepsOrder === false ? undefined : awaitedProof(inputs, version);
   for (const { pool } of earlierPools(inputs, () => true)) {
     // A node that the version has reached meets the halt of its own variant like any other node.
     const [key] = stoppedIn(state, pool, version).filter((one) => wait ?? one !== releaseKey(variant, version));
@@ -107,11 +131,15 @@ export function awaitedPool(inputs: Inputs, variant: string, version: string): O
   return wait;
 }
 
-const isApproved = (state: FleetState, pool: string, version: string): boolean =>
-  asked(state, 'approval').some((approval) => approval.version === version && (approval.pool ?? pool) === pool);
+/** Whether a pool that this one follows has tried the version, in any variant, and it was halted or rolled back. */
+export const isStoppedEarlier = (inputs: Pick<Inputs, 'state' | 'policy' | 'fleetPolicy'>, version: string): boolean =>
+  earlierPools(inputs, () => true).some(({ pool }) => stoppedIn(inputs.state, pool, version).length > 0);
+
+export const isApproved = (state: FleetState, policy: Policy, version: string): boolean =>
+  asked(state, 'approval').some((approval) => approval.version === version && permitsPool(approval, policy));
 
 export function awaitedApproval({ state, policy, fleetPolicy }: Inputs, version: string): Obstacle | undefined {
-  if (policy.rollout.approval !== 'required' || isApproved(state, policy.pool, version)) return undefined;
+  if (policy.rollout.approval !== 'required' || isApproved(state, policy, version)) return undefined;
   const [where, flag] = fleetPolicy.hasPools ? [` in the pool ${policy.pool}`, ` --pool ${policy.pool}`] : ['', ''];
   const message = `${version} needs a person's approval before it starts${where}.\nNext: gantry approve ${version}${flag}`;
   return { reason: 'AwaitingApproval', message };

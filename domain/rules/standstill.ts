@@ -1,12 +1,22 @@
 /** Faults under which Gantry cannot know what is allowed. It then starts nothing, and changes neither its state nor a host's settings. */
-import { DELETED_BY_UNINSTALL } from '../model/fleet-state.js';
+import { clock } from '../lib/time.js';
 import type { Snapshot } from '../model/snapshot.js';
 
 /** A way in which Gantry itself is stuck. The message says what to do next. */
 export interface Stall {
-  cause: 'ConfigRefused' | 'StateUnreadable' | 'CrdMissing' | 'BrupopRunning' | 'PlannerStopped' | 'AttemptStuck';
+  cause:
+    | 'ConfigRefused'
+    | 'StateUnreadable'
+    | 'StateLost'
+    | 'CrdMissing'
+    | 'BrupopRunning'
+    | 'PlannerStopped'
+    | 'AttemptStuck';
   message: string;
 }
+
+export const describeLostState = (at: string): string =>
+  `The ConfigMap gantry-state, or its key state.json, was found to be gone at ${clock(at)}, so no node is updated.\nGantry has taken halts, rollbacks, pauses, approvals and aborts from the history, which may lack the last of them. Expedites and reboot requests are lost.\nNext: check what gantry status shows, and then go on with gantry recover`;
 
 export function standstills({ fleetPolicy, state, crdMissing, namespace }: Snapshot): Stall[] {
   const { refusal } = fleetPolicy();
@@ -16,16 +26,13 @@ export function standstills({ fleetPolicy, state, crdMissing, namespace }: Snaps
       cause: 'ConfigRefused',
       message: `The config is refused: ${refusal}\nNo node is updated until it is corrected.\nNext: check your values with gantry check-config, and run helm upgrade`,
     });
-  if (state.unreadable === DELETED_BY_UNINSTALL)
-    stalls.push({
-      cause: 'StateUnreadable',
-      message: `${state.unreadable}, so no node is updated for now.\nNext: finish the uninstall. To go on instead, without any earlier pause, halt or rollback: kubectl -n ${namespace} rollout restart deployment gantry-worker`,
-    });
-  else if (state.unreadable)
-    stalls.push({
-      cause: 'StateUnreadable',
-      message: `${state.unreadable}, so no node is updated.\nNext: repair it with kubectl -n ${namespace} edit configmap gantry-state. Deleting it also works, but forgets any pause, halt and rollback.`,
-    });
+  if (state.unreadable) {
+    const next = state.isMissing
+      ? `wait for a worker to make it. If none does, see kubectl -n ${namespace} logs deploy/gantry-worker`
+      : `repair it with kubectl -n ${namespace} edit configmap gantry-state. Or delete it, and Gantry rebuilds what it can from the history.`;
+    stalls.push({ cause: 'StateUnreadable', message: `${state.unreadable}, so no node is updated.\nNext: ${next}` });
+  }
+  if (state.lostAt) stalls.push({ cause: 'StateLost', message: describeLostState(state.lostAt) });
   if (crdMissing)
     stalls.push({
       cause: 'CrdMissing',

@@ -6,6 +6,7 @@ import type { NodeView } from '../model/cluster.js';
 import { splitReleaseKey, failureOf, type FleetState, type Failure } from '../model/fleet-state.js';
 import type { Obstacle } from '../model/reasons.js';
 import { releaseOn, runningVersion, type Shadow } from '../model/shadow.js';
+import { afterHalt } from './promotion.js';
 import type { Situation } from './situation.js';
 
 function givenUpAsLost({ releases }: FleetState, nodeName: string): Obstacle | undefined {
@@ -41,11 +42,11 @@ export function failedNode({ state, node, shadow, update }: Situation): Obstacle
   const failure = unfitnessOf(state, node, shadow, version);
   if (!failure) {
     const doubt = release?.doubts?.find((one) => one.node === node.name && one.needsPerson);
-    const message = `${version} has been in doubt since ${clock(doubt?.since ?? 0)}, so no further node starts on it: ${doubt?.text}.\nNext: fix that cause, or continue the rollout anyway with gantry resume, or undo it with gantry rollback`;
+    const message = `${version} has been in doubt since ${clock(doubt?.since ?? 0)}, so no further node starts on it: ${doubt?.text}.\nNext: fix that cause, or continue the rollout anyway with gantry resume --allow ${version}, or undo it with gantry rollback`;
     return doubt && { reason: 'ReleaseInDoubt', message };
   }
   const next = release?.halt
-    ? `${version} is halted.\nNext: gantry rollback to undo it, or gantry resume to carry on.`
+    ? `${version} is halted.\n${afterHalt(version)}`
     : `This counts against ${version}.\nNext: gantry rollback to undo it, or repair the node and clear this with gantry retry ${node.name}`;
   return failure.reason === 'GateFailed'
     ? { reason: 'GateFailed', message: lines(lastTally(node, shadow, 'update').setback?.message, next) }

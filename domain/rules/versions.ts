@@ -1,8 +1,9 @@
 /** Which version a node should run. */
 import semver from 'semver';
+import type { Policy } from '../config/policies.js';
 import { bareVersion, type HostFacts } from '../protocol/index.js';
 import type { Borrowed, BorrowedSettings } from '../model/shadow.js';
-import { releaseKey, splitReleaseKey, type FleetState } from '../model/fleet-state.js';
+import { releaseKey, splitReleaseKey, type FleetState, type Release } from '../model/fleet-state.js';
 import type { Obstacle } from '../model/reasons.js';
 import { clock } from '../lib/time.js';
 import type { Inputs } from './inputs.js';
@@ -62,11 +63,14 @@ export const releaseObstacles = (inputs: Inputs, variant: string, version: strin
 const releaseObstacle = (inputs: Inputs, variant: string, version: string): Obstacle | undefined =>
   releaseObstacles(inputs, variant, version)[0];
 
+/** An automatic rollback leaves a pool to a person if that says so, whatever its name was at the time. */
+export const isSpared = (rollback: Release['rollback'], { pool, rollout }: Policy): boolean =>
+  rollback?.spares !== undefined && (rollback.spares.includes(pool) || rollout.onHalt !== 'rollback');
+
 /** The version that the operator has named for a node, by a rollback or by a pin. */
 export function namedVersion({ policy, state }: Inputs, variant: string, running: string): Choice | undefined {
   const { rollback } = state.releases[releaseKey(variant, running)] ?? {};
-  if (rollback && !rollback.spares?.includes(policy.pool))
-    return { target: rollback.to, lock: rollback.to, rollback: true };
+  if (rollback && !isSpared(rollback, policy)) return { target: rollback.to, lock: rollback.to, rollback: true };
   const pin = policy.updates.version;
   return pin === 'latest' ? undefined : { target: pin, lock: pin };
 }

@@ -25,6 +25,11 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations, validatingadmissionpolicies]
     verbs: [list, watch]
+  # Whether the authors of commands are checked.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [gantry-authors]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -37,6 +42,8 @@ rules:
   - { apiGroups: [brupop.bottlerocket.aws], resources: [bottlerocketshadows/status], verbs: [patch] }
   - { apiGroups: [gantry.bottlerocket.aws], resources: [nodeupdates], verbs: [get, list, watch, create, patch, delete] }
   - { apiGroups: [""], resources: [configmaps], resourceNames: [gantry-state], verbs: [get, list, watch, patch] }
+  # people.yaml explains these. The last two are for the command line in this pod.
+  - { apiGroups: [gantry.bottlerocket.aws], resources: [fleetstate], verbs: [update, operate, approve] }
   - { apiGroups: [""], resources: [configmaps], resourceNames: [gantry-config], verbs: [get] }
   - apiGroups: [""]
     resources: [configmaps]

@@ -125,10 +125,9 @@ async function rollOutUnderFaults(lab: Lab, seed: number): Promise<string[]> {
     .then(() => true);
   while (!(await Promise.race([converged, sleep(500, false)]))) {
     const statuses = [...lab.machines.values()].map((machine) => ({ ...lab.status(machine), name: machine.name }));
-    for (const { name, reason, tally } of statuses) {
-      if (reason === 'Aborted' && tally?.setback && !tally.setback.retryAt)
-        await lab.cli('retry', name, '--timeout=10s');
-      if (reason === 'Halted') await lab.cli('resume', '--timeout=10s');
+    for (const { name, reason, message } of statuses) {
+      if (reason === 'Aborted' && message?.includes('To try again')) await lab.cli('retry', name, '--timeout=10s');
+      if (reason === 'Halted') await lab.cli('resume', '--allow=1.10.0', '--timeout=10s');
     }
     const { poolPauses, rebootRequests } = state();
     if (rebootRequests?.some(({ stopped }) => stopped)) await lab.cli('reboot', '--resume');

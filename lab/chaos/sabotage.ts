@@ -159,10 +159,7 @@ export const SABOTAGES: Sabotage[] = [
   {
     what: 'an abort is forgotten',
     reports: /was told to reboot after gantry abort/,
-    edits: [
-      returning('domain/rules/eligibility.js', 'lastSetback', 'undefined'),
-      ['domain/rules/attempt-rules.js', /isAborted\(tally\)/, 'false'],
-    ],
+    edits: [returning('domain/rules/eligibility.js', 'aborted', 'undefined')],
     prepare: (lab) => lab.setPaused(true),
     async afterRelease(lab, machines) {
       await eventually('the release to be seen', () => machines.every((one) => lab.status(one).target_version === NEW));

@@ -8,6 +8,8 @@ import { matches, parseSelector, type Labels } from '../../domain/lib/selector.j
 import { iso } from '../../domain/lib/time.js';
 import { KubeClient, KubeError, type Query, type RequestOptions } from '../../kube/client.js';
 
+export const ADMIN = 'lab-admin';
+
 export interface Item {
   metadata: { name: string; namespace?: string; uid?: string; resourceVersion?: string; [field: string]: unknown };
   [field: string]: unknown;
@@ -134,6 +136,7 @@ export class MemoryApi extends EventEmitter<{ change: [Change]; compacted: [] }>
     const target = targetOf(path);
     const { namespace, plural, name, subresource } = target;
     const sent = JSON.parse(JSON.stringify(body ?? {})) as Item;
+    if (plural === 'selfsubjectreviews') return { status: { userInfo: { username: ADMIN } } };
     if (plural.endsWith('reviews')) return {};
     if (!name && method === 'GET') return this.list(target, query);
     if (!name) {

@@ -6,9 +6,8 @@ import { runCommandLine } from '../../cli/program.js';
 import '../../cli/cluster-commands.js';
 import { DEFAULT_NAMESPACE } from '../../domain/model/names.js';
 import type { Ran } from '../support/processes.js';
-import type { MemoryApi } from './api.js';
+import { ADMIN, type MemoryApi } from './api.js';
 import { runAsCommand } from './command-process.js';
-import { ADMIN } from './kube-apiserver.js';
 
 const KUBECONFIG = {
   'current-context': 'lab',

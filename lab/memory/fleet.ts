@@ -39,8 +39,11 @@ export class MemoryFleet {
   constructor(names: string[], values: Values = {}) {
     setMaxListeners(0, this.life.signal);
     this.configure(values);
-    for (const name of ['gantry-config', 'gantry-state'])
-      this.api.handle('POST', paths.configMaps(NAMESPACE), { body: { metadata: { name } } });
+    for (const [name, data] of Object.entries({
+      'gantry-config': {},
+      'gantry-state': { 'state.json': '{"format":2}' },
+    }))
+      this.api.handle('POST', paths.configMaps(NAMESPACE), { body: { metadata: { name }, data } });
     for (const name of names) this.addNode(name);
     this.api.on('change', ({ plural, object }) => {
       if (plural === 'bottlerocketshadows') queueMicrotask(() => this.answer(object.metadata.name.slice(4)));

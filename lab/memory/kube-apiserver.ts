@@ -10,7 +10,6 @@ import { expectEvictable } from './disruption.js';
 import { CONTROLLER_MANAGER, hasEnded } from './objects.js';
 import { expectAdmitted } from './webhooks.js';
 
-export const ADMIN = 'lab-admin';
 const WITH_GENERATION = ['deployments', 'replicasets', 'statefulsets', 'daemonsets', 'jobs', 'poddisruptionbudgets'];
 
 /** The API's own times have whole seconds. A Lease's, and those in a custom resource or a string, keep their fractions. */
@@ -31,8 +30,8 @@ export class KubeApiserver extends MemoryApi implements AuditSource {
   override handle(method: string, path: string, request: RequestOptions = {}): unknown {
     const target = targetOf(path);
     const { plural, name, subresource } = target;
-    if (plural === 'selfsubjectreviews') return { status: { userInfo: { username: ADMIN } } };
     if (plural.endsWith('accessreviews')) return { status: { allowed: true } };
+    if (plural === 'selfsubjectreviews') return super.handle(method, path, request);
     if (request.contentType === 'application/apply-patch+yaml' && !this.find(target))
       return this.handle('POST', path.slice(0, path.lastIndexOf('/')), { ...request, contentType: undefined });
     if (subresource === 'eviction') return this.audit('create', path, request, () => this.evict(target, path, request));

@@ -148,7 +148,7 @@ export class Observer {
     const known = this.known.get(nodes.get(name)?.uid ?? '');
     return () => {
       const version = shadows.get(`brs-${name}`)?.status?.target_version;
-      if (known) known.abort = { version, shadowUid: before?.uid, retriedAt: before?.status?.retriedAt };
+      if (known) known.abort = { version, retriedAt: before?.status?.retriedAt };
     };
   }
 
@@ -186,7 +186,7 @@ export class Observer {
     if (request && obeys) known?.requests.push(request);
     if (!to || !known) return;
     this.judgeTrial(machine, known, to);
-    const scope = { version: to, shadowUid: shadow?.metadata?.uid, retriedAt: shadow?.status?.retriedAt };
+    const scope = { version: to, retriedAt: shadow?.status?.retriedAt };
     this.report(steps.rebootAfterAbort(name, known.abort, scope));
     // An order cannot be recalled, so it is judged as of when it was given.
     const from = readFrom(known, orderedAt || Date.now());

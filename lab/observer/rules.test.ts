@@ -110,7 +110,7 @@ describe('a reboot', () => {
     expect(steps.rebootIntoDenied('a', '1.10.0', state, under(...values))).toEqual(saying(words));
   });
 
-  const abort = { version: '1.10.0', shadowUid: 'one' };
+  const abort = { version: '1.10.0' };
   test.each([
     ['with no abort', undefined, abort, ''],
     ['after an abort', abort, abort, 'after gantry abort'],

@@ -98,15 +98,14 @@ export function rebootOnRequest(
   ];
 }
 
-/** An abort stands for one version, until a retry. It is kept in the shadow, and goes with it. */
+/** An abort stands for one version, until a retry. */
 export interface AbortScope {
   version?: string;
-  shadowUid?: string;
   retriedAt?: string;
 }
 
 export function rebootAfterAbort(name: string, abort: AbortScope | undefined, now: AbortScope): string[] {
-  const stands = abort && (['version', 'shadowUid', 'retriedAt'] as const).every((key) => abort[key] === now[key]);
+  const stands = abort && (['version', 'retriedAt'] as const).every((key) => abort[key] === now[key]);
   return brokenIf(stands, 8, `${name} was told to reboot after gantry abort, with no retry`);
 }
 

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { releaseKey, type Release } from '../../domain/model/fleet-state.js';
 import { DEFAULT_NAMESPACE, shadowName, STATE_MAP } from '../../domain/model/names.js';
 import { isActive } from '../../domain/model/reasons.js';
-import { stateView } from '../../kube/cache.js';
+import { stateView } from '../../kube/state-map.js';
 import { paths } from '../../kube/paths.js';
 import type { RawShadow } from '../../kube/views.js';
 import { VARIANT } from '../machines/host.js';

@@ -119,7 +119,7 @@ export class Lab extends Testbed<Machine> implements SiteWithPrograms {
     return [super.describe(), ...logs].join('\n');
   }
 
-  /** Back to no machines, no workloads and no fleet state, with Gantry still running. */
+  /** Back to no machines, no workloads and an empty fleet state, with Gantry still running. */
   async reset(): Promise<void> {
     const { world, plane, namespace } = this;
     this.apiFaults = {};
@@ -133,7 +133,8 @@ export class Lab extends Testbed<Machine> implements SiteWithPrograms {
       await Promise.all(left.map((path) => this.remove(path)));
       return left.length + world.nodes.all().length === 0;
     });
-    await this.unlessGone(() => plane.admin.patch(paths.configMaps(namespace, 'gantry-state'), { data: null }));
+    const emptied = [{ op: 'add', path: '/data', value: { 'state.json': '{"format":2}' } }];
+    await this.unlessGone(() => plane.admin.patch(paths.configMaps(namespace, 'gantry-state'), emptied));
     this.repository.reset('1.9.0');
     this.observer.reset();
   }

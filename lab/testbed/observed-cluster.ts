@@ -82,6 +82,7 @@ export abstract class ObservedCluster<Machine extends ObservedMachine> {
   }
 
   async editState(edit: (draft: FleetState) => unknown): Promise<void> {
+    await eventually('the fleet state', () => this.world.configMaps.get('gantry-state'));
     await kubeOver(this.plane.admin, this.namespace).records.updateState(edit);
   }
 

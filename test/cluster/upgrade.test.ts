@@ -161,7 +161,7 @@ describe('with a pause, a halt and a pin in force', () => {
     expect(await scene.json('status')).toMatchObject({ pause, halts });
     expect(locks()).toEqual(Array(2).fill(`v${NEW}`));
 
-    expect((await lab.cli('resume')).stdout).toMatch(/^Lifted the pause\.\nA release is halted/);
+    expect((await lab.cli('resume')).stdout).toMatch(/^Lifted the pause\.\n1\.10\.0 is halted/);
     expect((await lab.cli('plan')).stdout).toMatch(/^0 nodes would be updated/);
     await lab.upgrade({ updates: { version: 'latest' }, rollout: { maxConcurrent: 0 } });
     await scene.until("the hosts' own locks", () => locks().every((lock) => lock === 'latest'));

@@ -105,7 +105,13 @@ test('a failed afterUncordon hook holds back its pool alone, until a retry or a 
   expect((await lab.cli('retry', first.name)).code).toBe(0);
   const second = await nextFailure();
   for (const { name } of machines) mended.add(name);
-  expect((await lab.cli('release', '--pool', 'kafka')).stdout).toBe(
+  for (const choice of [
+    ['--pool', 'kafka'],
+    ['--all', '--force'],
+  ])
+    expect(await scene.run('release', ...choice)).toContain(`${second.name}: left alone, since it is not cordoned`);
+  expect(scene.status(second).reason).toBe('HookFailed');
+  expect((await lab.cli('release', second.name)).stdout).toBe(
     `${second.name}: back in service, without waiting for the afterUncordon hooks sync\n`,
   );
   await scene.updated(machines);

@@ -381,7 +381,7 @@ describe('a new worker', () => {
       ]);
       expect([Object.values(await reasons()).includes('Halted'), rebooted()]).toEqual([true, []]);
       expect((await history()).filter(({ event }) => event === 'Halted')).toHaveLength(is020 ? 1 : 0);
-      expect(await scene.run('resume')).toContain(`Lifted the halt of ${NEW}`);
+      expect(await scene.run('resume', '--allow', NEW)).toContain(`Lifted the halt of ${NEW}`);
     });
 
     test('carries out a rollback once the pause is lifted', async () => {

@@ -69,7 +69,8 @@ test('abort gives a node back and keeps it on its version until a retry', async 
   expect((await scene.reports(machine, 'Aborted')).message).toBe(
     `lab-admin aborted the update.\nTo try again: gantry retry ${machine.name}`,
   );
-  expect((await scene.json('retry', '--all')).nodes).toEqual([
+  expect(await scene.json('retry', '--all')).toMatchObject({ nodes: [], left: [{ name: machine.name }] });
+  expect((await scene.json('retry', machine.name)).nodes).toEqual([
     expect.objectContaining({ name: machine.name, ok: true }),
   ]);
   await scene.updated(machine);

@@ -97,6 +97,6 @@ test('two nodes in a row that vanish while rebooting halt a release, until it is
   expect((await scene.halted(left)).message).toContain('were deleted while rebooting into it');
   expect(left).toHaveLength(2);
   scene.release(NEW);
-  expect((await lab.cli('resume')).stdout).toBe('Lifted the halt of 1.10.0.\n');
+  expect((await lab.cli('resume', '--allow', '1.10.0')).stdout).toBe('Lifted the halt of 1.10.0.\n');
   await scene.updated(left);
 });
