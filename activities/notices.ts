@@ -31,7 +31,8 @@ export const storedOutbox = ({ kube: { records } }: Context): Outbox => ({
 async function send({ fleetPolicy, metrics, log, signal }: Context, letter: Letter): Promise<void> {
   const { GANTRY_WEBHOOK_URL_FILE: urlFile = '', GANTRY_WEBHOOK_FORMAT: format = 'json' } = process.env;
   const body = JSON.stringify(noticeBody(letter, format.toLowerCase(), fleetPolicy().clusterName));
-  let [problem, askedMs] = ['', 0];
+  let problem: string;
+  let askedMs = 0;
   try {
     const url = readFileSync(urlFile, 'utf8').trim();
     const { status, retryAfterMs = 0 } = await post({

@@ -1,5 +1,4 @@
 /** An approval is one write to the fleet state, and the API server decides who may give it. */
-import { findPool } from '../domain/config/policies.js';
 import { lines, shortList } from '../domain/lib/text.js';
 import { clock } from '../domain/lib/time.js';
 import { asked } from '../domain/model/directives.js';
@@ -21,7 +20,9 @@ async function withdrawApproval(
   const { pools } = session.fleetPolicy();
   if (pool !== undefined && !asked(session.kube.cache.state, 'approval').some((one) => one.pool === pool))
     expectPool(session, pool);
-  const others = pool ? pools.filter((one) => one.pool !== pool).map(scopeOf) : [];
+  const others = pool
+    ? pools.filter((one) => one.pool !== pool).map((one) => scopeOf(session.fleetPolicy(), one.pool))
+    : [];
   const { entries } = await instruct({ kind: 'withdrawal', version, pool, others });
   const where = (name: string | undefined): string => (name ? ` for ${name}` : '');
   const text = lines(
@@ -42,7 +43,7 @@ export async function approve(
   const signature = await sign(session, options);
   if (options.withdraw) return withdrawApproval(session, version, pool, signature);
   if (pool !== undefined) expectPool(session, pool);
-  const scope = scopeOf(findPool(session.fleetPolicy(), pool));
+  const scope = scopeOf(session.fleetPolicy(), pool);
   const { entries, after } = await signature.instruct({ kind: 'approval', version, ...scope });
   const approval = asked(after, 'approval').findLast((one) => one.version === version && one.pool === pool);
 

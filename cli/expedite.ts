@@ -74,7 +74,7 @@ export async function expedite(session: Session, typed: string[], options: Exped
   const choice = {
     nodes: typed.length > 0 ? nodes.map(({ name }) => name) : undefined,
     selector,
-    ...scopeOf(findPool(session.fleetPolicy(), pool)),
+    ...scopeOf(session.fleetPolicy(), pool),
   };
   const wanted: Expedite = {
     kind: 'expedite',

@@ -2,7 +2,6 @@
 import semver from 'semver';
 import { isDraining } from '../domain/attempt/next.js';
 import { owesHooks } from '../domain/attempt/owed-hooks.js';
-import { findPool } from '../domain/config/policies.js';
 import { lines, oneLine, plural, shortList } from '../domain/lib/text.js';
 import { asked, fleetPause, isUninstalling, pausesOf, poolPauses } from '../domain/model/directives.js';
 import { splitReleaseKey, type FleetState } from '../domain/model/fleet-state.js';
@@ -37,7 +36,7 @@ export async function pause(session: Session, options: { reason?: string; pool?:
   const { instruct } = await sign(session, options);
   const callsOff = isUninstalling(cache.state) && !pool;
   if (callsOff) await keepInstalled(session);
-  const { entries, after } = await instruct({ kind: 'pause', ...scopeOf(findPool(session.fleetPolicy(), pool)) });
+  const { entries, after } = await instruct({ kind: 'pause', ...scopeOf(session.fleetPolicy(), pool) });
   const held = (draining: boolean): string[] =>
     heldNodes(cache.cluster)
       .filter((node) => !pool || session.policyFor(node).pool === pool)
@@ -60,7 +59,7 @@ export async function pause(session: Session, options: { reason?: string; pool?:
     note &&
       `Temporal is not available; to give back ${shortList(held(true))} now, run gantry release ${pool ? `--pool ${pool}` : '--all'}`,
   );
-  return { data: { pause: pausesOf(after, pool)[0], finishing }, text };
+  return { data: { pause: pausesOf(after, pool).at(-1), finishing }, text };
 }
 
 /** Whether a node still says so, although neither the fleet nor its pool is paused. */
@@ -77,7 +76,9 @@ function showsOldPause({ kube: { cache }, policyFor, fleetPolicy }: Session): bo
 
 const pausesIn = (state: FleetState): (string | undefined)[] => [
   fleetPause(state) && 'The whole fleet is paused. To end that: gantry resume',
-  ...poolPauses(state).map(({ pool }) => `The pool ${pool} is paused. To end that: gantry resume --pool ${pool}`),
+  ...poolPauses(state).map(
+    ({ pool, why }) => `The pool ${pool} is paused (${oneLine(why)}). To end that: gantry resume --pool ${pool}`,
+  ),
 ];
 
 /** What still stops nodes, each with the one command that ends it. */
@@ -150,6 +151,7 @@ export async function recover(session: Session, options: { reason?: string }): P
   );
   const text = lines(
     'Gantry goes on with the fleet state that it has rebuilt from the history.',
+    entries[0]?.detail,
     rolledBack.length > 0 && `These stay rolled back: ${shortList(rolledBack, 10)}.`,
     stopsLeft(session),
   );

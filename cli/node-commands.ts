@@ -6,6 +6,8 @@ import { isHeld } from '../domain/attempt/next.js';
 import { retryHook, waiveHooks, awaitsRetry, owesHooks, type HookChange } from '../domain/attempt/owed-hooks.js';
 import { goalName } from '../domain/attempt/outcomes.js';
 import { isAborted, tallyOf } from '../domain/attempt/past.js';
+import { asked } from '../domain/model/directives.js';
+import { shortUid } from '../domain/model/fleet-state.js';
 import type { NamedNode } from '../domain/model/instructions.js';
 import { requestFor } from '../domain/rules/reboot-request.js';
 import type { Attempt, Outcome } from '../domain/model/attempt.js';
@@ -123,7 +125,8 @@ export async function retry(session: Session, typed: string[], options: NodeOpti
   };
   const [before, after] = [plans(), once(plans)];
   const isAbortedByPerson = ({ node, shadow, target }: NodePlan): boolean =>
-    Boolean(abortOf(session.kube.cache.state, node, target)) || isAborted(tallyOf(node, shadow, { to: target ?? '' }));
+    asked(session.kube.cache.state, 'abort').some(({ nodes }) => shortUid(node.uid) in nodes) ||
+    isAborted(tallyOf(node, shadow, { to: target ?? shadow?.status.tally?.version ?? '' }));
   const { chosen, note } = unlessStopped(names, typed, (name) => {
     const planned = before.get(name);
     return (

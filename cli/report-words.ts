@@ -20,11 +20,15 @@ const RESULTS: Record<DeadlineResult, string> = {
   halted: 'none: halted',
   rolledBack: 'none: rolled back',
   denied: 'none: denied or pinned',
+  withdrawn: 'none: withdrawn',
   unknown: 'not known',
 };
 
 const when = (time: string | null): string => (time ? clock(time) : '');
 const howLong = (seconds: number | null): string => (seconds === null ? '' : formatDuration(seconds * SECOND));
+
+export const describeApprovalTime = ({ time, storedAt }: Patching['approvals'][number]): string =>
+  storedAt ? `${clock(time)}, but stored at ${clock(storedAt)}` : clock(time);
 
 function releaseRow(row: Patching): string[] {
   const { version, variant, pool, patched, unpatched, leftUnpatched, deadline, deadlineSeconds } = row;
@@ -75,7 +79,7 @@ export const partsOf = ({ releases, exceptions, gaps }: Audit): Part[] => [
     title: 'Approvals',
     header: ['Version', 'Pool', 'Time', 'By', 'Why'],
     rows: releases.flatMap(({ version, pool, approvals }) =>
-      approvals.map((one) => [version, pool, clock(one.time), describeAuthor(one), one.reason ?? '']),
+      approvals.map((one) => [version, pool, describeApprovalTime(one), describeAuthor(one), one.reason ?? '']),
     ),
     none: 'Nobody approved one of these releases.',
   },

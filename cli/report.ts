@@ -7,7 +7,7 @@ import { describeAuthor } from '../domain/model/events.js';
 import { csv, readHistory, spanOf, type HistoryOptions } from './history.js';
 import { paint, sections, table, UsageError, type Result } from './output.js';
 import { reportPage } from './report-page.js';
-import { NOTES, partsOf, summaryOf, titleOf } from './report-words.js';
+import { describeApprovalTime, NOTES, partsOf, summaryOf, titleOf } from './report-words.js';
 import type { Session } from './session.js';
 
 const COLUMNS = [
@@ -22,6 +22,7 @@ function asCsv({ releases, exceptions, gaps }: Audit, clusterName: string): stri
     ...releases.map(({ approvals, ...release }) => ({
       ...{ record: 'release', ...release },
       by: approvals.map(describeAuthor).join('; '),
+      detail: approvals.map((one) => `Approved at ${describeApprovalTime(one)}`).join('; '),
       reason: approvals.flatMap(({ reason }) => reason ?? []).join('; '),
     })),
     ...gaps.map(({ from, until, message }) => ({ record: 'gap', time: from, until, detail: message })),

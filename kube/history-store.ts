@@ -83,9 +83,9 @@ export class HistoryStore {
       ...(await withAuthorsChecked(this.client, pending)),
       ...(lost ? [droppedEntry(lost)] : []),
     ];
-    const entries = [...Map.groupBy(all, entryKey).values()].map(([first]) => first as Entry);
-    entries.sort((a, b) => Number(a.time > b.time) - Number(a.time < b.time));
-    return { entries, startedAt: head?.startedAt, dropped, damage };
+    const asStored = [...Map.groupBy(all, entryKey).values()].map(([first]) => first as Entry);
+    const entries = asStored.toSorted((a, b) => Number(a.time > b.time) - Number(a.time < b.time));
+    return { entries, asStored, directives: head?.directives, startedAt: head?.startedAt, dropped, damage };
   }
 
   private pageName(number: number): string {

@@ -10,7 +10,7 @@ import type { Context } from './context.js';
 
 /**
  * Makes the fleet state if there is none. It is lost, and not new, if a planner of this installation has left any trace.
- * The cache has to hold the nodes, the shadows and the attempts.
+ * The cache has to hold the shadows and the attempts.
  */
 export async function ensureState({ kube, fleetPolicy, now }: Context): Promise<void> {
   const { records, client, cache, namespace } = kube;
@@ -21,15 +21,10 @@ export async function ensureState({ kube, fleetPolicy, now }: Context): Promise<
   if (!config || config.metadata?.deletionTimestamp) return;
 
   const [history, lease] = await Promise.all([kube.history.readAll(missingState()), readPlannerLease(kube)]);
-  const { nodes, shadows, attempts } = cache.cluster;
+  const { shadows, attempts } = cache.cluster;
   const hasRun = Boolean(
     map ?? lease.plannedAt ?? attempts.all()[0] ?? shadows.all().find(({ status }) => status.phase),
   );
-  const traces = {
-    ...history,
-    isLost: hasRun || history.damage.length > 0,
-    nodes: nodes.all(),
-    spares: sparedPools(fleetPolicy().pools),
-  };
+  const traces = { ...history, hasRun, attempts: attempts.all(), spares: sparedPools(fleetPolicy().pools) };
   await records.writeState(map && { ...map, instructions: [] }, recoveredState(traces, now())).catch(unlessOvertaken);
 }

@@ -76,12 +76,14 @@ async function writeHistory(context: Context, hasNewConfig: boolean): Promise<Ro
   const changes = head.settings && settings ? policyChanges(head.settings, settings, context.now()) : [];
   const added = [...told, ...changes, ...(await rosterEntries(context, { ...snapshot(context), state }, roster))];
   const taken = pending.map(entryKey);
-  if (added.length > 0 || !sameJson([head.roster, head.settings], [[...roster], settings]))
+  const directives = state.directives.filter(({ kind }) => kind !== 'retry');
+  if (added.length > 0 || !sameJson([head.roster, head.settings, head.directives], [[...roster], settings, directives]))
     await history.writeHead(before, {
       ...head,
       entries: [...head.entries, ...added],
       taken,
       settings,
+      directives,
       roster: [...roster],
     });
 

@@ -2,21 +2,15 @@ import { describeStayingCordon } from '../../domain/attempt/marks.js';
 import { mayBeStopped } from '../../domain/attempt/next.js';
 import { interrupted, stepAside } from '../../domain/attempt/outcomes.js';
 import { awaitsAgent } from '../../domain/attempt/verdict.js';
-import { leavesBalancers, balancerWaitMs } from '../../domain/drain/balancers.js';
-import { appsAtCordon, describeDowntime } from '../../domain/drain/exits.js';
+import { describeDowntime } from '../../domain/drain/exits.js';
 import { drainBlockedBy } from '../../domain/drain/obstruction.js';
-import { withReturningPods } from '../../domain/drain/pods.js';
 import { errorMessage } from '../../domain/lib/text.js';
-import { SECOND, iso } from '../../domain/lib/time.js';
+import { SECOND } from '../../domain/lib/time.js';
 import type { Attempt } from '../../domain/model/attempt.js';
 import * as transitions from '../../domain/attempt/transitions.js';
 import type { AttemptRef } from '../../domain/model/messages.js';
-import { archOf } from '../../domain/model/shadow.js';
-import { podsOn } from '../../domain/model/snapshot.js';
-import { isSpot } from '../../domain/release/inquiry.js';
-import { goesAsCanary } from '../../domain/rules/checkpoints.js';
-import { takeRecord } from '../../domain/release/baseline.js';
 import { refusal } from '../../domain/rules/permission.js';
+import { cordonChange } from '../../domain/fleet/cordon.js';
 import { stepSituation } from '../../domain/fleet/fleet-view.js';
 import { isRefusal, retryOnConflict } from '../../kube/client.js';
 import { snapshot, type Context } from '../../runtime/context.js';
@@ -54,20 +48,7 @@ async function cordonIfGranted(
   if (outcome) throw new Setback(outcome);
 
   const { obstruction, exits } = situation.fleet.forecast(node);
-  const leftBalancers = leavesBalancers(cluster, node, situation.policy) || undefined;
-  const found = {
-    runId,
-    before: takeRecord(cluster, node, shadow),
-    apps: appsAtCordon(exits),
-    leftBalancers,
-    rebootFrom: leftBalancers && iso(cluster.now + balancerWaitMs(situation.policy)),
-    arch: archOf(node, shadow),
-    spot: isSpot(node) || undefined,
-    canary: goesAsCanary(situation) || undefined,
-    evictOnce: withReturningPods({}, podsOn(cluster, node.name)),
-    lookedBlocked: obstruction?.getsTry,
-  };
-  const change = transitions.beginCordon(held, cluster.now, situation.policy, found, obstruction?.trial);
+  const change = cordonChange(situation, held, runId);
   const cordoned = await writeChange(context, held, change).catch((error: unknown) => {
     // Before the cordon no deadline frees the slot, so retrying a refusal would keep it for ever.
     if (!isRefusal(error)) throw error;

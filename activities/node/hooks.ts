@@ -11,7 +11,7 @@ import {
 } from '../../domain/attempt/owed-hooks.js';
 import * as transitions from '../../domain/attempt/transitions.js';
 import { earlyVerdict } from '../../domain/attempt/verdict.js';
-import { findPool, poolNamed, type Policy } from '../../domain/config/policies.js';
+import { findPool, poolNamed, poolSelecting, type Policy } from '../../domain/config/policies.js';
 import type { Hook } from '../../domain/config/policy.js';
 import { sameJson } from '../../domain/lib/json.js';
 import type { Attempt, Outcome } from '../../domain/model/attempt.js';
@@ -28,9 +28,15 @@ const requestFor = ({ id, node, pool, goal }: Attempt, stage: HookRequest['stage
   ...{ hook, stage, node: node.name, pool, from: goal.from, to: goal.to, attempt: id },
 });
 
-function policyOf({ kube, policyFor, fleetPolicy }: Context, attempt: Attempt): Policy {
-  const node = nodeOf(kube.cache.cluster, attempt);
-  return node ? policyFor({ ...node, attempt }) : poolNamed(fleetPolicy(), attempt.pool);
+/** Its pool's name may have gone to other nodes since the cordon. */
+function ownPool({ fleetPolicy }: Context, { pool, scope }: Attempt): Policy | undefined {
+  const named = findPool(fleetPolicy(), pool);
+  return !scope || sameJson(scope.poolSelector, named?.selector ?? {}) ? named : undefined;
+}
+
+function policyOf(context: Context, attempt: Attempt): Policy {
+  const [node, fleet] = [nodeOf(context.kube.cache.cluster, attempt), context.fleetPolicy()];
+  return ownPool(context, attempt) ?? (node ? poolSelecting(fleet, node.labels) : poolNamed(fleet, attempt.pool));
 }
 
 const hookNamed = (context: Context, attempt: Attempt, { stage, name }: HookRef): Hook | undefined =>
@@ -135,12 +141,12 @@ async function runAfterUncordon(context: Context, ref: HookRef): Promise<boolean
   if (!isDue(found)) return true;
   const hook = hookNamed(context, found, ref);
   // A pool that is gone cannot say what it wants instead.
-  if (!hook && findPool(context.fleetPolicy(), found.pool)) {
+  if (!hook && ownPool(context, found)) {
     const names = policyOf(context, found).hooks.afterUncordon.map((one) => one.name);
     return advanceHooks(context, ref, replaceHooks(name, names)).then(() => false);
   }
   let failure: string | undefined =
-    `The afterUncordon hook ${name} has yet to run for this node, but its pool ${found.pool} is no longer configured.`;
+    `The afterUncordon hook ${name} has yet to run for this node, but its pool ${found.pool} is no longer configured as it was.`;
   if (hook) {
     const attempt = await advanceHooks(context, ref, beginHook(name, context.now() + hook.timeout));
     if (!isDue(attempt)) return true;

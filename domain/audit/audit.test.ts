@@ -69,6 +69,26 @@ test.each([
     {},
     { deadline: 'missed' },
   ],
+  [
+    'is kept from it by the halt of a newer one',
+    [on(3, 'Halted', { ...release, to: '1.11.0' })],
+    {},
+    { deadline: 'halted' },
+  ],
+  ['is already late at its halt', [on(20, 'Halted', release)], {}, { deadline: 'missed' }],
+  ['is late, whatever is denied today', [], { terms: { deadline: DAY, denies: () => true } }, { deadline: 'missed' }],
+  [
+    'leaves a renamed pool afterwards',
+    [updated('b', 3), { ...left('b', 5), pool: 'new' }],
+    {},
+    { pool: 'prod', patched: 2 },
+  ],
+  [
+    'gets an approval that was stored later',
+    [on(1, 'Approved', { to: '1.10.0', storedAt: iso(START + 9 * DAY) })],
+    {},
+    { approvals: [{ storedAt: iso(START + 9 * DAY) }] },
+  ],
   ['is kept from it by a halt', [on(3, 'Halted', release)], {}, { deadline: 'halted' }],
   [
     'lacks it after the halt is lifted',

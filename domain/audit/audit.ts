@@ -48,13 +48,14 @@ const EXCEPTIONS: Event[] = [
     'Released',
     'ApprovalWithdrawn',
     'PolicyChanged',
+    'ReleaseExcluded',
     'Uninstalling',
     'Recovered',
     'CommandRefused',
   ] as const),
 ];
 
-/** The pauses, skips and halts that still stand after these entries. */
+/** The pauses, skips, aborts and halts that still stand after these entries. */
 function standingAfter(entries: Entry[]): Entry[] {
   const standing = new Map<string, Entry>();
   for (const entry of entries) {
@@ -63,7 +64,10 @@ function standingAfter(entries: Entry[]): Entry[] {
     else if (event === 'Skipped') standing.set(`skip ${node}`, entry);
     else if (event === 'Halted') standing.set(`halt ${variant} ${to}`, entry);
     else if (event === 'RolledBack') standing.delete(`halt ${variant} ${from}`);
-    else if (event === 'Unskipped' || event === 'Left') standing.delete(`skip ${node}`);
+    else if (event === 'Aborted' && from !== to) standing.set(`abort ${node}`, entry);
+    else if (event === 'Unskipped') standing.delete(`skip ${node}`);
+    else if (['Retried', 'Updated', 'VersionChanged'].includes(event)) standing.delete(`abort ${node}`);
+    else if (event === 'Left') for (const what of ['skip', 'abort']) standing.delete(`${what} ${node}`);
     else if (event === 'Resumed') standing.delete(to ? `halt ${variant} ${to}` : `${lifts} ${pool}`);
     else if (event === 'Reinstalled')
       for (const [key, one] of standing) if (one.event === 'Paused') standing.delete(key);

@@ -7,7 +7,7 @@ export interface Life {
   pool: string;
   variant?: string;
   /** Oldest first. The first is the version that it joined with. */
-  versions: { at: number; version: string }[];
+  versions: { at: number; version: string; pool: string }[];
   left?: Entry;
 }
 
@@ -21,14 +21,14 @@ export function livesIn(entries: Entry[]): Life[] {
     if (!node || !['Joined', 'Updated', 'VersionChanged', 'Left'].includes(event)) continue;
     let life = present.get(node);
     if (!life) {
-      const versions = from ? [{ at: Date.parse(String(entries[0]?.time)), version: from }] : [];
+      const versions = from ? [{ at: Date.parse(String(entries[0]?.time)), version: from, pool }] : [];
       lives.push((life = { node, pool, versions }));
       present.set(node, life);
     }
     Object.assign(life, { pool, variant: variant ?? life.variant });
     // A node's first update can be on record a moment before its joining.
     if (to && (event !== 'Joined' || life.versions.length === 0))
-      life.versions.push({ at: Date.parse(entry.time), version: to });
+      life.versions.push({ at: Date.parse(entry.time), version: to, pool });
     if (event !== 'Left') continue;
     life.left = entry;
     present.delete(node);

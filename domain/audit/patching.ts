@@ -10,15 +10,16 @@ export interface Span {
   until: number;
 }
 
-/** `open`: nodes still lack it, and have time left. `halted`, `rolledBack` and `denied`: no deadline applies. */
-export type DeadlineResult = 'met' | 'missed' | 'open' | 'halted' | 'rolledBack' | 'denied' | 'unknown';
+/** `open`: nodes still lack it, and have time left. An exemption: no deadline applies. */
+export type DeadlineResult = 'met' | 'missed' | 'open' | Exemption | 'unknown';
+type Exemption = 'halted' | 'rolledBack' | 'denied' | 'withdrawn';
 
 export interface Patching {
   variant: string;
   version: string;
   pool: string;
   firstSeen: string;
-  approvals: { time: string; by: string | null; verified: boolean | null; reason: string | null }[];
+  approvals: { time: string; by: string | null; verified: boolean | null; reason: string | null; storedAt?: string }[];
   firstNodeAt: string | null;
   lastNodeAt: string | null;
   /** The nodes that lacked it: those that got it or a newer one, those that still lack it, and those that left without. */
@@ -31,12 +32,14 @@ export interface Patching {
   deadline: DeadlineResult;
 }
 
-/** What the config says now, if Gantry is installed and has that pool. */
+/** What the config says now, if Gantry is installed and has that pool. It stands in for what earlier releases did not record. */
 export type PoolTerms = (pool: string) => { deadline: number; denies: (version: string) => boolean } | undefined;
 
 /** How one node fared with one release. */
 interface Fate {
   life: Life;
+  /** The pool that it got the release in, or else its last one. */
+  pool: string;
   /** When it first ran the release or a newer one, and since when it has done so for good. */
   tookAt?: number;
   patchedAt?: number;
@@ -48,22 +51,46 @@ function fateOf(life: Life, seen: Entry, seenAt: number): Fate | [] {
   const since = life.versions.filter((_, index) => (life.versions[index + 1]?.at ?? Infinity) > seenAt);
   const first = since.findIndex(lacks);
   if (first < 0) return [];
+  const patched = since[since.findLastIndex(lacks) + 1];
   return {
     life,
+    pool: patched?.pool ?? life.pool,
     tookAt: since.slice(first).find((one) => !lacks(one))?.at,
-    patchedAt: since[since.findLastIndex(lacks) + 1]?.at,
+    patchedAt: patched?.at,
   };
 }
 
-/** By release key, the halt or the rollback that stands after these entries. */
-function stopsAfter(entries: Entry[]): Map<string, 'halted' | 'rolledBack'> {
-  const stops = new Map<string, 'halted' | 'rolledBack'>();
-  for (const { event, variant = '', from = '', to = '', lifts } of entries)
-    if (event === 'Halted') stops.set(releaseKey(variant, to), 'halted');
-    else if (event === 'RolledBack') stops.set(releaseKey(variant, from), 'rolledBack');
-    else if (event === 'Resumed' && lifts !== 'doubt') stops.delete(releaseKey(variant, to));
-  return stops;
+/** Since `at`, a release is not due: in one pool, or in all. */
+interface Stop {
+  variant: string;
+  version: string;
+  pool?: string;
+  why: Exemption;
+  at: number;
 }
+
+/** Those that stand after these entries. */
+function stopsAfter(entries: Entry[]): Stop[] {
+  const stops = new Map<string, Stop>();
+  for (const { time, event, variant = '', from = '', to = '', pool, reason, lifts } of entries) {
+    const version = event === 'RolledBack' ? from : to;
+    const key = (): string => `${releaseKey(variant, version)} ${pool ?? ''}`;
+    const stop = (why: Exemption): unknown =>
+      stops.set(key(), { variant, version, pool, why, at: stops.get(key())?.at ?? Date.parse(time) });
+    if (event === 'Halted') stop('halted');
+    else if (event === 'RolledBack') stop('rolledBack');
+    else if (event === 'ReleaseExcluded') stop(reason === 'withdrawn' ? reason : 'denied');
+    else if (event === 'ReleaseIncluded' || (event === 'Resumed' && lifts !== 'doubt')) stops.delete(key());
+  }
+  return [...stops.values()];
+}
+
+/** No node goes to a release below one that is halted or rolled back. */
+const keepsFrom = (stop: Stop, variant: string, version: string, pool: string): boolean =>
+  stop.variant === variant &&
+  (stop.pool === undefined
+    ? compareVersions(version, stop.version) <= 0
+    : stop.pool === pool && stop.version === version);
 
 const median = (sorted: number[]): number =>
   (Number(sorted[(sorted.length - 1) >> 1]) + Number(sorted[sorted.length >> 1])) / 2;
@@ -79,12 +106,12 @@ export function patchingIn(
   const sightings = Map.groupBy(ofEvent('ReleaseSeen'), ({ variant = '', to = '' }) => releaseKey(variant, to));
   const [stops, approved, lacked] = [stopsAfter(entries), ofEvent('Approved'), new Map<Life, string>()];
 
-  const rows = [...sightings].flatMap(([key, group]) => {
+  const rows = [...sightings.values()].flatMap((group) => {
     const seen = group[0] as Entry;
     const [seenAt, { variant = '', to: version = '' }] = [Date.parse(seen.time), seen];
     const byPool = Map.groupBy(
       lives.flatMap((life) => fateOf(life, seen, seenAt)),
-      ({ life }) => life.pool,
+      ({ pool }) => pool,
     );
     return [...byPool].flatMap(([pool, fates]): Patching | [] => {
       const waitedUntil = ({ life, patchedAt }: Fate): number => patchedAt ?? Math.min(leftAt(life), span.until);
@@ -99,11 +126,15 @@ export function patchingIn(
         fates.filter(({ patchedAt }) => !patchedAt),
         ({ life }) => (life.left ? 'left' : 'here'),
       );
-      const exemption = stops.get(key) ?? (termsOf(pool)?.denies(version) && took.length === 0 ? 'denied' : undefined);
-      for (const { life } of exemption ? [] : left) lacked.set(life, version);
+      const bars = stops.filter((stop) => keepsFrom(stop, variant, version, pool));
+      const own = bars.find((stop) => stop.version === version && !stop.pool);
+      const isDenied = !seen.deadlines && took.length === 0 && termsOf(pool)?.denies(version);
+      const exemption = own?.why ?? (isDenied ? 'denied' : waits.length < fates.length ? bars[0]?.why : undefined);
+      const dueUntil = Math.min(isDenied ? seenAt : Infinity, ...bars.map(({ at }) => at));
+      for (const { life } of left) if (leftAt(life) < dueUntil && !own) lacked.set(life, version);
 
       const deadline = seen.deadlines?.[pool] ?? termsOf(pool)?.deadline;
-      const isLate = fates.some((fate) => waitedUntil(fate) - seenAt > Number(deadline));
+      const isLate = fates.some((fate) => Math.min(waitedUntil(fate), dueUntil) - seenAt > Number(deadline));
       const seconds = (at: number | undefined): number | null => (at ? Math.round((at - seenAt) / SECOND) : null);
       const time = (at: number | undefined): string | null => (at ? iso(at) : null);
       return {
@@ -115,13 +146,15 @@ export function patchingIn(
             by: one.by ?? null,
             verified: isVerified(one),
             reason: one.reason ?? null,
+            storedAt: one.storedAt,
           })),
         ...{ firstNodeAt: time(took[0]), lastNodeAt: time(waits.at(-1) ?? took.at(-1)) },
         ...{ patched: waits.length, unpatched: here.length, leftUnpatched: left.length },
         ...{ medianSeconds: seconds(median(waits)), longestSeconds: seconds(waits.at(-1)) },
         deadlineSeconds: deadline === undefined ? null : deadline / SECOND,
-        deadline:
-          exemption ?? (deadline === undefined ? 'unknown' : isLate ? 'missed' : here.length > 0 ? 'open' : 'met'),
+        deadline: isLate
+          ? 'missed'
+          : (exemption ?? (deadline === undefined ? 'unknown' : here.length > 0 ? 'open' : 'met')),
       };
     });
   });

@@ -1,11 +1,11 @@
 /** Since when each node has been behind, and when a release has reached every node. docs/deadline.md tells it in words. */
 import type { Policy } from '../config/policies.js';
-import { memoized } from '../lib/memo.js';
+import { memoized, once } from '../lib/memo.js';
 import { releaseKey, splitReleaseKey, type FleetState, type Release } from '../model/fleet-state.js';
 import type { Snapshot } from '../model/snapshot.js';
 import { isStoppedEarlier } from '../rules/promotion.js';
 import { compareVersions } from '../rules/versions.js';
-import { variantOf, type Member } from '../rules/members.js';
+import { newestListed, variantOf, type Member } from '../rules/members.js';
 
 export interface Behind {
   since: string;
@@ -78,5 +78,26 @@ export function noteCoverage(draft: FleetState, members: Member[]): void {
     if (!lowest || release.coverage === 'full') continue;
     if (compareVersions(lowest, version) < 0) release.coverage = 'partial';
     else release.coverage &&= 'full';
+  }
+}
+
+/** Edits the state in `snapshot`. Notes the pools that a release is not for, so that a later change of the config rewrites no report. */
+export function noteExclusions({ state, policyFor }: Snapshot, members: Member[]): void {
+  const pools = once(() => [...new Set(members.map(({ node }) => policyFor(node)))]);
+  const newest = once(() => newestListed(members));
+  for (const [key, release] of Object.entries(state.releases)) {
+    if (release.coverage !== 'partial') continue;
+    const { variant, version } = splitReleaseKey(key);
+    const listed = newest().get(variant);
+    if (!listed) continue;
+    const isWithdrawn = compareVersions(listed, version) < 0 && !isListed(members, key);
+    // A host that has just booted may be the only one that its wave has reached.
+    if (isWithdrawn && members.some(({ shadow }) => shadow?.status.host && !shadow.status.host.check)) continue;
+    const excluded = pools().flatMap((policy) =>
+      isWithdrawn || !mayTake(policy, version, release)
+        ? [[policy.pool, isWithdrawn ? 'withdrawn' : 'denied'] as const]
+        : [],
+    );
+    release.excluded = excluded.length > 0 ? Object.fromEntries(excluded) : undefined;
   }
 }

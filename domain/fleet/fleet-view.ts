@@ -1,6 +1,7 @@
 /** Gathers what the rules for "may this node go?" read. */
-import { isHeld } from '../attempt/next.js';
-import { countedWith, poolSelecting, type Policy } from '../config/policies.js';
+import { departures } from '../attempt/failed-hooks.js';
+import { hasFailedHook, isHeld } from '../attempt/next.js';
+import { countedWith, poolSelecting } from '../config/policies.js';
 import { sinceReturnMs, balancerWaitMs } from '../drain/balancers.js';
 import { drainForecaster } from '../drain/forecast.js';
 import { memoized, once } from '../lib/memo.js';
@@ -9,11 +10,19 @@ import { releaseKey, shortUid } from '../model/fleet-state.js';
 import type { Obstacle } from '../model/reasons.js';
 
 import { currentFacts, type Shadow } from '../model/shadow.js';
-import { shadowIn, hostsTemporal, OPEN_GATES, podsOn, type Gates, type Snapshot } from '../model/snapshot.js';
+import {
+  heldNodes,
+  shadowIn,
+  hostsTemporal,
+  OPEN_GATES,
+  podsOn,
+  type Gates,
+  type Snapshot,
+} from '../model/snapshot.js';
 import { Mover } from '../release/moves.js';
 import { checkpointsOf } from '../rules/checkpoints.js';
 import { assess } from '../rules/eligibility.js';
-import { brupopObstacle, owedHookObstacle } from '../rules/fleet-rules.js';
+import { brupopObstacle } from '../rules/fleet-rules.js';
 import { isVersionBlocked, refusal, type Step } from '../rules/permission.js';
 import { describeClosed, isOpen, type Schedule } from '../rules/schedule.js';
 import type { Fleet, Occupant, Situation } from '../rules/situation.js';
@@ -72,7 +81,10 @@ export function fleetView(snapshot: Snapshot, gate: Gates, members: () => Counte
     out,
     sizeOf: (pool) => byPool().get(pool)?.length ?? 0,
     health: (pool) => health(countedWith('maxUnhealthy', pool)),
-    owedHooks: memoized((pool: Policy) => owedHookObstacle(snapshot, pool)),
+    owingHooks: once(() => [
+      ...heldNodes(snapshot).flatMap(({ attempt }) => (attempt && hasFailedHook(attempt) ? attempt : [])),
+      ...departures(snapshot),
+    ]),
     nodes,
     returning: once(() => nodes().filter((node) => sinceReturnMs(node, now) < balancerWaitMs(policyFor(node)))),
     brupop: once(() => brupopObstacle(snapshot)),

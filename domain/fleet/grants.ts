@@ -22,6 +22,7 @@ import { DAY, iso, SECOND } from '../lib/time.js';
 import { newerReleases, compareVersions } from '../rules/versions.js';
 import { entryFor } from '../attempt/events.js';
 import { noteFailure, noteVanished, clearFailure } from '../release/evidence.js';
+import { scopeOf } from '../rules/pool-scope.js';
 import type { Member } from '../rules/members.js';
 import type { Candidate } from './queue.js';
 import { noteFailedReboot } from './reboot-requests.js';
@@ -102,13 +103,21 @@ function count(draft: FleetState, snapshot: Snapshot, grant: Grant, attempt: Att
 }
 
 /** Nothing can run the hooks any more, and the pool must not go on as if they had succeeded. */
-function pauseForLostHooks(draft: FleetState, { id, node, pool }: Grant, now: number): void {
-  if (pausesOf(draft, pool).length > 0) return;
+function pauseForLostHooks(draft: FleetState, { id, node, pool }: Grant, { now, fleetPolicy }: Snapshot): void {
+  if (pausesOf(draft, pool).some(({ lostHooks }) => lostHooks)) return;
   const [at, why] = [
     iso(now),
     `the NodeUpdate ${id} was deleted before the afterUncordon hooks of ${node.name} had succeeded`,
   ];
-  draft.directives.push({ kind: 'pause', by: 'Gantry', why, at, pool });
+  draft.directives.push({
+    kind: 'pause',
+    by: 'Gantry',
+    why,
+    at,
+    ...scopeOf(fleetPolicy(), pool),
+    pool,
+    lostHooks: true,
+  });
   record(draft, now, { time: at, event: 'Paused', pool, reason: why });
 }
 
@@ -121,7 +130,7 @@ export function settleGrants(draft: FleetState, snapshot: Snapshot): void {
     const attempt = snapshot.attempts.get(grant.id);
     if (!attempt) {
       const isUnused = !grant.format1 && snapshot.now - Date.parse(grant.grantedAt) > UNUSED_AFTER_MS;
-      if (isUnused && grant.owesHooks) pauseForLostHooks(draft, grant, snapshot.now);
+      if (isUnused && grant.owesHooks) pauseForLostHooks(draft, grant, snapshot);
       if (isUnused) Reflect.deleteProperty(draft.grants, uid);
       continue;
     }

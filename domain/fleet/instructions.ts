@@ -1,7 +1,6 @@
 /** What each instruction does to the fleet state. Its entries for the history are made here, so they tell what it really changed. */
 import { errorMessage, plural } from '../lib/text.js';
 import { clock, DAY, formatDuration, iso, MINUTE } from '../lib/time.js';
-import { sameJson } from '../lib/json.js';
 import { asked, DIRECTIVES, fleetPause, pausesOf, withdraw, type Directive } from '../model/directives.js';
 import { record, type NewEntry } from '../model/events.js';
 import { shortUid, type FleetState } from '../model/fleet-state.js';
@@ -9,7 +8,9 @@ import { authorOf, instructionKeys, readInstruction, type Instruction, type Name
 import { liftHalts } from '../release/halts.js';
 import { recordRollbacks } from '../release/rollbacks.js';
 import { describeChoice, describeExpedite, expeditesInForce } from '../rules/expedite.js';
+import { isSameScope } from '../rules/pool-scope.js';
 import { isFulfilled } from '../rules/reboot-request.js';
+import { describeDamage } from '../rules/standstill.js';
 import { compareVersions } from '../rules/versions.js';
 
 /** These keep the fleet state small. Of the approvals, the oldest goes. */
@@ -34,8 +35,9 @@ function callOffUninstall(draft: FleetState): Deed[] {
 
 function pause(draft: FleetState, given: Of<'pause'>): Deed[] {
   const { pool, why } = given;
-  const [earlier] = withdraw(draft, pausesOf(draft, pool));
-  draft.directives.push({ ...given, why: why || 'no reason given' });
+  const alike = pausesOf(draft, pool).filter((one) => !one.lostHooks && isSameScope(one, given));
+  const [earlier] = withdraw(draft, alike);
+  draft.directives.push({ ...given, why: why || 'no reason given', lostHooks: undefined });
   const detail = earlier && `It replaces the pause that ${earlier.by} made at ${clock(earlier.at)}: ${earlier.why}`;
   return [...(pool ? [] : callOffUninstall(draft)), { event: 'Paused', pool, detail }];
 }
@@ -43,7 +45,11 @@ function pause(draft: FleetState, given: Of<'pause'>): Deed[] {
 /** A pause from before an uninstall outlasts its calling off. */
 function resume(draft: FleetState, { pool }: Instruction): Deed[] {
   const calledOff = pool ? [] : callOffUninstall(draft);
-  const isOver = calledOff.length > 0 ? !fleetPause(draft) : withdraw(draft, pausesOf(draft, pool)).length > 0;
+  const byPeople = pausesOf(draft, pool).filter(({ lostHooks }) => !lostHooks);
+  const isOver =
+    calledOff.length > 0
+      ? !fleetPause(draft)
+      : withdraw(draft, byPeople.length > 0 ? byPeople : pausesOf(draft, pool)).length > 0;
   return [...calledOff, ...(isOver ? [lifting('pause', 'the pause', { pool })] : [])];
 }
 
@@ -55,9 +61,9 @@ function uninstall(draft: FleetState, given: Of<'uninstall'>): Deed[] {
 }
 
 function approve(draft: FleetState, given: Of<'approval'>): Deed[] {
-  const { version, pool, poolSelector } = given;
+  const { version, pool } = given;
   const earlier = asked(draft, 'approval').filter((one) => one.version === version && one.pool === pool);
-  if (earlier.some((one) => sameJson(one.poolSelector ?? poolSelector, poolSelector))) return [];
+  if (earlier.some((one) => isSameScope(one, given))) return [];
   withdraw(draft, earlier);
   draft.directives.push(given);
   withdraw(draft, asked(draft, 'approval').slice(0, -LIMITS.approvals));
@@ -142,10 +148,13 @@ function cancelReboots(draft: FleetState, { ordered }: Of<'cancelReboots'>): Dee
 }
 
 /** Edits `draft`. Takes nodes out of the aborts, by short UID. */
-export function dropFromAborts(draft: FleetState, drops: (shortUid: string, from: string) => boolean): void {
+export function dropFromAborts(
+  draft: FleetState,
+  drops: (shortUid: string, update: { from: string; to: string }) => boolean,
+): void {
   const aborts = asked(draft, 'abort');
   for (const abort of aborts)
-    abort.nodes = Object.fromEntries(Object.entries(abort.nodes).filter(([uid, { from }]) => !drops(uid, from)));
+    abort.nodes = Object.fromEntries(Object.entries(abort.nodes).filter(([uid, update]) => !drops(uid, update)));
   withdraw(
     draft,
     aborts.filter(({ nodes }) => Object.keys(nodes).length === 0),
@@ -159,7 +168,7 @@ function abort(draft: FleetState, { by, why, at }: Instruction, named: NamedNode
     from === to ? [] : [[shortUid(uid), { from, to }] as const],
   );
   dropFromReboots(draft, (uid) => uids.has(uid));
-  dropFromAborts(draft, (uid) => updates.some(([one]) => one === uid));
+  dropFromAborts(draft, (uid, { to }) => updates.some(([one, update]) => one === uid && update.to === to));
   if (updates.length > 0) draft.directives.push({ kind: 'abort', by, why, at, nodes: Object.fromEntries(updates) });
   return forEach(named, { event: 'Aborted' });
 }
@@ -169,6 +178,12 @@ function retry(draft: FleetState, { by, why, at }: Instruction, named: NamedNode
   const awaited: Directive = { kind: 'retry', by, why, at, until, nodes: named.map(({ uid }) => shortUid(uid)) };
   draft.directives.push(awaited);
   return forEach(named, { event: 'Retried' });
+}
+
+function recover(draft: FleetState): Deed[] {
+  const deeds: Deed[] = draft.lostAt ? [{ event: 'Recovered', detail: describeDamage(draft.lostWith) }] : [];
+  draft.lostAt = draft.lostWith = undefined;
+  return deeds;
 }
 
 function deedsOf(draft: FleetState, given: Instruction): Deed[] {
@@ -184,7 +199,7 @@ function deedsOf(draft: FleetState, given: Instruction): Deed[] {
         lifting(what, `the ${what} of ${version}`, { variant, to: version }),
       );
     case 'recover':
-      return draft.lostAt && Reflect.deleteProperty(draft, 'lostAt') ? [{ event: 'Recovered' }] : [];
+      return recover(draft);
     case 'approval':
       return approve(draft, given);
     case 'withdrawal':

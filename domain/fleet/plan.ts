@@ -44,7 +44,7 @@ import { borrowedFrom } from '../model/borrowed.js';
 import { standsStill } from '../rules/standstill.js';
 import { noteVariants } from './variants.js';
 import { missedDeadline } from './missed-deadline.js';
-import { behindness, noteCoverage, type Behind } from './behind.js';
+import { behindness, noteCoverage, noteExclusions, type Behind } from './behind.js';
 import { settleAborts } from './retries.js';
 import { settleRequests } from './reboot-requests.js';
 import { inputsFor } from '../rules/inputs.js';
@@ -161,6 +161,7 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
   state.directives = state.directives.filter((one) => !hasExpired(one, now));
   noteReleases(state, snapshot, present);
   noteCoverage(state, present);
+  noteExclusions(snapshot, present);
   noteVariants(state, present, now);
   noteEmptyPools(snapshot, present);
   state.aloneSince = brupopPods(snapshot).length > 0 ? undefined : (state.aloneSince ?? iso(now));

@@ -10,7 +10,7 @@ import { dropFromAborts } from './instructions.js';
 
 export function settleAborts(draft: FleetState, { nodes }: Cluster): void {
   const running = once(() => new Map(nodes.all().map(({ uid, osVersion }) => [shortUid(uid), osVersion])));
-  dropFromAborts(draft, (uid, from) => !running().has(uid) || (running().get(uid) ?? from) !== from);
+  dropFromAborts(draft, (uid, { from }) => !running().has(uid) || (running().get(uid) ?? from) !== from);
 }
 
 /** A signal cannot say who sent it, so it is on record as nobody's unless `gantry retry` has announced it. */

@@ -3,6 +3,7 @@
  * Node. domain/attempt/transitions.ts has every way to change it.
  */
 import { z } from 'zod';
+import { poolScopeSchema } from './directives.js';
 import { REASONS, type Reason } from './reasons.js';
 
 const time = z.iso.datetime();
@@ -143,6 +144,8 @@ export const attemptStatusSchema = z.object({
   lostAt: time.optional(),
   agentLost: z.boolean().optional(),
   afterUncordon: owedHooksSchema.optional(),
+  /** The nodes that its pool had at the cordon, which a failure of those hooks holds back. */
+  scope: poolScopeSchema.optional(),
   /** Set once. From then on the node can only be given back. */
   outcome: outcomeSchema.optional(),
   /** When the node had been given back, and when it may be tried again after a setback. */

@@ -14,14 +14,16 @@ const selectorSchema = z.object({
 export const poolScopeSchema = z.object({
   /** Without one, it is for every pool. */
   pool: z.string().optional(),
-  /** The nodes that this name stood for at the time. */
+  /** The nodes that this name stood for at the time: those of its selector that no earlier pool took. */
   poolSelector: selectorSchema.optional(),
+  poolExcept: z.array(selectorSchema).optional(),
 });
 
 export const signedSchema = poolScopeSchema.extend({ by: z.string(), why: z.string(), at: time });
 
 export const DIRECTIVES = {
-  pause: signedSchema.extend({ kind: z.literal('pause') }),
+  /** One for `lostHooks` is Gantry's own, and does not end with a person's. */
+  pause: signedSchema.extend({ kind: z.literal('pause'), lostHooks: z.boolean().optional() }),
   /** It pauses the fleet too, and returns the host settings that Gantry has borrowed. */
   uninstall: signedSchema.extend({ kind: z.literal('uninstall') }),
   approval: signedSchema.extend({ kind: z.literal('approval'), version: z.string() }),
@@ -89,8 +91,8 @@ export function withdraw<Ended extends Directive>(draft: HasDirectives, ended: E
 
 export const hasExpired = (one: Directive, now: number): boolean => 'until' in one && now >= Date.parse(one.until);
 
-/** The pauses of exactly this pool or, without one, of the whole fleet. There is at most one. */
-export const pausesOf = (state: HasDirectives, pool?: string): Pause[] =>
+/** The pauses of exactly this pool or, without one, of the whole fleet. */
+export const pausesOf = (state: HasDirectives, pool?: string): Of<'pause'>[] =>
   asked(state, 'pause').filter((pause) => pause.pool === pool);
 
 export const poolPauses = (state: HasDirectives): Pause[] => asked(state, 'pause').filter(({ pool }) => pool);

@@ -62,6 +62,8 @@ export const HISTORY_EVENTS = [
   'Unskipped',
   'ReleaseSeen',
   'ReleaseCovered',
+  'ReleaseExcluded',
+  'ReleaseIncluded',
   'Halted',
   'RolledBack',
   'Paused',

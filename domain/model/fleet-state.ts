@@ -123,6 +123,8 @@ const releaseSchema = z.looseObject({
   firstSeenAt: time,
   /** `full` once no node of its variant ran an older version. Absent if none has been seen to. */
   coverage: z.enum(['partial', 'full']).optional(),
+  /** By pool, why it is not due there: the values deny it or pin another, or no host is offered it any more. */
+  excluded: z.record(z.string(), z.enum(['denied', 'withdrawn'])).optional(),
   tried: z.number().default(0),
   /** The pools in which a node has been given a slot for it, and their share of `tried`. */
   triedIn: z.array(z.object({ pool: z.string(), tried: z.number() })).optional(),
@@ -187,6 +189,8 @@ const stateSchema = z.looseObject({
   outbox: z.array(letterSchema).optional(),
   /** When the state was found to be gone, and was rebuilt from the history. Nothing starts until a person has seen that. */
   lostAt: time.optional(),
+  /** What could not be read of the history then. */
+  lostWith: z.string().optional(),
   /** The awaited approvals, overdue nodes and refused rollbacks that notifications have told of. These keys are only compared. */
   told: z.array(z.string()).optional(),
 });

@@ -1,5 +1,6 @@
 /** What the history's ConfigMaps hold: full pages of entries, and the head, which is the page that is being filled. */
 import { z } from 'zod';
+import { directiveSchema, type Directive } from './directives.js';
 import { entrySchema, type Entry } from './events.js';
 
 /** By name, the nodes that the entries so far have told of. */
@@ -20,6 +21,8 @@ const headSchema = pageSchema.loose().extend({
   roster: rosterSchema,
   /** By path, the settings that the entries so far have told of. */
   settings: z.record(z.string(), z.string()).optional(),
+  /** A copy of what people have asked for, in case the fleet state is lost. */
+  directives: z.array(directiveSchema).optional().catch(undefined),
 });
 
 export type Head = z.infer<typeof headSchema>;
@@ -39,6 +42,9 @@ export const parseHead = (json: string): Head => parse(headSchema, json);
 export interface History {
   /** Oldest first. */
   entries: Entry[];
+  /** The same, in the order in which they were stored, which no author's clock can change. */
+  asStored: Entry[];
+  directives?: Directive[];
   startedAt?: string;
   /** How many of the oldest entries have made room. */
   dropped: number;

@@ -9,7 +9,7 @@ import { plural } from '../lib/text.js';
 
 function releaseEntries({ state: before, now, fleetPolicy }: Snapshot, after: FleetState): NewEntry[] {
   const deadlines = Object.fromEntries(fleetPolicy().pools.map(({ pool, updates }) => [pool, updates.deadline]));
-  return Object.entries(after.releases).flatMap(([key, { firstSeenAt, coverage, halt, rollback }]) => {
+  return Object.entries(after.releases).flatMap(([key, { firstSeenAt, coverage, halt, rollback, excluded = {} }]) => {
     const old = before.releases[key];
     const { variant, version } = splitReleaseKey(key);
     const entries: NewEntry[] = [];
@@ -20,6 +20,10 @@ function releaseEntries({ state: before, now, fleetPolicy }: Snapshot, after: Fl
       const detail = `Every labelled node runs it or a newer one, ${formatDuration(tookMs)} after it was first seen at ${clock(firstSeenAt)}.`;
       const seconds = Math.round(tookMs / 1000);
       entries.push({ time: iso(now), event: 'ReleaseCovered', to: version, variant, seconds, detail });
+    }
+    for (const pool of Object.keys({ ...old?.excluded, ...excluded })) {
+      const [reason, event] = [excluded[pool], excluded[pool] ? 'ReleaseExcluded' : 'ReleaseIncluded'] as const;
+      if (reason !== old?.excluded?.[pool]) entries.push({ time: iso(now), event, to: version, variant, pool, reason });
     }
     if (halt && !old?.halt)
       entries.push({ time: halt.at, event: 'Halted', to: version, variant, reason: halt.evidence });

@@ -29,7 +29,7 @@ export function isFor(expedite: Expedite, node: NodeView, policy: Policy): boole
   const { nodes, selector, at } = expedite;
   // A successor may get the same name.
   if (nodes) return nodes.includes(node.name) && node.createdAt <= Date.parse(at);
-  if (!permitsPool(expedite, policy)) return false;
+  if (!permitsPool(expedite, policy, node.labels)) return false;
   if (selector === undefined) return true;
   const parsed = parseSelector(selector);
   return parsed !== undefined && matches(parsed, node.labels);

@@ -1,10 +1,10 @@
 /** The rules about the fleet, and about the room that it has for one more node. permission.ts puts them in order. */
-import { departures, describeFailedHook } from '../attempt/failed-hooks.js';
-import { hasFailedHook } from '../attempt/next.js';
+import { describeFailedHook } from '../attempt/failed-hooks.js';
 import { awaitsRetry } from '../attempt/owed-hooks.js';
 import type { Attempt } from '../model/attempt.js';
 import type { Policy } from '../config/policies.js';
 import { describeBlockers } from '../drain/blockers.js';
+import type { Labels } from '../lib/selector.js';
 import { lines, shortList } from '../lib/text.js';
 import { clock, SECOND } from '../lib/time.js';
 import { qualified } from '../model/cluster.js';
@@ -12,7 +12,7 @@ import { fleetPause, type Pause } from '../model/directives.js';
 import { releaseKey } from '../model/fleet-state.js';
 import { ZONE_LABEL } from '../model/names.js';
 import type { Obstacle } from '../model/reasons.js';
-import { brupopPods, heldNodes, type Cluster, type Snapshot } from '../model/snapshot.js';
+import { brupopPods, nodeOf, type Cluster, type Snapshot } from '../model/snapshot.js';
 import { slotLimit, unhealthyLimit } from './limits.js';
 import { describeGonePool, poolPauseOver, stopsPool } from './pool-scope.js';
 import { isOpen, describeClosed } from './schedule.js';
@@ -49,19 +49,19 @@ export function poolPaused({ state, fleetPolicy, policy, node }: Situation): Obs
   return pausedBy(pause, `gantry resume --pool ${pause?.pool}`, pause && describeGonePool(fleetPolicy, pause.pool));
 }
 
-export function owedHookObstacle(snapshot: Snapshot, policy: Policy): Obstacle | undefined {
+function owedHookObstacle(snapshot: Snapshot, owing: Attempt[], policy: Policy, labels: Labels): Obstacle | undefined {
   const [fleet, { pool }] = [snapshot.fleetPolicy(), policy];
-  const holdsBack = (attempt: Attempt | undefined): boolean => stopsPool(fleet, { pool: attempt?.pool }, policy);
-  const failed = heldNodes(snapshot).find(({ attempt }) => hasFailedHook(attempt) && holdsBack(attempt));
+  const holding = owing.filter((attempt) => stopsPool(fleet, { ...attempt.scope, pool: attempt.pool }, policy, labels));
+  const failed = holding.find((attempt) => nodeOf(snapshot, attempt));
   if (failed) {
     const message = lines(
-      `The pool ${pool} is held back, because an afterUncordon hook has failed for ${failed.name}.`,
-      describeGonePool(fleet, failed.attempt?.pool),
-      `Next: gantry explain ${failed.name}`,
+      `The pool ${pool} is held back, because an afterUncordon hook has failed for ${failed.node.name}.`,
+      describeGonePool(fleet, failed.pool),
+      `Next: gantry explain ${failed.node.name}`,
     );
     return { reason: 'AwaitingPool', message };
   }
-  const departure = departures(snapshot).find(holdsBack);
+  const [departure] = holding;
   if (!departure) return undefined;
   const deleted = `${departure.node.name} was deleted during its update`;
   // No node is left to ask for a person, so those that wait do.
@@ -73,7 +73,8 @@ export function owedHookObstacle(snapshot: Snapshot, policy: Policy): Obstacle |
     : { reason: 'AwaitingPool', message: `${deleted}, and the pool ${pool} waits for its afterUncordon hooks.` };
 }
 
-export const owedHooks = ({ fleet, policy }: Situation): Obstacle | undefined => fleet.owedHooks(policy);
+export const owedHooks = ({ snapshot, fleet, policy, node }: Situation): Obstacle | undefined =>
+  owedHookObstacle(snapshot, fleet.owingHooks(), policy, node.labels);
 
 export const closedWindow = ({ fleet, policy, node }: Situation): Obstacle | undefined =>
   fleet.closedWindow(policy.schedule, node);

@@ -7,6 +7,7 @@ import { expeditedBy, type Expedited } from './expedite.js';
 /** What a decision about one node reads besides the node. */
 export interface Inputs {
   policy: Policy;
+  labels: NodeView['labels'];
   fleetPolicy: FleetPolicy;
   state: FleetState;
   now: number;
@@ -15,6 +16,7 @@ export interface Inputs {
 
 export const inputsFor = ({ policyFor, fleetPolicy, state, now }: Snapshot, node: NodeView): Inputs => ({
   policy: policyFor(node),
+  labels: node.labels,
   fleetPolicy: fleetPolicy(),
   state,
   now,

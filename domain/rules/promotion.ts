@@ -3,7 +3,7 @@ import { findPool, type Policy } from '../config/policies.js';
 import { bakeMs } from '../config/policy.js';
 import { lines } from '../lib/text.js';
 import { clock, HOUR } from '../lib/time.js';
-import { asked } from '../model/directives.js';
+import { asked, type Approval } from '../model/directives.js';
 import { haltOf, releaseKey, splitReleaseKey, type Doubt, type FleetState, type Proof } from '../model/fleet-state.js';
 import type { Obstacle } from '../model/reasons.js';
 import type { Inputs } from './inputs.js';
@@ -135,11 +135,9 @@ export function awaitedPool(inputs: Inputs, variant: string, version: string): O
 export const isStoppedEarlier = (inputs: Pick<Inputs, 'state' | 'policy' | 'fleetPolicy'>, version: string): boolean =>
   earlierPools(inputs, () => true).some(({ pool }) => stoppedIn(inputs.state, pool, version).length > 0);
 
-export const isApproved = (state: FleetState, policy: Policy, version: string): boolean =>
-  asked(state, 'approval').some((approval) => approval.version === version && permitsPool(approval, policy));
-
-export function awaitedApproval({ state, policy, fleetPolicy }: Inputs, version: string): Obstacle | undefined {
-  if (policy.rollout.approval !== 'required' || isApproved(state, policy, version)) return undefined;
+export function awaitedApproval({ state, policy, labels, fleetPolicy }: Inputs, version: string): Obstacle | undefined {
+  const isGiven = (one: Approval): boolean => one.version === version && permitsPool(one, policy, labels);
+  if (policy.rollout.approval !== 'required' || asked(state, 'approval').some(isGiven)) return undefined;
   const [where, flag] = fleetPolicy.hasPools ? [` in the pool ${policy.pool}`, ` --pool ${policy.pool}`] : ['', ''];
   const message = `${version} needs a person's approval before it starts${where}.\nNext: gantry approve ${version}${flag}`;
   return { reason: 'AwaitingApproval', message };

@@ -2,6 +2,7 @@
 import { tallyOf } from '../attempt/past.js';
 import type { Policy } from '../config/policies.js';
 import type { Forecast } from '../drain/forecast.js';
+import type { Attempt } from '../model/attempt.js';
 import type { NodeView } from '../model/cluster.js';
 import type { Obstacle } from '../model/reasons.js';
 import type { Shadow, Tally } from '../model/shadow.js';
@@ -59,7 +60,8 @@ export interface Fleet {
   out: () => Occupant[];
   /** The nodes that count for the pool's `rollout.maxUnhealthy`, and those of them that are down, hold no slot, and are not leaving. */
   health: (pool: Policy) => { size: number; down: number };
-  owedHooks: (pool: Policy) => Obstacle | undefined;
+  /** The attempts whose afterUncordon hook has failed, or is still owed for a node that was deleted. */
+  owingHooks: () => Attempt[];
   /** Every node of the cluster, and those that have only just been put back into the load balancers. */
   nodes: () => NodeView[];
   returning: () => NodeView[];

@@ -1,4 +1,5 @@
 /** Faults under which Gantry cannot know what is allowed. It then starts nothing, and changes neither its state nor a host's settings. */
+import { lines } from '../lib/text.js';
 import { clock } from '../lib/time.js';
 import type { Snapshot } from '../model/snapshot.js';
 
@@ -15,8 +16,16 @@ export interface Stall {
   message: string;
 }
 
-export const describeLostState = (at: string): string =>
-  `The ConfigMap gantry-state, or its key state.json, was found to be gone at ${clock(at)}, so no node is updated.\nGantry has taken halts, rollbacks, pauses, approvals and aborts from the history, which may lack the last of them. Expedites and reboot requests are lost.\nNext: check what gantry status shows, and then go on with gantry recover`;
+export const describeDamage = (piece: string | undefined): string | undefined =>
+  piece && `Pauses, halts and rollbacks may be missing, because ${piece}. Give them again if they are.`;
+
+export const describeLostState = (at: string, damage?: string): string =>
+  lines(
+    `The ConfigMap gantry-state, or its key state.json, was found to be gone at ${clock(at)}, so no node is updated.`,
+    'Gantry has taken halts, rollbacks and what people had asked for from the history, which may lack the last few seconds.',
+    describeDamage(damage),
+    'Next: check what gantry status shows, and then go on with gantry recover',
+  );
 
 export function standstills({ fleetPolicy, state, crdMissing, namespace }: Snapshot): Stall[] {
   const { refusal } = fleetPolicy();
@@ -32,7 +41,7 @@ export function standstills({ fleetPolicy, state, crdMissing, namespace }: Snaps
       : `repair it with kubectl -n ${namespace} edit configmap gantry-state. Or delete it, and Gantry rebuilds what it can from the history.`;
     stalls.push({ cause: 'StateUnreadable', message: `${state.unreadable}, so no node is updated.\nNext: ${next}` });
   }
-  if (state.lostAt) stalls.push({ cause: 'StateLost', message: describeLostState(state.lostAt) });
+  if (state.lostAt) stalls.push({ cause: 'StateLost', message: describeLostState(state.lostAt, state.lostWith) });
   if (crdMissing)
     stalls.push({
       cause: 'CrdMissing',

@@ -3,11 +3,17 @@ import { distance } from 'fastest-levenshtein';
 import type { FleetPolicy, Policy } from '../config/policies.js';
 import { matches, type Labels } from '../lib/selector.js';
 
+const hooksOf = ({ hooks }: Policy): string[] =>
+  Object.entries(hooks).flatMap(([stage, list]) =>
+    list.map((hook) => JSON.stringify([stage, hook.url, hook.cronJob, hook.name])),
+  );
+
+/** What a pool has of each kind. */
 const GUARDS = {
-  approval: ({ rollout }: Policy) => rollout.approval === 'required',
-  hooks: ({ hooks }: Policy) => hooks.beforeDrain.length + hooks.afterUncordon.length > 0,
+  approval: ({ rollout }: Policy) => (rollout.approval === 'required' ? ['required'] : []),
+  hooks: hooksOf,
   'place in the order of pools': ({ pool, after }: Policy, { pools }: FleetPolicy) =>
-    after.length > 0 || pools.some((other) => other.after.includes(pool)),
+    after.length > 0 || pools.some((other) => other.after.includes(pool)) ? ['some'] : [],
 };
 type Guard = keyof typeof GUARDS;
 
@@ -15,7 +21,7 @@ type Guard = keyof typeof GUARDS;
 export function guardsEscaped(fleet: FleetPolicy, pool: Policy): Guard[] {
   const fallback = fleet.pools.find(({ isImplied }) => isImplied);
   return (Object.keys(GUARDS) as Guard[]).filter(
-    (guard) => fallback && GUARDS[guard](pool, fleet) && !GUARDS[guard](fallback, fleet),
+    (guard) => fallback && GUARDS[guard](pool, fleet).some((one) => !GUARDS[guard](fallback, fleet).includes(one)),
   );
 }
 
