@@ -19,6 +19,7 @@ const DOMAIN = [
   'fleet',
   'report',
   'audit',
+  'rehearsal',
 ];
 const LAB = [
   'support',

@@ -58,7 +58,7 @@ function poolTable(config: Config, nodes: NodeView[] | undefined): string {
   return table(['POOL', 'NODES', 'AFTER', 'APPROVAL', 'NEXT WINDOW'], rows);
 }
 
-function readConfig(file: string): Config {
+export function readValues(file: string): Config {
   try {
     return parseConfig(readText(file), { asTyped: true });
   } catch (error) {
@@ -67,7 +67,7 @@ function readConfig(file: string): Config {
 }
 
 export async function checkConfig(file: string, options: GlobalOptions): Promise<Result> {
-  const config = readConfig(file);
+  const config = readValues(file);
   const cluster = config.hasPools ? await labelledNodes(options) : undefined;
   const warnings = [...config.warnings, ...poolWarnings(config, cluster?.nodes)];
   const nextWindows = describeOpenings(config.schedule, Date.now());

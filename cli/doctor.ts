@@ -23,7 +23,7 @@ import {
 } from '../domain/model/names.js';
 import { remedyForFailedCheck } from '../domain/rules/failed-checks.js';
 import { afterHalt } from '../domain/rules/promotion.js';
-import { stallsOf } from '../domain/report/stalls.js';
+import { stallsOf, temporalsMove } from '../domain/report/stalls.js';
 import { agentsRefused, PLANNER_UNKNOWN, plannerLease } from './health.js';
 import { lacksAgent, overview } from '../domain/report/overview.js';
 import { brupopObstacle } from '../domain/rules/fleet-rules.js';
@@ -182,6 +182,8 @@ const authors: Check = async ({ kube }) =>
 const temporal: Check = async (session) => {
   if (!(await mayReachTemporal(session))) return warn('could not be checked: you may not forward a port to it');
   const problem = await temporalProblem(session);
+  const moving = problem && temporalsMove(snapshot(session));
+  if (moving) return ok(moving);
   return problem
     ? fail(`${problem}\nNext: kubectl -n ${session.kube.namespace} get pods`)
     : ok('reachable, and the fleet workflow runs');
@@ -191,7 +193,7 @@ const database: Check = async ({ kube: { client, namespace }, config }) => {
   if (!config.current.temporal.enabled) return ok('Temporal is external');
   const labelSelector = `${APP_LABEL}=gantry,${COMPONENT_LABEL}=temporal`;
   const [pod] = (await client.list(paths.pods(namespace), ({ spec }: V1Pod) => spec, { labelSelector })).items;
-  if (!pod) return warn('could not be checked: Temporal has no pod');
+  if (!pod) return warn(`could not be checked: Temporal has no pod\nNext: kubectl -n ${namespace} get events`);
   const volume = pod.volumes?.find(({ name }) => name === 'data');
   if (!volume) return ok('on your own PostgreSQL server');
   if (volume.emptyDir)
@@ -200,6 +202,10 @@ const database: Check = async ({ kube: { client, namespace }, config }) => {
   if (!claim)
     return fail(
       `the apiserver has not made its volume claim\nNext: kubectl -n ${namespace} logs deploy/gantry-apiserver`,
+    );
+  if (claim.metadata?.deletionTimestamp)
+    return fail(
+      `its volume claim is being deleted, and goes with Temporal's pod\nNext: kubectl -n ${namespace} delete pod gantry-temporal-0, and the apiserver makes a new claim`,
     );
   return claim.status?.phase === 'Bound'
     ? ok(`on a volume, through the claim ${TEMPORAL_CLAIM}`)
@@ -240,7 +246,7 @@ const certificate: Check = async ({ kube: { client, namespace }, config: { curre
 const pdbs: Check = (session) => {
   const impossible = impossiblePdbs(snapshot(session));
   return impossible.length === 0
-    ? ok('each can be met')
+    ? ok('none blocks a labelled node for good')
     : warn(
         `these never allow an eviction, even with every pod healthy, unless an operator steps in: ${shortList(impossible, 10)}`,
       );

@@ -113,9 +113,22 @@ function buildProgram({ version, demo }: Invocation, done: (result: Result | num
   ).action((nodes: string[], options: object) =>
     look(WITHOUT_PODS, (run, session) => run.explain(session, nodes, options)),
   );
-  forNodes('plan', 'Show what would happen, in which order, and what would block. Changes nothing.', 'plan').action(
-    (options: object) => look(WITH_PODS, (run, session) => run.preview(session, options)),
-  );
+  forNodes(
+    'plan [nodes...]',
+    'Rehearse the rollout: when each pool is updated, and which workloads go down or block. Changes nothing, and needs no installation.',
+    'plan',
+    'plan --to 1.32.0',
+    'plan --values values.yaml --to 1.32.0 --exit-code',
+  )
+    .option('--values <file>', 'try this values file in place of the installed one')
+    .option('--to <version>', 'try a release that is not out yet')
+    .option(
+      '--exit-code',
+      'exit with 3 if a workload would be hurt, a node would be stuck, or something may not be read',
+    )
+    .action(async (nodes: string[], options: object) =>
+      done(await (await import('./cluster-commands.js')).planCommand(program.opts<GlobalOptions>(), nodes, options)),
+    );
   command(
     'history',
     'Show which node ran which version when, who did what and why, and how long each release took.',

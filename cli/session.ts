@@ -89,7 +89,7 @@ export async function loadAllowed({ kube }: Session, kinds: readonly Kind[]): Pr
 export async function openSession(
   options: GlobalOptions,
   kinds: Kind[],
-  { watch = false, evenIfRemoved = false } = {},
+  { watch = false, evenIfRemoved = false, evenIfForbidden = false } = {},
 ): Promise<Session> {
   const kubeConfig = kubeConfigFor(options);
   const namespace = options.namespace ?? process.env.GANTRY_NAMESPACE ?? (await findNamespace(kubeConfig));
@@ -106,7 +106,7 @@ export async function openSession(
     signal: new AbortController().signal,
   };
   await reloadConfig(session).catch((error: unknown) => {
-    if (!(error instanceof NotInstalled && evenIfRemoved)) throw error;
+    if (!(error instanceof NotInstalled ? evenIfRemoved : evenIfForbidden && hasCode(error, 403))) throw error;
     session.isRemoved = true;
   });
   // A plain listing first, so that missing rights are an error and not an endless retry.

@@ -10,6 +10,7 @@ import { describeStop } from '../domain/rules/reboot-request.js';
 
 const MAX_ROWS = 25;
 const MAX_EXPLAINED = 5;
+const SHORTEST_QUOTE = 30;
 
 export const ago = (time: string | null, now: number): string =>
   time ? formatDuration(Math.max(1000, now - Date.parse(time))) : '';
@@ -32,8 +33,8 @@ function overdueNodes(nodes: NodeRow[], now: number): string | undefined {
 
 /** What most of the pool is doing, or why it is doing nothing. */
 function poolState({ name, counts, pause, soaking }: PoolRow, nodes: NodeRow[]): string {
-  const reasons = nodes.flatMap(({ pool, phase, reason }) =>
-    pool === name && reason && !isActive(phase) ? reason : [],
+  const reasons = nodes.flatMap(({ pool, phase, reason, needsAttention }) =>
+    pool === name && reason && (needsAttention || !isActive(phase)) ? reason : [],
   );
   const tallies = [...Map.groupBy(reasons, (reason) => reason)]
     .slice(0, 3)
@@ -78,8 +79,21 @@ function nodeTable({ nodes, pools }: Overview, now: number, all: boolean): strin
   );
 }
 
+/** One node's trouble is quoted by a halt, by the node itself and by those that wait for it. It is told only once. */
+function newsAfter(earlier: string[]): (line: string) => boolean {
+  const core = (line: string): string => line.replace(/\.$/, '');
+  const told = earlier.flatMap((text) => text.split('\n').map(core));
+  const repeats = (a: string, b: string): boolean => a.length > SHORTEST_QUOTE && b.includes(a);
+  return (line) => {
+    const isOld = !line.startsWith('Next:') && told.some((old) => repeats(core(line), old) || repeats(old, core(line)));
+    told.push(core(line));
+    return !isOld;
+  };
+}
+
 /** One explanation per reason, from its first node. Each pool waits for an approval of its own. */
-function explanations(nodes: NodeRow[]): string[] {
+function explanations(nodes: NodeRow[], told: string[]): string[] {
+  const isNews = newsAfter(told);
   const explained = nodes.filter(
     ({ phase, reason }) =>
       reason && (reason !== 'Queued' || isActive(phase)) && !['Halted', 'Paused', 'RebootStopped'].includes(reason),
@@ -91,11 +105,16 @@ function explanations(nodes: NodeRow[]): string[] {
     const [first] = group as [NodeRow];
     const alike = group.every(({ message }) => message === first.message);
     const heading = `${first.reason}: ${shortList(group.map(({ name }) => name))}${alike ? '' : ` (shown for ${first.name})`}`;
-    return `${paint(first.needsAttention ? 'red' : 'bold', heading)}\n${indent(first.message)}`;
+    return `${paint(first.needsAttention ? 'red' : 'bold', heading)}\n${indent(first.message.split('\n').filter(isNews).join('\n') || 'See above.')}`;
   });
 }
 
-export function statusText(fleet: Overview, warnings: string[], now: number, all = false): string {
+export function statusText(
+  fleet: Overview & { estimatedFinish?: string | null },
+  warnings: string[],
+  now: number,
+  all = false,
+): string {
   const { verdict, counts, estimatedFinish, nextWindows, pause, halts, stalls, pools, nodes } = fleet;
   const colour = isTroubled(fleet)
     ? 'red'
@@ -157,7 +176,10 @@ export function statusText(fleet: Overview, warnings: string[], now: number, all
         request.stopped !== null && `${paint('red', 'RebootStopped')}\n${indent(plainLines(describeStop(request)))}`,
     ),
     overdueNodes(nodes, now),
-    ...explanations(nodes.filter(({ message }) => !isStall(message))),
+    ...explanations(
+      nodes.filter(({ message }) => !isStall(message)),
+      [...halts.map(({ evidence }) => evidence), ...warnings],
+    ),
     stuck && `More: gantry explain ${stuck.name}`,
   );
 }

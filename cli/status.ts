@@ -1,4 +1,4 @@
-/** The commands that only look: status, explain and plan. */
+/** The commands that only look: status and explain. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { tallyOf, lastTally } from '../domain/attempt/past.js';
 import { unlessForbidden } from '../kube/client.js';
@@ -8,18 +8,18 @@ import { lacksAgent, overview, isTroubled, type Overview } from '../domain/repor
 import type { NodeView } from '../domain/model/cluster.js';
 import { shadowIn, type Snapshot } from '../domain/model/snapshot.js';
 import { plan, type Plan } from '../domain/fleet/plan.js';
-import { isActive } from '../domain/model/reasons.js';
-import { lines, oneLine, plainLines, plural } from '../domain/lib/text.js';
+import { lines, oneLine, plural } from '../domain/lib/text.js';
 import { clock, SECOND } from '../domain/lib/time.js';
-import { shownTarget } from '../domain/report/shadow-status.js';
+import { temporalsMove } from '../domain/report/stalls.js';
 import type { PlannerLease } from '../domain/model/planner-lease.js';
 import { agentsRefused, PLANNER_UNKNOWN, plannerLease } from './health.js';
 import { EXIT, indent, paint, render, sections, table, type Result } from './output.js';
-import { chooseNodes, nodeFilter, type NodeFilter } from './choose-nodes.js';
+import { chooseNodes, isFiltered, nodeFilter, type NodeFilter } from './choose-nodes.js';
 import { reloadConfig, type Session } from './session.js';
 import { ago, statusText, describeBehind } from './status-text.js';
 import { mayReachTemporal, temporalProblem } from './temporal-link.js';
-import { gateNote, loadWorkloads, obstaclesOf, obstacleText, reasonsOf } from './obstacles.js';
+import { loadWorkloads, obstaclesOf } from './obstacles.js';
+import { estimateFinish } from './rehearsal.js';
 import { requestFor } from '../domain/rules/reboot-request.js';
 import { isFor } from '../domain/rules/expedite.js';
 
@@ -38,10 +38,11 @@ const withAgentCause = (fleet: Overview, cause: string | undefined): Overview =>
 interface Health {
   lease?: PlannerLease;
   agentCause?: string;
+  estimatedFinish: string | null;
   warnings: string[];
 }
 
-async function healthOf(session: Session): Promise<Health> {
+async function healthOf(session: Session, filter: NodeFilter): Promise<Health> {
   const [temporal, lease, agentCause] = await Promise.all([
     // The planner's Lease tells of an outage too.
     mayReachTemporal(session).then((may) => (may ? temporalProblem(session) : undefined)),
@@ -51,17 +52,24 @@ async function healthOf(session: Session): Promise<Health> {
   ]);
   const { refusal, warnings } = session.config.current;
   const own = [
-    temporal && `Temporal is not available (${temporal}). Nothing new starts.`,
+    temporal && (temporalsMove(snapshot(session)) ?? `Temporal is not available (${temporal}). Nothing new starts.`),
     !lease && PLANNER_UNKNOWN,
     refusal && `The config is refused: ${refusal}`,
   ];
-  return { lease, agentCause, warnings: [...own.filter((warning) => typeof warning === 'string'), ...warnings] };
+  const estimatedFinish = isFiltered(filter) ? null : await estimateFinish(session, overview(snapshot(session), lease));
+  return {
+    lease,
+    agentCause,
+    estimatedFinish,
+    warnings: [...own.filter((warning) => typeof warning === 'string'), ...warnings],
+  };
 }
 
 function statusResult(session: Session, health: Health, options: StatusOptions): Result {
   const { all, exitCode, pool } = options;
   const focus = { keep: nodeFilter(session, options), pool };
-  const fleet = withAgentCause(overview(snapshot(session), health.lease, focus), health.agentCause);
+  const { lease, agentCause, estimatedFinish } = health;
+  const fleet = { ...withAgentCause(overview(snapshot(session), lease, focus), agentCause), estimatedFinish };
   const troubled = exitCode && isTroubled(fleet);
   const warnings = [...health.warnings, ...fleet.warnings];
   return {
@@ -72,12 +80,12 @@ function statusResult(session: Session, health: Health, options: StatusOptions):
 }
 
 export async function status(session: Session, options: StatusOptions): Promise<Result> {
-  let health = await healthOf(session);
+  let health = await healthOf(session, options);
   if (!options.watch) return statusResult(session, health, options);
 
   const refresh = async (): Promise<void> => {
     health = await reloadConfig(session)
-      .then(() => healthOf(session))
+      .then(() => healthOf(session, options))
       .catch(() => health);
     setTimeout(() => void refresh(), 5 * SECOND);
   };
@@ -162,58 +170,4 @@ function explainNode(cluster: Snapshot, fleet: Overview, { nodes }: Plan, node: 
     data: { ...row, managed: true, workflowId: nodeWorkflowId(node.name), reportedAt, tally, timeline, obstacles },
     text,
   };
-}
-
-/** Runs the worker's own planner on a fresh listing, and writes nothing. */
-export function preview(session: Session, options: NodeFilter = {}): Result {
-  const keep = nodeFilter(session, options) ?? (() => true);
-  const { refusal } = session.config.current;
-  if (refusal) throw new Error(`the config is refused: ${refusal}`);
-  const { nodes, admitted, queue } = plan(snapshot(session));
-  const { pools, hasPools } = session.fleetPolicy();
-  const chosen = nodes.filter(({ node }) => keep(node));
-  const names = new Set(chosen.map(({ node }) => node.name));
-  const order = [...admitted, ...queue].filter((name) => names.has(name));
-  const rows = chosen.map((planned) => ({
-    name: planned.node.name,
-    pool: planned.pool,
-    version: planned.version ?? null,
-    targetVersion: shownTarget(planned) ?? null,
-    position: order.indexOf(planned.node.name) + 1 || null,
-    phase: planned.status.phase,
-    reason: planned.status.reason ?? null,
-    message: plainLines(planned.status.message),
-    rebootOnly: planned.goal?.request !== undefined,
-    obstacles: obstaclesOf(planned),
-    downtime: planned.downtime.map((line) => oneLine(line)),
-  }));
-  const inLine = rows.filter(({ position }) => position).sort((a, b) => Number(a.position) - Number(b.position));
-  const updating = rows.filter(({ position, phase }) => !position && isActive(phase));
-  const heldBack = rows.filter(({ position, phase, reason }) => !position && !isActive(phase) && reason);
-  const when = ({ name, phase, reason, obstacles }: (typeof rows)[number]): string =>
-    admitted.includes(name) ? 'now' : reasonsOf(obstacles) || (reason ?? phase);
-  // A status can say more than the rules do, as for a host that is armed.
-  const explained = heldBack.map(({ name, reason, message, obstacles }) => {
-    const own = reason && !obstacles.some((one) => one.reason === reason) ? [{ reason, message }] : [];
-    return { name, obstacles: [...own, ...obstacles] };
-  });
-  const text = sections(
-    `${plural(inLine.length, 'node')} would be updated, ${updating.length} in progress, ${heldBack.length} held back. Nothing was changed.`,
-    inLine.length > 0 &&
-      table(
-        ['#', 'NODE', ...(hasPools ? ['POOL'] : []), 'FROM', 'TO', 'WAITS FOR'],
-        inLine.map((row) => [
-          `${row.position}`,
-          row.name,
-          ...(hasPools ? [row.pool] : []),
-          row.version ?? '?',
-          row.rebootOnly ? 'reboot only' : (row.targetVersion ?? ''),
-          when(row),
-        ]),
-      ),
-    lines(...inLine.flatMap(({ name, downtime }) => downtime.map((line) => paint('yellow', `${name}: ${line}`)))),
-    obstacleText(explained),
-    gateNote(pools),
-  );
-  return { data: { order, nodes: rows }, text };
 }

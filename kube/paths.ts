@@ -12,6 +12,7 @@ export const ATTEMPT_API = 'gantry.bottlerocket.aws/v1';
 
 export const paths = {
   nodes: (name?: string): string => named('/api/v1/nodes', name),
+  namespaces: '/api/v1/namespaces',
   pods: inGroup('/api/v1', 'pods'),
   events: inGroup('/api/v1', 'events'),
   configMaps: inGroup('/api/v1', 'configmaps'),

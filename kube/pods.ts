@@ -1,16 +1,11 @@
 /** Fresh reads of pods and their owners, and the two ways to remove one. */
-import type {
-  V1Pod,
-  V1ReplicaSet,
-  V1SelfSubjectAccessReview,
-  V1ValidatingAdmissionPolicy,
-  V1ValidatingWebhookConfiguration,
-} from '@kubernetes/client-node';
+import type { V1Pod, V1ReplicaSet, V1SelfSubjectAccessReview } from '@kubernetes/client-node';
 import type { PodView } from '../domain/model/cluster.js';
 import { classifyRefusal, type EvictionResult } from '../domain/drain/eviction.js';
 import { errorMessage } from '../domain/lib/text.js';
 import { TEMPLATE_HASH_LABEL, TEMPLATE_HASH_ANNOTATION } from '../domain/model/names.js';
 import { isOvertaken, KubeError, type KubeClient } from './client.js';
+import { listEvictionGuards } from './eviction-guards.js';
 import { paths } from './paths.js';
 import { podView } from './views.js';
 
@@ -73,20 +68,13 @@ export class Pods {
 
   /** False only if evictions are allowed everywhere and nothing in admission looks at them. */
   async evictionsMayBeRefused(): Promise<boolean> {
-    type Configuration = V1ValidatingWebhookConfiguration & V1ValidatingAdmissionPolicy;
-    const coversEviction = ({ webhooks = [], spec }: Configuration): boolean =>
-      [...webhooks.flatMap(({ rules = [] }) => rules), ...(spec?.matchConstraints?.resourceRules ?? [])].some(
-        ({ resources = [] }) => resources.some((resource) => /^(pods|\*)\/(eviction|\*)$/.test(resource)),
-      );
     const resourceAttributes = { verb: 'create', resource: 'pods', subresource: 'eviction' };
     try {
       const answers = await Promise.all([
         this.client
           .create<V1SelfSubjectAccessReview>(paths.ownAccessReviews, { spec: { resourceAttributes } })
           .then(({ status }) => !status?.allowed),
-        ...['validatingwebhookconfigurations', 'mutatingwebhookconfigurations', 'validatingadmissionpolicies'].map(
-          async (plural) => (await this.client.list(paths.admission(plural), coversEviction)).items.includes(true),
-        ),
+        listEvictionGuards(this.client).then(({ length }) => length > 0),
       ]);
       return answers.includes(true);
     } catch {

@@ -22,9 +22,7 @@ export async function ensureState({ kube, fleetPolicy, now }: Context): Promise<
 
   const [history, lease] = await Promise.all([kube.history.readAll(missingState()), readPlannerLease(kube)]);
   const { shadows, attempts } = cache.cluster;
-  const hasRun = Boolean(
-    map ?? lease.plannedAt ?? attempts.all()[0] ?? shadows.all().find(({ status }) => status.phase),
-  );
+  const hasRun = Boolean(lease.plannedAt ?? attempts.all()[0] ?? shadows.all().find(({ status }) => status.phase));
   const traces = { ...history, hasRun, attempts: attempts.all(), spares: sparedPools(fleetPolicy().pools) };
   await records.writeState(map && { ...map, instructions: [] }, recoveredState(traces, now())).catch(unlessOvertaken);
 }

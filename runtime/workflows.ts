@@ -4,6 +4,7 @@ import type { Logger } from 'pino';
 import { markdownCode } from '../domain/lib/text.js';
 import {
   FLEET_WORKFLOW,
+  inputShowing,
   NO_REASON,
   NODE_WORKFLOW,
   REPORT_SIGNAL,
@@ -13,6 +14,7 @@ import {
   type WorkflowDisplay,
 } from '../domain/model/messages.js';
 import { FLEET_WORKFLOW_ID, nodeWorkflowId, TASK_QUEUE_PREFIX } from '../domain/model/names.js';
+import { needsPerson } from '../domain/model/reasons.js';
 import { isInvalidArgument, unlessNotFound, type Temporal } from './temporal-client.js';
 
 const LIST_PAGE_SIZE = 250;
@@ -85,7 +87,7 @@ export class Workflows {
       client.workflow.signalWithStart(NODE_WORKFLOW, {
         workflowId: nodeWorkflowId(nodeName),
         taskQueue: this.taskQueue,
-        args: [{ nodeName }],
+        args: [needsPerson(shown.reason) ? inputShowing(nodeName, shown) : { nodeName }],
         signal,
         signalArgs: [shown],
         // An attribute that the server does not know yet fails a start, which is retried; inside a workflow it would block.

@@ -22,13 +22,28 @@ export async function withPage(visit) {
   }
 }
 
-/** Finds a node among the stuck ones, as the manual says, and returns the frame in which `text` appears. */
-export async function openDetails(page, uiUrl, { name }, text) {
-  await page.goto(`${uiUrl}/namespaces/default/workflows?query=${encodeURIComponent(STUCK_FILTER)}`);
-  await page
-    .getByRole('link', { name: `node-update-${name}` })
-    .first()
-    .click();
+/** Finds a node among the stuck ones, as the manual says, and waits until its page shows each of `texts`. */
+export async function openNode(page, uiUrl, { name }, ...texts) {
+  await eventually(
+    `${texts} on the page of ${name}`,
+    async () => {
+      await page.goto(`${uiUrl}/namespaces/default/workflows?query=${encodeURIComponent(STUCK_FILTER)}`);
+      await page
+        .getByRole('link', { name: `node-update-${name}` })
+        .first()
+        .click();
+      const input = page.locator('.cm-content:visible').first();
+      await input.waitFor();
+      const shown = await input.innerText();
+      return texts.every((text) => shown.includes(text));
+    },
+    60_000,
+  );
+}
+
+/** Returns the frame of the tab User Metadata in which `text` appears. */
+export async function openDetails(page, uiUrl, machine, text) {
+  await openNode(page, uiUrl, machine, machine.name);
   await page.getByText('User Metadata').first().click();
   return frameWith(page, text);
 }

@@ -15,7 +15,7 @@ import {
   WAKE_SIGNAL,
   type WorkflowDisplay,
 } from '../domain/model/messages.js';
-import type { Phase } from '../domain/model/reasons.js';
+import { needsPerson, type Phase } from '../domain/model/reasons.js';
 import { markdownCode } from '../domain/lib/text.js';
 import { clock } from '../domain/lib/time.js';
 
@@ -28,7 +28,12 @@ export class NodeSignals {
   private retryAsked = false;
   private indexed = '';
 
-  constructor(readonly nodeName: string) {
+  constructor(
+    readonly nodeName: string,
+    /** The status in this run's input. */
+    private readonly opening?: WorkflowDisplay,
+  ) {
+    if (opening) this.show(opening);
     const wake = (payload: unknown): void => {
       this.woken = true;
       this.show(readDisplay(payload) ?? this.shown);
@@ -48,6 +53,14 @@ export class NodeSignals {
     return this.woken || this.retryAsked;
   }
 
+  /** The page that the web UI opens shows the input, so a node that is stuck in a new way needs a new run. */
+  get hasNewCause(): boolean {
+    const causeOf = (shown?: WorkflowDisplay): string | false =>
+      // Each new run of a drain asks for its evictions again, so there the reason is enough.
+      !!shown && needsPerson(shown.reason) && (shown.phase === 'Draining' ? String(shown.reason) : shown.message);
+    return causeOf(this.shown) !== causeOf(this.opening);
+  }
+
   /** Empties the signals, and says whether it held a retry. */
   take(): boolean {
     const { retryAsked } = this;
@@ -62,6 +75,15 @@ export class NodeSignals {
   async retry(): Promise<void> {
     await condition(() => this.retryAsked);
     this.take();
+  }
+
+  /** Resolves once the node is stuck in this way, and the input does not say so. */
+  async newlyStuck(phase: Phase): Promise<void> {
+    await condition(() => this.isStuck(phase) && this.hasNewCause);
+  }
+
+  isStuck(phase: Phase): boolean {
+    return this.shown.phase === phase && needsPerson(this.shown.reason);
   }
 
   enter(phase: Phase, message: string, targetVersion: string): void {

@@ -1,29 +1,31 @@
 import { ApplicationFailure, CancellationScope, makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
 import { markdownCode } from '../domain/lib/text.js';
 import {
-  readDisplay,
+  displayIn,
+  inputShowing,
   type AttemptRef,
   type NextStep,
-  type NodeRef,
+  type NodeInput,
   type WorkflowDisplay,
   type HookStage,
 } from '../domain/model/messages.js';
 import { isNodeName, nodeWorkflowId } from '../domain/model/names.js';
+import type { Phase } from '../domain/model/reasons.js';
 import { NodeSignals } from './node-signals.js';
 import { deadline, finishesBefore, isSetback, quickStep, step } from './activity-options.js';
 
-type Input = NodeRef & { shown?: WorkflowDisplay };
 type Work<Step> = Extract<NextStep, { step: Step }>;
 
+/** Leaves an attempt as it is, for the next run to carry on. */
+class NewRunNeeded extends Error {}
+
 /** Stays open until its node needs nothing more, through any number of attempts. */
-export async function updateNode(input: Input | undefined): Promise<WorkflowDisplay> {
+export async function updateNode(input: NodeInput | undefined): Promise<WorkflowDisplay> {
   const nodeName = input?.nodeName;
   if (!isNodeName(nodeName) || workflowInfo().workflowId !== nodeWorkflowId(nodeName)) {
     throw ApplicationFailure.nonRetryable('the workflow id must be node-update-<nodeName>', 'BadInput');
   }
-  const signals = new NodeSignals(nodeName);
-  const carriedOver = readDisplay(input?.shown);
-  if (carriedOver) signals.show(carriedOver);
+  const signals = new NodeSignals(nodeName, displayIn(input ?? {}));
 
   for (;;) {
     const next = await awaitWork(signals);
@@ -42,12 +44,12 @@ async function runAttempt(
   { attempt, version, hooks, rebootOnly }: Work<'update'>,
   signals: NodeSignals,
 ): Promise<void> {
-  let hookFailed = false;
+  let [hookFailed, goesOnInNewRun] = [false, false];
   try {
-    signals.enter('Draining', 'Cordoning and evicting pods.', version);
+    if (!signals.isStuck('Draining')) signals.enter('Draining', 'Cordoning and evicting pods.', version);
     await quickStep('Check that the drain can finish, and cordon').cordon(attempt);
     await runHooks(attempt, 'beforeDrain', hooks.beforeDrain);
-    await drain(attempt, signals);
+    await unlessStuck(signals, 'Draining', () => drain(attempt, signals));
 
     // Only now, because any reboot installs an activated image.
     signals.enter(
@@ -61,7 +63,7 @@ async function runAttempt(
     await CancellationScope.nonCancellable(async () => {
       const backBy = await step('Order the reboot').reboot(attempt);
       signals.enter('Rebooting', 'Waiting for the node to return.', version);
-      const healthyBy = await awaitReturn(attempt, backBy);
+      const healthyBy = await unlessStuck(signals, 'Failed', () => awaitReturn(attempt, backBy));
 
       signals.enter('Verifying', 'Rebooted; returning the node to service.', version);
       await finishesBefore(deadline(healthyBy, 'reboot.agentTimeout'), () =>
@@ -69,15 +71,18 @@ async function runAttempt(
       );
       await quickStep('Uncordon').uncordon(attempt);
       hookFailed = !(await runHooks(attempt, 'afterUncordon', hooks.afterUncordon));
-      if (!hookFailed) await step('Await the displaced workloads, and judge').verify(attempt);
+      if (!hookFailed)
+        await unlessStuck(signals, 'Verifying', () => step('Await the displaced workloads, and judge').verify(attempt));
     });
   } catch (error) {
+    goesOnInNewRun = error instanceof NewRunNeeded;
     // The step has recorded its setback, and the workflow stays open for the next try.
-    if (!isSetback(error)) throw error;
+    if (!isSetback(error) && !goesOnInNewRun) throw error;
   } finally {
     // A retry sent before the attempt ended is not a retry of its outcome. A failed hook already asks for one.
-    if (!hookFailed) signals.take();
-    await CancellationScope.nonCancellable(() => step('Undo all marks and free the slot').finish(attempt));
+    if (!hookFailed && !goesOnInNewRun) signals.take();
+    if (!goesOnInNewRun)
+      await CancellationScope.nonCancellable(() => step('Undo all marks and free the slot').finish(attempt));
   }
 }
 
@@ -103,13 +108,23 @@ async function awaitWork(signals: NodeSignals): Promise<Exclude<NextStep, { step
   const { nodeName } = signals;
   for (;;) {
     if (signals.take()) await step('Clear the backoff').allowRetry({ nodeName });
-    if (workflowInfo().continueAsNewSuggested && !signals.hasNews) {
-      await makeContinueAsNewFunc<typeof updateNode>({})({ nodeName, shown: signals.shown });
-    }
+    if ((workflowInfo().continueAsNewSuggested || signals.hasNewCause) && !signals.hasNews)
+      await makeContinueAsNewFunc<typeof updateNode>({})(inputShowing(nodeName, signals.shown));
     const next = await quickStep('See what is next').nextStep({ nodeName });
     if (next.step === 'wait') await signals.news();
     else if (next.step !== 'done' || !signals.hasNews) return next;
   }
+}
+
+/** For a long wait. If the node gets stuck in it, a new run takes over, whose page shows the cause. */
+async function unlessStuck<Result>(signals: NodeSignals, phase: Phase, wait: () => Promise<Result>): Promise<Result> {
+  let result: Result | undefined;
+  const hasEnded = await finishesBefore(
+    () => signals.newlyStuck(phase),
+    async () => (result = await wait()),
+  );
+  if (!hasEnded) throw new NewRunNeeded();
+  return result as Result;
 }
 
 /** A retry starts the drain afresh, which tries every refused eviction at once. */

@@ -4,7 +4,7 @@ import type { Policy } from '../../domain/config/policies.js';
 import type { Blocker } from '../../domain/drain/blockers.js';
 import type { PodView } from '../../domain/model/cluster.js';
 import { drainForecaster, reportBlockedAfterMs } from '../../domain/drain/forecast.js';
-import { nextMove } from '../../domain/drain/next-move.js';
+import { nextMove, type Move } from '../../domain/drain/next-move.js';
 import { mustLeave } from '../../domain/drain/pods.js';
 import type { AttemptRef } from '../../domain/model/messages.js';
 import { podsOn, podsOf } from '../../domain/model/snapshot.js';
@@ -20,14 +20,19 @@ import { confirmPermitted, expectStillPermitted, mayEvict } from './permission.j
 const REPORT_EVERY_MS = 10 * SECOND;
 
 /** Puts the blocking pods where people look: the pending activity at once, the node's status once it lasts. */
-function blockerReporter(context: Context, ref: AttemptRef): (held: Held, text?: string) => Promise<void> {
+function blockerReporter(
+  context: Context,
+  ref: AttemptRef,
+): (held: Held, move: Move & { to: 'evict' }) => Promise<void> {
   let reportAt = Infinity;
-  return async ({ node, attempt }, text) => {
-    const patienceMs = reportBlockedAfterMs(context.policyFor(node));
+  // A drain that starts again has yet to hear the refusals that are on record.
+  const clearsFrom = context.now() + 5 * SECOND;
+  return async ({ node, attempt }, { blockedBy: text, byOperator }) => {
+    const patienceMs = reportBlockedAfterMs(context.policyFor(node), byOperator);
     context.showProgress?.(text ?? 'Waiting for evicted pods to stop.');
     if (!text) reportAt = Infinity;
     else if (reportAt === Infinity) reportAt = context.now() + (attempt.blockedBy ? 0 : patienceMs);
-    if (text === attempt.blockedBy || (text && context.now() < reportAt)) return;
+    if (text === attempt.blockedBy || context.now() < (text ? reportAt : clearsFrom)) return;
     await changeAttempt(context, ref, noteBlockers(text));
     if (text) reportAt = context.now() + REPORT_EVERY_MS;
   };
@@ -89,7 +94,7 @@ export async function emptyNode(context: Context, ref: AttemptRef, { confirm = f
       }
       wakeAt = evictor.advance(move.pods, node.ready);
       notDetached = await detach(move.detach ?? []);
-      await report(held, move.blockedBy);
+      await report(held, move);
     }
   } finally {
     changes.close();

@@ -1,11 +1,11 @@
 /** How many pods each workload has to lose. docs/availability.md tells the rules in words. */
-import { memoized } from '../lib/memo.js';
+import { memoized, once } from '../lib/memo.js';
 import { iso, DAY } from '../lib/time.js';
 import type { Attempt } from '../model/attempt.js';
 import { gantryComponent, isLive, qualified, type PodView } from '../model/cluster.js';
 import type { FleetState } from '../model/fleet-state.js';
 import { isStuckTerminating } from '../model/incidents.js';
-import { controllerOf, podsOf, type Cluster, type Snapshot } from '../model/snapshot.js';
+import { controllerOf, heldNodes, podsOf, podsOn, type Cluster, type Snapshot } from '../model/snapshot.js';
 import type { ControllerView } from '../model/workloads.js';
 import { afterNextCrash, isCrashLooping, predatesReboot, RESTARTS_OF_A_LOOP } from './pods.js';
 
@@ -48,11 +48,11 @@ export const isKeptUp = ({ namespace }: Snapshot, pod: PodView): boolean =>
   !pod.placeholder &&
   !gantryComponent(pod, namespace);
 
-export function isServing({ nodes, now }: Snapshot, pod: PodView, minReadyMs = 0): boolean {
-  if (!isLive(pod) || !afterNextCrash(pod, now).ready || (minReadyMs && now - pod.readyChangedAt < minReadyMs))
-    return false;
-  return !predatesReboot(pod, nodes.get(pod.nodeName ?? '')?.attempt);
-}
+const isUp = (pod: PodView, now: number, minReadyMs: number): boolean =>
+  isLive(pod) && afterNextCrash(pod, now).ready && !(minReadyMs && now - pod.readyChangedAt < minReadyMs);
+
+export const isServing = ({ nodes, now }: Snapshot, pod: PodView): boolean =>
+  isUp(pod, now, 0) && !predatesReboot(pod, nodes.get(pod.nodeName ?? '')?.attempt);
 
 export function isChanging({ now, nodes, policyFor }: Snapshot, pod: PodView): boolean {
   if (!isLive(pod)) return pod.deletionAt !== undefined && !isStuckTerminating(pod, now);
@@ -68,12 +68,19 @@ const grantedAttempts = ({ state, attempts }: Snapshot): Attempt[] =>
 /** Returns the app of a key, which it works out once. */
 export function appsIn(snapshot: Snapshot): (key: string) => App {
   const attempts = grantedAttempts(snapshot);
+  const stopped = once(() => {
+    const rebooted = heldNodes(snapshot).filter(({ attempt }) => attempt?.orderedAt);
+    return new Set(
+      rebooted.flatMap(({ name, attempt }) => podsOn(snapshot, name).filter((pod) => predatesReboot(pod, attempt))),
+    );
+  });
   return memoized((key: string): App => {
     const [controller, sets] = [controllerOf(snapshot, key), snapshot.replicaSets.find(key)];
-    const pods = [key, ...sets.map((set) => set.key)].flatMap((workload) => podsOf(snapshot, workload));
-    const { up: serving = [], down = [] } = Object.groupBy(pods, (pod) =>
-      isServing(snapshot, pod, controller?.minReadyMs) ? 'up' : 'down',
-    );
+    const pods = podsOf(snapshot, key).concat(...sets.map((set) => podsOf(snapshot, set.key)));
+    const [serving, down]: [PodView[], PodView[]] = [[], []];
+    // A plain loop, since an app can have thousands of pods.
+    for (const pod of pods)
+      (isUp(pod, snapshot.now, controller?.minReadyMs ?? 0) && !stopped().has(pod) ? serving : down).push(pod);
     const changing = down.filter((pod) => isChanging(snapshot, pod));
     const takers = attempts.filter(({ apps }) => apps?.[key]);
     const counts = [snapshot.state.leftShort?.[key]?.serving, ...takers.map(({ apps }) => apps?.[key]?.serving)].filter(

@@ -45,7 +45,7 @@ function explainPdb({ pdb, crashLooping, unscheduled = [] }: Blocker & { cause: 
 }
 
 /** The cause, and what to do about it. */
-function explain(blocker: Blocker): [string, string] {
+export function explainBlocker(blocker: Blocker): [string, string] {
   const { namespace, protectedUntil = Infinity } = blocker.pod;
   switch (blocker.cause) {
     case 'pdb':
@@ -121,7 +121,7 @@ function explain(blocker: Blocker): [string, string] {
 
 /** Groups pods by cause, so that the text changes only when the facts do. */
 export function describeBlockers(blockers: Blocker[]): string {
-  const groups = [...Map.groupBy(blockers, (blocker) => explain(blocker).join('.\nNext: '))];
+  const groups = [...Map.groupBy(blockers, (blocker) => explainBlocker(blocker).join('.\nNext: '))];
   const shown = groups.sort(([a], [b]) => (a < b ? -1 : 1)).slice(0, SHOWN_CAUSES);
   const text = shown.map(([why, group]) => `${shortList(group.map(({ pod }) => qualified(pod)))}: ${why}`).join('\n');
   const hidden = groups.length - shown.length;

@@ -40,6 +40,11 @@ export function exitsIn(snapshot: Snapshot): Exits {
   const [webhookOf, brokenByReboot] = [webhooksIn(snapshot), rebootPdbsIn(snapshot)];
   const domains = memoized((key: string) => Map.groupBy(snapshot.nodes.all(), ({ labels }) => labels[key]));
 
+  const nodesAhead = memoized((own: NodeView) => {
+    const granted = Object.values(snapshot.state.grants).map(({ node }) => node.name);
+    return new Set(granted.filter((nodeName) => isAhead(snapshot, { nodeName }, own)));
+  });
+
   /** Why its replacement cannot start elsewhere while the app's other pods here run. */
   function whyStranded(pod: PodView, node: NodeView, { pods, serving, target }: App): string | undefined {
     // An even spread keeps a place on a node that is alone in its domain, even while that is cordoned.
@@ -75,7 +80,10 @@ export function exitsIn(snapshot: Snapshot): Exits {
     if (required === 0) return Infinity;
     if (soon)
       return (app.inFlight ? Math.max(target, serving.length + Number(awaitsOthers)) : serving.length) - required;
-    return serving.filter((other) => !isAhead(snapshot, other, node)).length - required;
+    const ahead = nodesAhead(node);
+    return (
+      serving.length - (ahead.size && serving.filter(({ nodeName = '' }) => ahead.has(nodeName)).length) - required
+    );
   }
 
   const isShort = (app: App, pod: PodView): Blocker => ({

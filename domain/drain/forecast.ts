@@ -11,10 +11,9 @@ import {
   podsOf,
   podsOn,
   unscheduledUnder,
-  podsIn,
   type Snapshot,
 } from '../model/snapshot.js';
-import { SECOND } from '../lib/time.js';
+import { MINUTE, SECOND } from '../lib/time.js';
 import { appKeyOf, type App } from './availability.js';
 import { exitsIn, type Exit } from './exits.js';
 import { readyCount } from './workloads.js';
@@ -41,8 +40,9 @@ export function evictsFreely(pod: PodView, pdb: PdbView): boolean {
   return !pod.ready && (pdb.alwaysAllowUnhealthy || (pdb.healthy >= pdb.required && pdb.required > 0));
 }
 
-/** A PDB shuts whenever one of its pods is replaced. That is not worth a report until it has lasted this long. */
-export const reportBlockedAfterMs = ({ drain }: Policy): number => Math.min(30 * SECOND, drain.timeout / 10);
+/** A PDB shuts whenever one of its pods is replaced, and an operator takes minutes to switch over. Neither is worth a report before this. */
+export const reportBlockedAfterMs = ({ drain }: Policy, byOperator = false): number =>
+  byOperator ? Math.min(5 * MINUTE, drain.timeout / 3) : Math.min(30 * SECOND, drain.timeout / 10);
 
 export function pdbBlocker(snapshot: Snapshot, { drain }: Policy, pod: PodView, pdb: PdbView): Blocker {
   const crashLooping = isCrashLooping(pod, 1, snapshot.now) && !mayOverride(pod, drain, snapshot.now);
@@ -185,19 +185,12 @@ export function drainForecaster(snapshot: Snapshot): (node: NodeView) => Forecas
   };
 }
 
-/** A pod whose replacement starts first passes one that asks for every pod. */
+/** The PDBs that block the drain of a labelled node even with every pod healthy. An operator sees to its own. */
 export function impossiblePdbs(snapshot: Snapshot): string[] {
-  const exits = exitsIn(snapshot);
-  const surges = (pod: PodView): boolean => {
-    const node = snapshot.nodes.get(pod.nodeName ?? '');
-    return node !== undefined && exits.of(node, [pod]).some((exit) => exit.surges);
-  };
-  return snapshot.pdbs
-    .all()
-    .filter(
-      (pdb) =>
-        isImpossible(pdb) &&
-        !podsIn(snapshot, pdb.namespace).some((pod) => pdbsFor(snapshot, pod).includes(pdb) && surges(pod)),
-    )
-    .map(qualified);
+  const forecast = drainForecaster(snapshot);
+  const blockers = snapshot.nodes.all().flatMap((node) => (node.managed ? forecast(node).blockers : []));
+  const pdbs = blockers.flatMap((one) =>
+    one.cause === 'pdb' && isImpossible(one.pdb) && !one.pod.operated ? one.pdb : [],
+  );
+  return [...new Set(pdbs)].map(qualified);
 }

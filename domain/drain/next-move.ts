@@ -35,7 +35,7 @@ export type Move =
   | { to: 'finish' }
   | { to: 'stop'; outcome: Outcome }
   | { to: 'change'; transition: transitions.Transition }
-  | { to: 'evict'; pods: PodView[]; detach?: PodView[]; blockedBy?: string };
+  | { to: 'evict'; pods: PodView[]; detach?: PodView[]; blockedBy?: string; byOperator?: boolean };
 
 const AWAITS_WINDOW = 'The protected pods have ended. The drain starts when the next window opens.';
 
@@ -91,7 +91,9 @@ function evict(
     return change(transitions.noteVolumes(pods.reduce((sum, { volumeClaims }) => sum + volumeClaims, 0)));
   // Waiting for a pod that is starting is the drain at work, and nothing to report.
   const lasting = waiting.filter((blocker) => !('passes' in blocker && blocker.passes));
-  return { to: 'evict', pods: chosen, blockedBy: describeBlockers([...refused, ...lasting]) || undefined };
+  const all = [...refused, ...lasting];
+  const byOperator = (all.length > 0 && all.every(isKeptByOperator)) || undefined;
+  return { to: 'evict', pods: chosen, blockedBy: describeBlockers(all) || undefined, byOperator };
 }
 
 /** Of `due`, evicts those that their apps can spare, and detaches those whose replacement has to start first. */

@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import { aPdb, aPod, aSnapshot, NOW, anAttempt } from '../../lab/memory/fixtures.js';
 import { HOUR, iso, MINUTE } from '../lib/time.js';
 import { refuserOf } from './eviction.js';
-import { drainForecaster } from './forecast.js';
+import { drainForecaster, impossiblePdbs } from './forecast.js';
 import { nextMove } from './next-move.js';
 
 const shut = aPdb('web', { allowed: 0, healthy: 4 });
@@ -26,12 +26,12 @@ const broken = [{ ...shut, healthy: 0 }];
 
 test.each([
   ['an ordinary pod under a shut PDB', { pods: [{}, { labels: {} }] }, 'DrainBlocked: trial of uid-0'],
-  ["an operator's pod", { pods: [{ operated: true }] }, 'DrainBlocked: drain'],
+  ["an operator's pod", { pods: [{ operated: true }] }, 'AwaitingOperator: drain'],
   ['both kinds', { pods: [{ operated: true }, {}] }, 'DrainBlocked: trial of uid-1'],
   ['two PDBs', { pods: [{}], pdbs: [aPdb('web'), aPdb('all', { selector: {} })] }, 'DrainBlocked: trial of uid-0'],
   ['a pod that will not stop', { pods: [{ deletionAt: NOW - HOUR }] }, 'DrainBlocked: trial of uid-0'],
-  ['a webhook', { pods: [{}], pdbs: [], status: refusedBy('webhook') }, 'DrainBlocked: drain'],
-  ['a webhook in front of a shut PDB', { pods: [{}], status: refusedBy('webhook') }, 'DrainBlocked: drain'],
+  ['a webhook', { pods: [{}], pdbs: [], status: refusedBy('webhook') }, 'AwaitingOperator: drain'],
+  ['a webhook in front of a shut PDB', { pods: [{}], status: refusedBy('webhook') }, 'AwaitingOperator: drain'],
   ['an admission policy', { pods: [{}], pdbs: [], status: refusedBy('policy') }, 'DrainBlocked: trial of uid-0'],
   ['missing RBAC', { pods: [{ operated: true }], status: refusedBy('rbac') }, 'DrainBlocked: none'],
   ['a crashlooper', { pods: [{ ...crashing, operated: true }], pdbs: broken }, 'DrainBlocked: none'],
@@ -172,4 +172,15 @@ test.each([
   ],
 ])('the next move for %s', (_name, fixture, expected) => {
   expect(move(fixture)).toEqual(expected);
+});
+
+test.each([
+  ['on a labelled node', {}, {}, ['shop/web']],
+  ['on a node that Gantry does not update', { managed: false }, {}, []],
+  ["of an operator's pod", {}, { operated: true }, []],
+  ['of a pod that has finished', {}, { phase: 'Succeeded', ready: false }, []],
+])('doctor and a PDB that allows no eviction, %s', (_name, node, pod, blocking) => {
+  const pdbs = [aPdb('web', { allowed: 0, healthy: 1, required: 1, expected: 1 })];
+  const snapshot = aSnapshot({ nodes: [{ name: 'a', ...node }], pods: [aPod('web', { nodeName: 'a', ...pod })], pdbs });
+  expect(impossiblePdbs(snapshot)).toEqual(blocking);
 });

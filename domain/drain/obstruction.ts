@@ -81,13 +81,18 @@ export function obstructionOf(
   const plan = blocked
     ? describeTry(trial.size > 0, drain)
     : `lets these pods end, for up to ${formatDuration(drain.doNotDisturbWait)}`;
+  const [reason, what] = !blocked
+    ? (['DoNotDisturb', 'Pods must not be disturbed'] as const)
+    : trial.size > 0
+      ? (['DrainBlocked', 'The drain looks blocked'] as const)
+      : (['AwaitingOperator', 'An operator guards some pods, so nobody needs to act yet'] as const);
   const message = lines(
-    `${blocked ? 'The drain looks blocked' : 'Pods must not be disturbed'}. After the other nodes are updated, Gantry cordons this one and ${plan}.`,
+    `${what}. After the other nodes are updated, Gantry cordons this one and ${plan}.`,
     describeBlockers(blocked ? others : blockers),
     drainRefusal,
   );
   return {
-    obstacle: { reason: blocked ? 'DrainBlocked' : 'DoNotDisturb', message },
+    obstacle: { reason, message },
     getsTry: true,
     trial: trial.size > 0 ? [...trial] : undefined,
     mayPass: passes,

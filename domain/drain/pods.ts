@@ -49,7 +49,7 @@ export function nextWave(
  * Kubernetes cuts a container's start down to whole seconds.
  */
 export const predatesReboot = (pod: PodView, attempt: Attempt | undefined): boolean =>
-  (pod.startedAt ?? pod.createdAt) + SECOND <= Date.parse(attempt?.orderedAt ?? '');
+  attempt?.orderedAt !== undefined && (pod.startedAt ?? pod.createdAt) + SECOND <= Date.parse(attempt.orderedAt);
 
 /** A container caught running does not count: it may have recovered. */
 export function isCrashLooping(pod: PodView, minRestarts: number, now: number): boolean {
@@ -96,7 +96,11 @@ export function afterNextCrash(pod: PodView, now: number): PodView {
  * No server counts evictions against a budget that is only implied. So each attempt leaves enough for the pods on the
  * nodes that got their slots before it, and two drains never spend the same allowance.
  */
-export function isAhead({ nodes, state: { grants } }: Snapshot, { nodeName = '' }: PodView, own: NodeView): boolean {
+export function isAhead(
+  { nodes, state: { grants } }: Snapshot,
+  { nodeName = '' }: Pick<PodView, 'nodeName'>,
+  own: NodeView,
+): boolean {
   const node = nodes.get(nodeName);
   const [theirs, ours] = [grants[node?.uid ?? ''], grants[own.uid]];
   if (!theirs || theirs === ours || node?.attempt?.returned || node?.attempt?.outcome) return false;

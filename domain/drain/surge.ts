@@ -43,7 +43,7 @@ export function whyNoSurge(
   return Object.entries(causes).find(([, holds]) => holds)?.[0];
 }
 
-const standsBy = (pod: PodView): boolean =>
+export const standsBy = (pod: PodView): boolean =>
   isLive(pod) && pod.phase === 'Running' && !pod.ready && !pod.restarts && !pod.waiting;
 
 export function whySurgeMayFail({ pods }: App, { ignoresCordon }: PodView): string | undefined {

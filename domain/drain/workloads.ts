@@ -6,8 +6,7 @@ import { predatesReboot } from './pods.js';
 
 const isReady = (pod: PodView): boolean => pod.ready && isLive(pod);
 
-export const readyCount = (cluster: Cluster, workload: string): number =>
-  podsOf(cluster, workload).filter(isReady).length;
+export const readyCount = (cluster: Cluster, workload: string): number => cluster.pods.count(workload, isReady);
 
 const isBack = (pod: PodView, nodeName: string, attempt: Attempt): boolean =>
   isReady(pod) && !(pod.nodeName === nodeName && predatesReboot(pod, attempt));

@@ -24,7 +24,7 @@ import { checkpointsOf } from '../rules/checkpoints.js';
 import { assess } from '../rules/eligibility.js';
 import { brupopObstacle } from '../rules/fleet-rules.js';
 import { isVersionBlocked, refusal, type Step } from '../rules/permission.js';
-import { describeClosed, isOpen, type Schedule } from '../rules/schedule.js';
+import { isOpen, outsideWindow, type Schedule } from '../rules/schedule.js';
 import type { Fleet, Occupant, Situation } from '../rules/situation.js';
 import { inputsFor } from '../rules/inputs.js';
 import { namedVersion } from '../rules/versions.js';
@@ -37,7 +37,7 @@ export function fleetView(snapshot: Snapshot, gate: Gates, members: () => Counte
   const run = once(() => new Set(state.trigger?.due));
   const windows = memoized((schedule: Schedule) =>
     memoized((inRun: boolean): Obstacle | undefined =>
-      isOpen(schedule, now, inRun) ? undefined : { reason: 'OutsideWindow', message: describeClosed(schedule, now) },
+      isOpen(schedule, now, inRun) ? undefined : outsideWindow(schedule, now),
     ),
   );
   const out = once(() =>

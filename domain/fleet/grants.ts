@@ -60,7 +60,7 @@ export function grantSlot(draft: FleetState, { node, update, policy, now }: Cand
   draft.grants[node.uid] = grant;
   if (request) return;
   shareOf(releaseOf(draft, grant, now), grant);
-  draft.rollout ??= { startedAt: iso(now), updated: 0, slotMs: 0 };
+  draft.rollout ??= { startedAt: iso(now) };
 }
 
 function countReboot(draft: FleetState, grant: Grant, reason: Reason | undefined, now: number): void {
@@ -74,10 +74,6 @@ function countReboot(draft: FleetState, grant: Grant, reason: Reason | undefined
   if (reason) return;
   // A success makes up for the node's earlier attempts, and not for what has been seen on it since.
   if (meaningOf(failureOf(release, name)?.reason).blame) clearFailure(release, name);
-  if (draft.rollout) {
-    draft.rollout.updated += 1;
-    draft.rollout.slotMs += now - Date.parse(grant.grantedAt);
-  }
 }
 
 /** Counts one event of an attempt whose reboot was ordered. */

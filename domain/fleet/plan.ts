@@ -3,6 +3,7 @@ import { repelsPods } from '../attempt/marks.js';
 import { isHeld } from '../attempt/next.js';
 import { noteLeftShort } from '../drain/availability.js';
 import { describeDowntime } from '../drain/exits.js';
+import type { Forecast } from '../drain/forecast.js';
 import { memoized, once } from '../lib/memo.js';
 import { lines } from '../lib/text.js';
 import { iso } from '../lib/time.js';
@@ -61,6 +62,8 @@ export interface NodePlan {
   goal?: Target;
   behind?: Behind;
   status: NodeStatus;
+  /** The first thing that keeps it from a slot. Its status may name something else. */
+  obstacle?: Obstacle;
   mayStage?: string;
   budgetWaitSince?: string;
   blockedSince?: string;
@@ -74,6 +77,7 @@ export interface NodePlan {
   obstacles: () => Obstacle[];
   /** The same for a version that it is not due for. */
   obstaclesTo: (version: string) => Obstacle[];
+  forecast: () => Forecast;
 }
 
 export interface Plan {
@@ -102,7 +106,7 @@ function nodePlan(
   member: AssessedMember,
   obstacle: Obstacle | undefined,
   mayStage: boolean,
-): Omit<NodePlan, 'obstacles' | 'obstaclesTo' | 'downtime'> {
+): Omit<NodePlan, 'obstacles' | 'obstaclesTo' | 'downtime' | 'forecast'> {
   const { node, shadow, version, host, choice, armed } = member;
   const grant = snapshot.state.grants[node.uid];
   const target = targetOf(member);
@@ -127,7 +131,14 @@ function nodePlan(
   const known = host ?? currentFacts(node, shadow);
   const settings = known && !handsOff ? borrowSettings({ ...wanted, keepsLock }, known, borrowed) : borrowed;
   const facts = { node, shadow, pool, version, target, awaited: choice.awaited };
-  return { ...facts, status, mayStage: mayStage ? target : undefined, settings, needsWorkflow: busy || mayStage };
+  return {
+    ...facts,
+    status,
+    obstacle,
+    mayStage: mayStage ? target : undefined,
+    settings,
+    needsWorkflow: busy || mayStage,
+  };
 }
 
 /** One cause can stop the whole fleet, and the number of workflows must not follow. */
@@ -249,6 +260,7 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
       budgetWaitSince:
         !isHeld(node) && goal ? pdbWaitSince(member, fleet, obstacles.get(node)?.behindPdb === true, now) : undefined,
       blockedSince: awaitsTry ? (shadow?.status.blockedSince ?? (advised.get(node) && iso(now))) : undefined,
+      forecast: () => fleet.forecast(node),
       obstacles: () => (waits ? everyObstacle(situationOf(snapshot, fleet, member)) : []),
       obstaclesTo: (version) => (holdsSlot(member) ? [] : obstaclesTo(situationOf(snapshot, fleet, member), version)),
     };

@@ -28,11 +28,19 @@ export class Store<T> {
     return [...(this.byIndex.get(index) ?? [])];
   }
 
+  count(index: string, counts?: (item: T) => boolean): number {
+    const items = this.byIndex.get(index);
+    if (!items || !counts) return items?.size ?? 0;
+    let total = 0;
+    for (const item of items) if (counts(item)) total++;
+    return total;
+  }
+
   put(item: T): void {
     const key = this.keyOf(item);
     this.remove(key);
     this.byKey.set(key, item);
-    for (const index of this.chosenFor(item, (one) => this.byIndex.get(one)?.size ?? 0)) {
+    for (const index of this.chosenFor(item, (one) => this.count(one))) {
       if (index !== undefined) this.byIndex.set(index, (this.byIndex.get(index) ?? new Set<T>()).add(item));
     }
   }

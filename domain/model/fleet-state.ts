@@ -177,7 +177,7 @@ const stateSchema = z.looseObject({
   trigger: z
     .object({ expression: z.string(), handledUntil: time, due: z.array(z.string()), idleSince: time.optional() })
     .optional(),
-  rollout: z.object({ startedAt: time, updated: z.number(), slotMs: z.number() }).optional(),
+  rollout: z.object({ startedAt: time }).optional(),
   /** By variant, the newest version that its hosts run or list, and since when. */
   variants: z.record(z.string(), z.object({ newest: z.string(), since: time })).optional(),
   /** Since when the planner has run with no Brupop beside it. */

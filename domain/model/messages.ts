@@ -97,6 +97,20 @@ export function readDisplay(payload: unknown): WorkflowDisplay | undefined {
   return phase && { phase, reason, targetVersion, pool, message: plainLines(payload.message) };
 }
 
+/** The web UI opens on a workflow's input, so that has the status, with a line of the message in each string. */
+export interface NodeInput extends NodeRef {
+  shown?: Omit<WorkflowDisplay, 'message'> & { message: string[] };
+}
+
+export const inputShowing = (nodeName: string, { phase, reason, message, ...rest }: WorkflowDisplay): NodeInput => ({
+  nodeName,
+  shown: { phase, reason, message: message.split('\n'), ...rest },
+});
+
+export function displayIn({ shown }: Partial<NodeInput>): WorkflowDisplay | undefined {
+  return readDisplay({ ...shown, message: Array.isArray(shown?.message) ? shown.message.join('\n') : undefined });
+}
+
 export function readFleetReport(payload: unknown): FleetReport | undefined {
   if (!isRecord(payload) || typeof payload.headline !== 'string') return undefined;
   const { admitted, phases } = payload;

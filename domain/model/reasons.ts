@@ -51,6 +51,7 @@ export const REASONS = {
   FleetUnhealthy: inLine,
   AwaitingCanary: inLine,
   AwaitingEvidence: inLine,
+  AwaitingOperator: inLine,
   Baking: inLine,
   AwaitingPool: held,
   AwaitingApproval: waiting,
@@ -112,6 +113,8 @@ export interface Obstacle {
   message: string;
   /** It is a PodDisruptionBudget that has only just shut. */
   behindPdb?: true;
+  /** When time alone may end it. */
+  until?: number;
 }
 
 export interface NodeStatus {

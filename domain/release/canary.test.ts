@@ -3,7 +3,6 @@ import { crashed } from '../../test/judged-fleet.js';
 import { aGrant, anAttempt, NOW, NO_NEEDS } from '../../lab/memory/fixtures.js';
 import { MINUTE, iso, SECOND, HOUR, DAY } from '../lib/time.js';
 import { REBOOT } from '../model/incidents.js';
-import { overview } from '../report/overview.js';
 import {
   x86,
   soaked,
@@ -141,12 +140,4 @@ test.each([
 ])('the bake: %s', (_name, fixture, admitted, reason = undefined) => {
   const planned = judge({ ...baking, ...fixture });
   expect([planned.admitted, planned.reasons.includes('Baking') ? 'Baking' : undefined]).toEqual([admitted, reason]);
-});
-
-test('the estimated finish includes what is left of the bake', () => {
-  const rollout = { startedAt: longAgo, updated: 1, slotMs: 5 * MINUTE };
-  const { state, snapshot } = judge({ ...baking, state: { rollout } });
-  for (const shadow of snapshot.shadows.all().slice(1))
-    Object.assign(shadow.status, { phase: 'Waiting', reason: 'Baking', target_version: '1.10.0' });
-  expect(overview({ ...snapshot, state }).estimatedFinish).toBe(iso(NOW + HOUR + 5 * MINUTE));
 });

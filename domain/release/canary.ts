@@ -73,7 +73,7 @@ export function advanceCheckpoint(
     .filter(({ update }) => update.at > (release.excused?.at ?? ''));
   const limit = (slots: number, message: string, more?: Partial<ReleaseLimit>): ReleaseLimit => ({
     ...{ checkpoint: point, slots, ...more },
-    obstacle: { reason: kind === 'bake' ? 'Baking' : 'AwaitingCanary', message },
+    obstacle: { reason: kind === 'bake' ? 'Baking' : 'AwaitingCanary', message, until: more?.until },
   });
   if (arrived.length < needed) {
     // A node that is gone, or has failed, has proved nothing.

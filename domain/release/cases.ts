@@ -1,5 +1,6 @@
 /** Sorts the pods of each workload that has trouble by the side that they run on: the release, or an old node. */
 import { wasOrdered } from '../attempt/next.js';
+import { standsBy } from '../drain/surge.js';
 import { once } from '../lib/memo.js';
 import { DAY } from '../lib/time.js';
 import type { Baseline } from '../model/attempt.js';
@@ -106,7 +107,13 @@ function caseOf(inquiry: Inquiry, { subject, revision }: Code, records: Baseline
   const oldLapses = once(() => sides.old.flatMap(lapsesOf));
   const isShared = (one: Sample, at = Number(lapsesOf(one).at(-1))): boolean =>
     now - at < timeout / 2 || one.pod?.ready ? oldLapses().some((other) => Math.abs(other - at) < timeout / 20) : false;
-  const sick = sides.release.filter((one) => isUnwell(one) && !isShared(one));
+  // Where only a leader is ever Ready, a replacement may well come back as its standby.
+  const hasLeader =
+    records.length > 0 &&
+    records.every(({ ready, daemon }) => ready === 1 && !daemon) &&
+    pods.some(({ ready }) => ready);
+  const isStandby = (one: Sample): boolean => hasLeader && !!one.pod && standsBy(one.pod) && lapsesOf(one).length === 0;
+  const sick = sides.release.filter((one) => isUnwell(one) && !isShared(one) && !isStandby(one));
   const oldSick = sides.old.filter(isUnwell).length;
   // One pod that ends badly is an accident, unless it is a service's and has hardly begun.
   const counts = ({ since, createdAt }: Sample): boolean =>

@@ -1,6 +1,5 @@
 /** The fleet as `gantry status` shows it: the statuses that the worker published, corrected where they must be stale. */
-import { isHeld, hasLostAttempt } from '../attempt/next.js';
-import { bakeMs } from '../config/policy.js';
+import { isHeld } from '../attempt/next.js';
 import {
   fleetPause,
   asked,
@@ -9,17 +8,15 @@ import {
   type Expedite,
   type RebootRequest,
 } from '../model/directives.js';
-import { bakeKey } from '../model/fleet-state.js';
 import { agentObstacle, assess, checkObstacle } from '../rules/eligibility.js';
 import { findPool } from '../config/policies.js';
 import { failedDepartures } from '../attempt/failed-hooks.js';
-import { slotLimit } from '../rules/limits.js';
 import { haltsInForce, type Halt } from '../release/halts.js';
 import { membersOf, type Member } from '../rules/members.js';
 import { progress } from '../fleet/progress.js';
 import { inputsFor } from '../rules/inputs.js';
 import { describeOpenings } from '../rules/schedule.js';
-import { heldNodes, sharesShadowsWithBrupop, type Snapshot } from '../model/snapshot.js';
+import { sharesShadowsWithBrupop, type Snapshot } from '../model/snapshot.js';
 import {
   isActive,
   needsPerson,
@@ -40,7 +37,7 @@ import { orphanWarnings, poolFacts, strayWarnings, type PoolFacts } from './pool
 import { leftoverWarnings } from './leftovers.js';
 import type { PlannerLease } from '../model/planner-lease.js';
 import { stallsOf, historyWarnings, outboxWarnings } from './stalls.js';
-import { currentFacts, releaseOn } from '../model/shadow.js';
+import { currentFacts } from '../model/shadow.js';
 import { behindness, type Behind } from '../fleet/behind.js';
 import { expeditesInForce } from '../rules/expedite.js';
 
@@ -75,7 +72,6 @@ export interface PoolRow extends PoolFacts {
 export interface Overview {
   verdict: string;
   counts: Counts;
-  estimatedFinish: string | null;
   nextWindows: string[];
   pause: Pause | null;
   halts: Halt[];
@@ -177,41 +173,6 @@ function verdict({
   return updating > 0 ? `Updating ${plural(updating, 'node')}.` : `${plural(waiting, 'node')} waiting.`;
 }
 
-/** The longest that some pool has yet to bake. Pools that follow each other report `AwaitingPool`, and are not counted. */
-function bakeLeftMs({ state, now, nodes, policyFor, shadows }: Snapshot, rows: NodeRow[]): number {
-  return rows.reduce((longest, { name, pool, targetVersion, expedited }) => {
-    const [node, shadow] = [nodes.get(name), shadows.get(name)];
-    const release = state.releases[releaseOn(shadow, targetVersion ?? '')];
-    const bake = release?.canaries[bakeKey(pool)];
-    const isRollback = state.releases[releaseOn(shadow, node?.osVersion)]?.rollback;
-    if (!node || !bake || bake.passedAt || expedited || isRollback) return longest;
-    const from = Math.max(Date.parse(bake.soakFrom ?? iso(now)), Date.parse(bake.provenAt ?? '') || 0);
-    return Math.max(longest, from + bakeMs(policyFor(node)) - now);
-  }, 0);
-}
-
-/** From the mean time that this rollout's nodes have held a slot, and the bake. It leaves out closed windows. */
-function estimateFinish(snapshot: Snapshot, nodes: NodeRow[]): string | null {
-  const { state, fleetPolicy, now } = snapshot;
-  const inLine = ['Queued', 'OtherZoneBusy', 'HostsGantry', 'AwaitingCanary', 'Baking'];
-  const left = nodes.filter(({ phase, reason }) => isActive(phase) || inLine.includes(reason ?? ''));
-  // Its slot, in the cluster, its pool or its zone, stays taken until a person acts.
-  const isLost = heldNodes(snapshot).some((node) => node.attempt?.lostAt ?? hasLostAttempt(node));
-  const slots = slotLimit(fleetPolicy().rollout.maxConcurrent, nodes.length);
-  if (!state.rollout?.updated || left.length === 0 || slots === 0 || isLost || fleetPause(state)) return null;
-  if (expeditesInForce(state, now).some(({ maxConcurrent }) => maxConcurrent)) return null;
-  const inPools = fleetPolicy().pools.map(({ pool, rollout }) => {
-    const size = (rows: NodeRow[]): number => rows.filter((row) => row.pool === pool).length;
-    return size(left) && size(left) / slotLimit(rollout.maxConcurrent, size(nodes));
-  });
-  const rounds = Math.ceil(Math.max(left.length / slots, ...inPools));
-  const loaders = Object.values(state.grants).flatMap(({ node, waitsUntil }) => (waitsUntil ? node.name : []));
-  const waiting = left.filter(({ name, phase }) => !isActive(phase) || loaders.includes(name));
-  return rounds === Infinity
-    ? null
-    : iso(now + bakeLeftMs(snapshot, waiting) + rounds * (state.rollout.slotMs / state.rollout.updated));
-}
-
 function countsOf(nodes: NodeRow[]): Counts {
   const count = (...levels: number[]): number => nodes.filter((node) => levels.includes(urgency(node))).length;
   return {
@@ -254,7 +215,6 @@ export function overview(snapshot: Snapshot, lease?: PlannerLease, { keep, pool 
   });
   const facts = {
     counts: countsOf(nodes),
-    estimatedFinish: stalls.length > 0 || keep ? null : estimateFinish(snapshot, nodes),
     nextWindows: describeOpenings((findPool(fleet, pool) ?? fleet).schedule, now),
     pause: fleetPause(state) ?? null,
     halts,

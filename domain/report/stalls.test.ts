@@ -109,19 +109,20 @@ test('a host that was armed outside its API is not sent to apiclient, which cann
   );
 });
 
-test.each([1, 5])(
-  'a lost node names the command that frees its slot, and no finish is promised (%d slots)',
-  (maxConcurrent) => {
-    const { nodes, state } = held(LOST, { ready: false });
-    const queued = { name: 'b', status: { phase: 'Waiting', reason: 'Queued' } };
-    const rollout = { startedAt: ago(HOUR), updated: 1, slotMs: MINUTE };
-    const values = { rollout: { maxConcurrent } };
-    expect(overview(aSnapshot({ nodes: [...nodes, queued], state: { ...state, rollout }, values }))).toMatchObject({
-      estimatedFinish: null,
-      nodes: [{ message: expect.stringContaining('gantry release a --force') }, {}],
-    });
-  },
-);
+test('a lost node names the command that frees its slot', () => {
+  expect(overview(aSnapshot(held(LOST, { ready: false }))).nodes[0].message).toContain('gantry release a --force');
+});
+
+test.each([
+  ['while its node is drained', 'gantry/StatefulSet/gantry-temporal', 2, []],
+  ['without a volume', 'gantry/ReplicaSet/gantry-temporal-5d8f', 2, []],
+  ['for longer than a move takes', 'gantry/StatefulSet/gantry-temporal', 11, ['PlannerStopped']],
+  ['while another node is drained', 'shop/ReplicaSet/web', 2, ['PlannerStopped']],
+])('Temporal is away %s', (_name, key, minutes, causes) => {
+  const fixture = held({ since: ago(minutes * MINUTE), before: { workloads: [{ key, ready: 1 }] } });
+  const { stalls } = overview(aSnapshot(fixture), { ...FRESH, temporalAt: NOW - MINUTE });
+  expect(stalls.map(({ cause }) => cause)).toEqual(causes);
+});
 
 test.each([
   ["Metadata error: Failed to fetch x: Transport 'other' error fetching", /egress/],

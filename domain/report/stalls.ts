@@ -2,7 +2,7 @@
 import { oneLine, shortList, plural } from '../lib/text.js';
 import { clock, SECOND, MINUTE } from '../lib/time.js';
 import { LEASE_DURATION_MS, type PlannerLease } from '../model/planner-lease.js';
-import { shadowIn, sharesShadowsWithBrupop, type Snapshot } from '../model/snapshot.js';
+import { heldNodes, shadowIn, sharesShadowsWithBrupop, type Snapshot } from '../model/snapshot.js';
 import { brupopObstacle } from '../rules/fleet-rules.js';
 import { missedDeadline } from '../fleet/missed-deadline.js';
 import { standstills, type Stall } from '../rules/standstill.js';
@@ -10,6 +10,21 @@ import { standstills, type Stall } from '../rules/standstill.js';
 const PLANNER_STOPPED_AFTER_MS = 45 * SECOND;
 
 const HISTORY_LATE_MS = 5 * MINUTE;
+
+/** Says so while an update moves the bundled Temporal, which is then away as planned. It has `verify.timeout` for each stage. */
+export function temporalsMove(snapshot: Snapshot): string | undefined {
+  const { namespace, now, policyFor } = snapshot;
+  const isTemporal = ({ key }: { key: string }): boolean =>
+    new RegExp(`^${namespace}/\\w+/gantry-temporal(-|$)`).test(key);
+  const node = heldNodes(snapshot).find((one) => {
+    const { before, since = '', orderedAt = since, lostAt } = one.attempt ?? {};
+    return before?.workloads.some(isTemporal) && !lostAt && now < Date.parse(orderedAt) + policyFor(one).verify.timeout;
+  });
+  return (
+    node &&
+    `Temporal is moving, because its node ${node.name} is being updated. The update goes on when its pod is Ready.`
+  );
+}
 
 function plannerStopped(
   { now, namespace }: Snapshot,
@@ -47,7 +62,7 @@ export function stallsOf(snapshot: Snapshot, lease?: PlannerLease): Stall[] {
   return [
     ...standstills(snapshot),
     ...(brupop ? [{ cause: 'BrupopRunning', message: brupop.message } as const] : []),
-    ...(lease ? plannerStopped(snapshot, lease) : []),
+    ...(lease && (lease.problem ?? !temporalsMove(snapshot)) ? plannerStopped(snapshot, lease) : []),
     ...attemptsStuck(snapshot),
   ];
 }

@@ -22,7 +22,7 @@ export function noRoom({ fleet, node, shadow, update, policy, now }: Situation):
     update && now < until && !(noRoomSince && retriedAt > noRoomSince) ? fleet.forecast(node).withoutRoom() : [];
   if (pods.length === 0) return undefined;
   const message = `No other node has room for ${shortList(pods.map(qualified))}, so the node stays in service while others go first. At ${clock(until)} Gantry tries it all the same, in case an autoscaler adds a node.\nNext: add capacity, or try now with gantry retry ${node.name}`;
-  return { reason: 'NoRoom', message };
+  return { reason: 'NoRoom', message, until };
 }
 
 export function roomIsOut(situation: Situation): Obstacle | undefined {
@@ -46,7 +46,7 @@ export function noUpdatedNode(situation: Situation): Obstacle | undefined {
 
 /** A node that is coming back into the load balancers counts against the slots. */
 export function returningToBalancers(situation: Situation): Obstacle | undefined {
-  const { fleet, snapshot, node, policy } = situation;
+  const { fleet, snapshot, node, policy, now } = situation;
   const returning = fleet.returning().filter((other) => other.uid !== node.uid && !isOut(situation, other));
   if (returning.length === 0) return undefined;
   const away = [...fleet.out().map((other) => other.node), ...returning];
@@ -55,6 +55,9 @@ export function returningToBalancers(situation: Situation): Obstacle | undefined
   return {
     reason: 'Queued',
     message: `Waiting for the load balancers to take ${shortList(returning.map(({ name }) => name))} back.`,
+    until: Math.min(
+      ...returning.map((other) => now - sinceReturnMs(other, now) + balancerWaitMs(snapshot.policyFor(other))),
+    ),
   };
 }
 
@@ -67,7 +70,8 @@ export function lastInLoadBalancer(situation: Situation): Obstacle | undefined {
     if (fleet.nodes().some((other) => isUp(other) && sinceReturnMs(other, now) >= trustMs)) continue;
     if (fleet.nodes().some(isUp)) {
       const message = `A load balancer's other nodes have only just been updated, and get ${formatDuration(trustMs)} to come back into it.`;
-      return { reason: 'Queued', message };
+      const longestMs = Math.max(...fleet.nodes().flatMap((other) => (isUp(other) ? sinceReturnMs(other, now) : [])));
+      return { reason: 'Queued', message, until: now - longestMs + trustMs };
     }
     // The only target has to go some time, unless the operator has asked for a wait in a cluster that has other nodes.
     const isAsked = waitBeforeDrainMs(policy) > 0 && fleet.size() > 1 && Object.keys(targets).length === 0;

@@ -2,7 +2,7 @@
 import type { Blocker } from '../drain/blockers.js';
 import { LOADED } from '../drain/evidence-wait.js';
 import { movesWithGap } from '../drain/exits.js';
-import { lines } from '../lib/text.js';
+import { lines, plural } from '../lib/text.js';
 import { isImpossible } from '../model/cluster.js';
 import { bakeKey, releaseKey, hasPassedCanary, type Release, type Doubt } from '../model/fleet-state.js';
 import { INSTANCE_TYPE_LABEL, ZONE_LABEL } from '../model/names.js';
@@ -45,7 +45,10 @@ const doubtThatStops =
   (...what: Doubt['stops'][]) =>
   (situation: Situation): Obstacle | undefined => {
     const doubts = releaseOf(situation)?.doubts?.filter(({ stops }) => what.includes(stops)) ?? [];
-    const texts = doubts.slice(0, 3).map(({ node, text }) => (text.includes(node) ? `${text}.` : `${node}: ${text}.`));
+    const texts = [...Map.groupBy(doubts, ({ node }) => node)].slice(0, 3).map(([node, [first, ...more]]) => {
+      const text = first?.text.includes(node) ? first.text : `${node}: ${first?.text}`;
+      return `${text}.${more.length > 0 ? ` The node has ${plural(more.length, 'more such trouble')}.` : ''}`;
+    });
     const message = lines(
       `${situation.update?.to} is in doubt, so no further node gets it until this has passed.`,
       ...texts,

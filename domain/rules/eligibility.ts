@@ -195,7 +195,7 @@ export function lastSetback(situation: Situation): Obstacle | undefined {
   if (!retryAt) return say(`To try again: ${retry}`);
   if (Date.parse(retryAt) <= now || (untilClear && isClear(fleet.forecast(node)))) return undefined;
   const sooner = untilClear ? ', or sooner if nothing blocks the drain any more' : '';
-  return say(`The next try is at ${clock(retryAt)}${sooner}. To try now: ${retry}`);
+  return { ...say(`The next try is at ${clock(retryAt)}${sooner}. To try now: ${retry}`), until: Date.parse(retryAt) };
 }
 
 /** Whether only the update is backing off. After a failed drain, say, a reboot on request has to back off too. */
@@ -268,7 +268,11 @@ export function unseenFix(situation: Situation): Obstacle | undefined {
 export function tooYoung({ node, update, policy: { rollout }, now }: Situation): Obstacle | undefined {
   const oldEnoughAt = node.createdAt + rollout.minNodeAge;
   if (!update || rollout.minNodeAge === 0 || oldEnoughAt <= now) return undefined;
-  return { reason: 'NodeTooYoung', message: `The node reaches rollout.minNodeAge at ${clock(oldEnoughAt)}.` };
+  return {
+    reason: 'NodeTooYoung',
+    message: `The node reaches rollout.minNodeAge at ${clock(oldEnoughAt)}.`,
+    until: oldEnoughAt,
+  };
 }
 
 const blockedDrain =

@@ -15,7 +15,7 @@ import type { Obstacle } from '../model/reasons.js';
 import { brupopPods, nodeOf, type Cluster, type Snapshot } from '../model/snapshot.js';
 import { slotLimit, unhealthyLimit } from './limits.js';
 import { describeGonePool, poolPauseOver, stopsPool } from './pool-scope.js';
-import { isOpen, describeClosed } from './schedule.js';
+import { isOpen, outsideWindow } from './schedule.js';
 import type { Occupant, Situation } from './situation.js';
 import { standstills } from './standstill.js';
 import type { Amount } from '../config/index.js';
@@ -81,9 +81,7 @@ export const closedWindow = ({ fleet, policy, node }: Situation): Obstacle | und
 
 /** For a single pod, whose node has had its turn. With a cron trigger, any run will do. */
 export const closedForAll = ({ policy, state, now }: Situation): Obstacle | undefined =>
-  isOpen(policy.schedule, now, Boolean(state.trigger?.due.length))
-    ? undefined
-    : { reason: 'OutsideWindow', message: describeClosed(policy.schedule, now) };
+  isOpen(policy.schedule, now, Boolean(state.trigger?.due.length)) ? undefined : outsideWindow(policy.schedule, now);
 
 export function unhealthy({ policy, fleet }: Situation): Obstacle | undefined {
   const { size, down } = fleet.health(policy);

@@ -96,12 +96,18 @@ function describeWait({ state, now }: Inputs, policy: Policy, version: string): 
     : lines(`${version} has soaked in the pool ${pool}, but a node there is still due for it, or is in trouble.`, look);
 }
 
-/** An expedite that keeps the order waits for its own soak, and for no bake. */
-function hasProved({ state, now, expedited }: Inputs, { pool, rollout }: Policy, version: string): boolean {
-  const { provedAt, since = '' } = proofOf(state, pool, version) ?? {};
+/** An expedite that keeps the order waits for its own soak, and for no bake. It is NaN before the soak has begun. */
+function soakEndFor({ state, expedited }: Inputs, policy: Policy, version: string): number {
+  const proof = proofOf(state, policy.pool, version) ?? { pool: policy.pool, version };
+  if (!expedited) return soakEnd(proof, policy);
+  return Date.parse(proof.since ?? '') + Math.min(policy.rollout.canary.soak, expedited.shortestSoakMs);
+}
+
+function hasProved(inputs: Inputs, policy: Policy, version: string): boolean {
+  const { state, now, expedited } = inputs;
+  const { provedAt } = proofOf(state, policy.pool, version) ?? {};
   if (provedAt || !expedited) return provedAt !== undefined;
-  const soakMs = Math.min(rollout.canary.soak, expedited.shortestSoakMs);
-  return now >= Date.parse(since) + soakMs && !doubtsAbout(state, version).some(({ stops }) => stops);
+  return now >= soakEndFor(inputs, policy, version) && !doubtsAbout(state, version).some(({ stops }) => stops);
 }
 
 function awaitedProof(inputs: Inputs, version: string): Obstacle | undefined {
@@ -116,7 +122,8 @@ function awaitedProof(inputs: Inputs, version: string): Obstacle | undefined {
     (earlier) => !hasNoSay(earlier.pool) && !hasProved(inputs, earlier, version),
   );
   const message = lines(...awaited.map((earlier) => describeWait(inputs, earlier, version)));
-  return awaited.length > 0 ? { reason: 'AwaitingPool', message } : undefined;
+  const until = Math.max(...awaited.map((earlier) => soakEndFor(inputs, earlier, version))) || undefined;
+  return awaited.length > 0 ? { reason: 'AwaitingPool', message, until } : undefined;
 }
 
 export function awaitedPool(inputs: Inputs, variant: string, version: string): Obstacle | undefined {

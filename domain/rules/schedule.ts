@@ -2,6 +2,7 @@
 import { DateTime } from 'luxon';
 import type { Policy } from '../config/policies.js';
 import type { FleetState } from '../model/fleet-state.js';
+import type { Obstacle } from '../model/reasons.js';
 import { DAY, HOUR, iso } from '../lib/time.js';
 
 export type Schedule = Policy['schedule'];
@@ -110,7 +111,7 @@ export function advanceTrigger(
   return { expression: cron.expression, handledUntil: iso(now), due: freezeAt(schedule, fired) ? [] : due };
 }
 
-function localTime(time: number, zone: string): string {
+export function localTime(time: number, zone: string): string {
   const local = DateTime.fromMillis(time, { zone, locale: 'en-US' });
   return local.toFormat(`ccc d LLL yyyy HH:mm${local.second ? ':ss' : ''}`);
 }
@@ -129,3 +130,9 @@ export function describeClosed(schedule: Schedule, now: number): string {
   const [next = 'none: the schedule never opens again'] = describeOpenings(schedule, now + 1, 1);
   return `${freezeAt(schedule, now) ? 'A freeze is in force' : 'Outside the maintenance window'}. Next window: ${next}.`;
 }
+
+export const outsideWindow = (schedule: Schedule, now: number): Obstacle => ({
+  reason: 'OutsideWindow',
+  message: describeClosed(schedule, now),
+  until: nextOpenings(schedule, now + 1, 1)[0]?.from,
+});

@@ -48,7 +48,11 @@ function tooYoung({ state, policy, now, expedited }: Inputs, variant: string, ve
   const firstSeenAt = state.releases[releaseKey(variant, version)]?.firstSeenAt;
   const allowedAt = (firstSeenAt ? Date.parse(firstSeenAt) : now) + policy.updates.minReleaseAge;
   if (allowedAt <= now || policy.updates.minReleaseAge === 0 || expedited) return undefined;
-  return { reason: 'ReleaseTooYoung', message: `${version} reaches updates.minReleaseAge at ${clock(allowedAt)}.` };
+  return {
+    reason: 'ReleaseTooYoung',
+    message: `${version} reaches updates.minReleaseAge at ${clock(allowedAt)}.`,
+    until: allowedAt,
+  };
 }
 
 /** A person is asked for approval last, when nothing else holds the version back. */

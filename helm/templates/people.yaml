@@ -7,12 +7,12 @@ metadata:
   name: gantry-{{ . }}
 rules:
   - { apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch] }
-  - { apiGroups: [""], resources: [services, persistentvolumes], verbs: [list] }
+  - { apiGroups: [""], resources: [services, persistentvolumes, namespaces], verbs: [list] }
   - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch] }
   - { apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list] }
   - { apiGroups: [batch], resources: [jobs], verbs: [list] }
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations, validatingadmissionpolicies]
     verbs: [list]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]

@@ -5,10 +5,11 @@ import type { Figure } from './measure.js';
 import { scale } from './scale.js';
 import { oversized } from './oversized.js';
 import { planning } from './planning.js';
+import { rehearsals } from './rehearsal.js';
 import { footprint } from './small.js';
 import { speed } from './speed.js';
 
-const PARTS = ['plan', 'footprint', 'oversized', 'speed', 'scale'] as const;
+const PARTS = ['plan', 'rehearsal', 'footprint', 'oversized', 'speed', 'scale'] as const;
 
 const program = new Command('make bench')
   .addArgument(new Argument('[parts...]').choices(PARTS).default(PARTS))
@@ -18,6 +19,7 @@ const program = new Command('make bench')
 const { runs, nodes } = program.opts<{ runs: string; nodes: string }>();
 const benchmarks = {
   plan: planning,
+  rehearsal: rehearsals,
   footprint,
   oversized,
   speed: () => speed(Number(runs)),

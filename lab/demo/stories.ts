@@ -57,9 +57,16 @@ function publish({ lab, say }: Stage, defect?: 'crashesWorkloads'): void {
 const rollout: Story = {
   values: { rollout: { maxConcurrent: 2, canary: { nodes: 1, soak: '2s', bake: '4s' } } },
   machines: SIX,
-  play(stage) {
+  async play(stage) {
+    const scratch = { volumes: [{ name: 'data', emptyDir: {} }] };
+    const near = stage.machines[0].name;
+    await stage.lab.deploy(workload('StatefulSet', 'db', 1, { near }), deployment('cache', 1, { near, spec: scratch }));
+    stage.say(
+      'They also run "db", a StatefulSet of one replica, and "cache", which has an emptyDir. First, a rehearsal.',
+    );
+    await stage.show('plan', '--to', NEW);
     publish(stage);
-    return Promise.resolve(NEW);
+    return NEW;
   },
 };
 

@@ -9,7 +9,7 @@ import { setTimeout as sleep } from './timers.js';
 export type Functions = Record<string, (...args: unknown[]) => unknown>;
 
 /** The numbers are those of Temporal's API. */
-const RUN_STATUS = { running: 1, completed: 2, failed: 3, cancelled: 4, terminated: 5 };
+const RUN_STATUS = { running: 1, completed: 2, failed: 3, cancelled: 4, terminated: 5, continuedAsNew: 6 };
 
 /** What any message to or from the server takes. */
 const LATENCY_MS = 5;
@@ -34,6 +34,12 @@ export const asPayload = <T>(value: T): T => (value === undefined ? value : (JSO
 
 /** The workflow whose code runs, and the signal of its innermost cancellation scope. */
 export const runningWorkflow = new AsyncLocalStorage<{ run: WorkflowRun; cancelled: AbortSignal }>();
+
+export class ContinueAsNew extends Error {
+  constructor(readonly args: unknown[]) {
+    super('the workflow continues as new');
+  }
+}
 
 export class WorkflowRun {
   status = RUN_STATUS.running;
@@ -105,9 +111,16 @@ export class WorkflowRun {
       await this.inside(() => workflows[this.type]?.(...asPayload(this.options.args ?? [])));
       this.status = RUN_STATUS.completed;
     } catch (error) {
+      if (error instanceof ContinueAsNew) return this.continueAsNew(error.args);
       this.status = this.cancellation.signal.aborted ? RUN_STATUS.cancelled : RUN_STATUS.failed;
       if (!(error instanceof TemporalFailure)) this.server.bugs.push(`${this.options.workflowId}: ${String(error)}`);
     }
+  }
+
+  private continueAsNew(args: unknown[]): void {
+    this.status = RUN_STATUS.continuedAsNew;
+    const { attributes } = this.server.startUnlessOpen(this.type, { ...this.options, args });
+    for (const [name, value] of this.attributes) attributes.set(name, value);
   }
 
   private inside<T>(work: () => T): T {

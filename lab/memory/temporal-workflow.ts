@@ -8,7 +8,7 @@ import {
   type SearchAttributePair,
 } from '@temporalio/common';
 import { activityFailure, runActivity } from './temporal-activity-runner.js';
-import { runningWorkflow, type Functions, type WorkflowRun } from './temporal-server.js';
+import { ContinueAsNew, runningWorkflow, type Functions, type WorkflowRun } from './temporal-server.js';
 import { setTimeout as wait } from './timers.js';
 
 export { ActivityFailure, ApplicationFailure } from '@temporalio/common';
@@ -117,8 +117,8 @@ export function workflowInfo(): object {
   return { workflowId: options.workflowId, taskQueue: options.taskQueue, runId, continueAsNewSuggested: false };
 }
 
-export function continueAsNew(): never {
-  throw new Error('a workflow in memory has no history, so it has no reason to continue as new');
+export function continueAsNew(...args: unknown[]): never {
+  throw new ContinueAsNew(args);
 }
 
 export const makeContinueAsNewFunc = (): typeof continueAsNew => continueAsNew;

@@ -3,14 +3,17 @@ import type { CoreV1Event } from '@kubernetes/client-node';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { HOUR, MINUTE, SECOND } from '../../domain/lib/time.js';
 import { MemoryLab } from '../memory/lab.js';
+import { isReleased } from '../observer/availability.js';
 import type { Outage } from '../observer/workload-watch.js';
 import { eventually } from '../support/wait.js';
 import { buildCluster, readyPods, type PlantedApp } from './cluster.js';
 import { Dice } from './dice.js';
+import { excusesFor } from './excuses.js';
+import { rehearseOn, type Comparison } from '../testbed/forecast.js';
 import { hasTrueReason } from './reasons.js';
 import { traceOf } from './trace.js';
 
-const NEW = '1.10.0';
+const [NEW, NEXT] = ['1.10.0', '1.11.0'];
 /** With a longer step, the planner's Lease would run out between two of its polls. */
 const CLOCK_STEP_MS = 5 * SECOND;
 const LAB_OPTIONS = { leaseSeconds: 20, rebootMs: 20 * SECOND, stageMs: 50, stalePodsMs: 50 };
@@ -31,11 +34,12 @@ export interface Result {
   problems: string[];
   /** What happened, line by line. */
   trace: string[];
+  forecast: Comparison;
 }
 
-const behind = (lab: MemoryLab): string[] =>
+const behind = (lab: MemoryLab, version = NEW): string[] =>
   [...lab.machines.values()].flatMap((one) =>
-    lab.status(one).phase === 'UpToDate' && one.host.version === NEW ? [] : one.name,
+    lab.status(one).phase === 'UpToDate' && one.host.version === version ? [] : one.name,
   );
 
 /** Returns the nodes that are left with no true reason. It ends early if the observer reports a loss. */
@@ -50,7 +54,7 @@ async function awaitRest(lab: MemoryLab, apps: PlantedApp[]): Promise<string[]> 
       lab.status({ name }).reason === 'NoRoom' && !lab.observer.cordons.some(({ node }) => node === name);
     const isOpen = (name: string): boolean => lab.observer.holdOn(name) !== undefined || awaitsTrial(name);
     const unexplained = left.filter((name) => isOpen(name) || !hasTrueReason(lab, apps, name));
-    if (unexplained.length > 0) unrestAt = now;
+    if (unexplained.length > 0 || lab.world.pods.all().some(isReleased)) unrestAt = now;
     const lastOutAt = Math.max(from, ...lab.observer.cordons.map(({ until = now }) => until));
     if (now - unrestAt > REST_MS || now - lastOutAt > STUCK_MS || now - from > LONGEST_MS) return unexplained;
   }
@@ -77,7 +81,21 @@ async function leftDown(lab: MemoryLab, apps: PlantedApp[]): Promise<string[]> {
   return down().map(({ name }) => `${name} is left with no Ready pod`);
 }
 
-async function play(lab: MemoryLab, dice: Dice): Promise<Result> {
+/** A second release, whose rehearsal can go by the times of the first. */
+async function timeNextRelease(lab: MemoryLab): Promise<Comparison['finish']> {
+  await lab.setPaused(true);
+  lab.repository.publish(NEXT);
+  const hasSeen = (name: string): unknown => lab.status({ name }).host?.available.includes(NEXT);
+  await eventually('the release to be seen', () => lab.machines.keys().every(hasSeen), 20 * MINUTE, 5 * SECOND);
+  const compare = await rehearseOn(lab);
+  await lab.setPaused(false);
+  await eventually('the rollout', () => behind(lab, NEXT).length === 0, LONGEST_MS / 3, 20 * SECOND).catch(
+    () => undefined,
+  );
+  return compare(() => undefined).finish;
+}
+
+async function play(lab: MemoryLab, dice: Dice, twice: boolean): Promise<Result> {
   const slots = dice.pick([1, 1, 2, 3]);
   const canary = { nodes: dice.between(0, 1), soak: '1m' };
   // Unlike `configure`, this leaves the drain's values at their defaults.
@@ -86,6 +104,7 @@ async function play(lab: MemoryLab, dice: Dice): Promise<Result> {
   lab.repository.publish(NEW);
   const { apps, full } = await buildCluster(lab, dice);
   const wasAnnounced = listenForAnnouncements(lab);
+  const compare = await rehearseOn(lab);
   const [from, trace] = [Date.now(), traceOf(lab)];
   await lab.setPaused(false);
 
@@ -93,7 +112,9 @@ async function play(lab: MemoryLab, dice: Dice): Promise<Result> {
   const tookMs = Date.now() - from;
   const { outages } = lab.observer.workloads;
   const mustStayUp = (outage: Outage): boolean => apps.some((app) => app.mustStayUp && app.name === outage.name);
+  const forecast = compare(excusesFor(apps, full));
   const problems = [
+    ...forecast.wrong,
     ...(lab.observer.hasSeenBreach ? [] : await leftDown(lab, apps)),
     ...(await lab.observer.verdict()),
     ...lab.errors(),
@@ -109,13 +130,14 @@ async function play(lab: MemoryLab, dice: Dice): Promise<Result> {
   const names = apps.map(({ name }) => name).join(' ');
   const cluster = `${lab.machines.size} ${full ? 'full' : 'roomy'} nodes, ${slots} at a time, ${canary.nodes} canary: ${names}`;
   const end = problems.length > 0 ? 'failed' : behind(lab).length > 0 ? 'held' : 'finished';
-  return { cluster, end, tookMs, outages, problems, trace };
+  if (twice) forecast.finish = end === 'finished' ? await timeNextRelease(lab) : undefined;
+  return { cluster, end, tookMs, outages, problems, trace, forecast };
 }
 
-export async function untidyRollout(seed: number): Promise<Result> {
+export async function untidyRollout(seed: number, twice = false): Promise<Result> {
   const lab = await MemoryLab.start(LAB_OPTIONS, seed, CLOCK_STEP_MS);
   try {
-    return await play(lab, new Dice(seed));
+    return await play(lab, new Dice(seed), twice);
   } finally {
     await lab.stop();
   }

@@ -162,7 +162,7 @@ describe('with a pause, a halt and a pin in force', () => {
     expect(locks()).toEqual(Array(2).fill(`v${NEW}`));
 
     expect((await lab.cli('resume')).stdout).toMatch(/^Lifted the pause\.\n1\.10\.0 is halted/);
-    expect((await lab.cli('plan')).stdout).toMatch(/^0 nodes would be updated/);
+    expect((await lab.cli('plan')).stdout).toMatch(/^0 of \d nodes? would be updated|^No node is due/);
     await lab.upgrade({ updates: { version: 'latest' }, rollout: { maxConcurrent: 0 } });
     await scene.until("the hosts' own locks", () => locks().every((lock) => lock === 'latest'));
     expect((await lab.cli('resume', '--allow', NEW)).stdout).toContain(`Lifted the halt of ${NEW}`);

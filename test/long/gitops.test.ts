@@ -82,6 +82,16 @@ test('an upgrade from the chart of 0.1.0 keeps its state and its claim, and a ro
   succeeded(
     await lab.gantry.helm('install', 'gantry', chart, '--create-namespace', '--server-side=false', '--set', idle),
   );
+  // As its worker would have.
+  await lab.kubectl(
+    '-n',
+    'gantry',
+    'patch',
+    'configmap',
+    'gantry-state',
+    '-p',
+    JSON.stringify({ data: { 'state.json': '{"format":1}' } }),
+  );
   await lab.setPaused(true);
   const claim = await scene.until('the claim', async () => {
     const [, found] = await temporalsObjects();

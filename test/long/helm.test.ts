@@ -188,7 +188,7 @@ test("Gantry's pods go elsewhere when someone else drains their node, and the la
 
 test('an eviction may take the 30 s that a webhook can', async () => {
   scene.lab = await Lab.start({ agents: 'shared' });
-  const [machine] = await scene.fleet(1);
+  const [machine] = await scene.fleet(1, { drain: { timeout: '2m' } });
   await scene.lab.deploy(expendablePod('patient', machine.name));
   const neverAnswers = ({ dryRun }) => (dryRun ? undefined : new Promise(() => undefined));
   await guardEvictions(scene.lab, neverAnswers, { timeoutSeconds: 30, failurePolicy: 'Ignore' });

@@ -103,6 +103,8 @@ test('an unreadable state is loud, keeps the gauges, starts nothing, and does no
   const { data, metadata } = await lab.plane.admin.find(STATE);
   expect([data, metadata.ownerReferences, machine.reboots]).toEqual([{ 'state.json': '{"format":99}' }, undefined, 0]);
   await lab.remove(STATE);
+  await scene.says(machine, 'gantry recover');
+  await scene.run('recover');
   await scene.updated(machine);
 });
 

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { STUCK_FILTER } from '../../cli/ui.js';
-import { budget, deployment } from '../../lab/machines/workloads.js';
-import { openDetails, withPage } from '../browser.js';
+import { budget, deployment, only } from '../../lab/machines/workloads.js';
+import { openDetails, openNode, withPage } from '../browser.js';
 import { useLab } from '../support.js';
 
 const scene = useLab();
@@ -39,7 +39,8 @@ test('in the web UI, an operator finds a stuck node, reads the cause, sends retr
       ['Blocked: UpdateCheckFailed'],
     ]);
 
-    await openDetails(page, lab.temporal.uiUrl, blocked, 'PodDisruptionBudget shop/ledger allows no eviction');
+    const cause = 'PodDisruptionBudget shop/ledger allows no eviction';
+    await openNode(page, lab.temporal.uiUrl, blocked, cause, `gantry retry ${blocked.name}`);
     if (process.env.GANTRY_SCREENSHOT) await page.screenshot({ path: process.env.GANTRY_SCREENSHOT });
 
     await lab.remove(budget('ledger'));
@@ -51,9 +52,23 @@ test('in the web UI, an operator finds a stuck node, reads the cause, sends retr
     await dialog.getByRole('button', { name: 'Submit' }).click();
     await scene.updated(blocked);
     await scene.until('the UI to show it', async () => {
-      await page.reload();
+      await page.goto(`${lab.temporal.uiUrl}/namespaces/default/workflows/node-update-${blocked.name}`);
       await page.getByTestId('workflow-status').first().waitFor();
       return (await page.getByTestId('workflow-status').first().innerText()).includes('Completed');
     });
   });
+});
+
+test('the page of a node whose drain is blocked right now shows the cause too, and the drain goes on', async () => {
+  const { lab } = scene;
+  const [blocked] = await scene.fleet([{}, { labelled: false }], { drain: { timeout: '3m', trialTimeout: '3m' } });
+  await lab.deploy(deployment('ledger', 1, { spec: only(blocked.name) }), budget('ledger', { maxUnavailable: 0 }));
+  scene.release();
+  await scene.reports(blocked, 'DrainBlocked', 'Draining');
+  await withPage((page) =>
+    openNode(page, lab.temporal.uiUrl, blocked, '"Draining"', 'kubectl -n shop describe pdb ledger'),
+  );
+  await lab.remove(budget('ledger'));
+  await scene.updated(blocked);
+  expect(scene.cordonsOf(blocked)).toHaveLength(1);
 });
