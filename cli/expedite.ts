@@ -3,7 +3,6 @@ import { bakeMs } from '../domain/config/policy.js';
 import { lines, plural, shortList } from '../domain/lib/text.js';
 import { clock, formatDuration, iso } from '../domain/lib/time.js';
 import type { NodeView } from '../domain/model/cluster.js';
-import { findPool } from '../domain/config/policies.js';
 import { LIMITS } from '../domain/fleet/instructions.js';
 import { scopeOf } from '../domain/rules/pool-scope.js';
 import type { Expedite } from '../domain/model/directives.js';
