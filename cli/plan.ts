@@ -94,16 +94,14 @@ async function loadRecords(session: Session, isHypothetical: boolean): Promise<b
   }
 }
 
-/** Values are tried on the next release, so there has to be one: the pin, or else a made-up successor of the newest. */
-function releaseForValues({ nodes, shadows, fleetPolicy }: Snapshot, hasRecords: boolean): string | undefined {
-  const running = nodes.all().flatMap(({ osVersion }) => osVersion ?? []);
-  const [newest] = running.sort((a, b) => compareVersions(b, a));
-  const pins = fleetPolicy().pools.flatMap(({ updates: { version } }) => (version === 'latest' ? [] : version));
-  const isPending = shadows
-    .all()
-    .some(({ status: { host } }) => host && compareVersions(host.available[0] ?? '', host.version) > 0);
-  if (hasRecords && (isPending || pins.length > 0)) return undefined;
-  return pins.sort((a, b) => compareVersions(b, a))[0] ?? (newest && String(semver.inc(newest, 'minor')));
+/** Values are tried on a release that no node runs yet: one that a host lists, or else a made-up one. */
+function releaseForValues({ nodes, shadows, policyFor }: Snapshot): string | undefined {
+  const newestOf = (versions: string[]): string | undefined => versions.sort((a, b) => compareVersions(b, a))[0];
+  const hosts = nodes.all().filter(({ osVersion }) => osVersion);
+  const running = newestOf(hosts.flatMap(({ osVersion }) => osVersion ?? []));
+  if (!running || hosts.every((node) => policyFor(node).updates.version !== 'latest')) return undefined;
+  const listed = newestOf(shadows.all().flatMap(({ status: { host } }) => host?.available ?? []));
+  return listed && compareVersions(listed, running) > 0 ? listed : String(semver.inc(running, 'minor'));
 }
 
 function choose(session: Session, typed: string[], options: NodeFilter): ((nodeName: string) => boolean) | undefined {
@@ -114,8 +112,10 @@ function choose(session: Session, typed: string[], options: NodeFilter): ((nodeN
   return names && ((name) => chosen.has(name));
 }
 
+/** A node that still waits for a slot or a window at the end would wait for ever. */
 const wouldHurt = ({ workloads, left }: Outlook): boolean =>
-  workloads.some((one) => isHarm(one) && !one.accepted) || left.some(({ reason }) => needsPerson(reason ?? undefined));
+  workloads.some((one) => isHarm(one) && !one.accepted) ||
+  left.some(({ reason }) => needsPerson(reason ?? undefined) || reason === 'Queued' || reason === 'OutsideWindow');
 
 async function rehearseAll(
   global: GlobalOptions,
@@ -140,7 +140,7 @@ async function rehearseAll(
   const [observed, fleet] = [snapshot(session), session.fleetPolicy()];
   if (!hasRecords && !observed.nodes.all().some(({ osVersion }) => osVersion))
     throw new UsageError('no node of this cluster runs Bottlerocket');
-  const to = asked ?? (values && releaseForValues(observed, hasRecords));
+  const to = asked ?? (values && releaseForValues(observed));
   const premises: Premises = { to, isUninstalled: !hasRecords, lacksPods: unread.has('pods') };
   const rehearsal = await runRehearsal(observed, premises, (attempts) =>
     say(`Rehearsing, with ${attempts} updates done`),

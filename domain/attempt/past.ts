@@ -120,6 +120,12 @@ export function currentUpdate(node: NodeView, shadow: Shadow | undefined): Updat
   return update?.version === runningVersion(node, shadow) ? update : undefined;
 }
 
+/** Its last attempt, if the window closed on that one's drain. */
+export function lastCutShort({ past = [] }: NodeView): Attempt | undefined {
+  const last = past.findLast(({ bootId }) => bootId);
+  return last?.outcome?.reason === 'OutsideWindow' ? last : undefined;
+}
+
 /** The attempts that the functions above read. */
 function stillNeeded(node: NodeView): (Attempt | undefined)[] {
   const { past = [] } = node;
@@ -128,7 +134,7 @@ function stillNeeded(node: NodeView): (Attempt | undefined)[] {
     const tries = last ? triesAt(node, last.goal) : [];
     return [...tries.filter(wasOrdered), ...tries.slice(-SETBACKS_KEPT)];
   });
-  return [past.findLast(hasArrived), past.findLast(hasRebootedOnRequest), ...latestTries];
+  return [past.findLast(hasArrived), past.findLast(hasRebootedOnRequest), lastCutShort(node), ...latestTries];
 }
 
 /** `node` is the attempt's, unless that has been deleted. */

@@ -191,7 +191,7 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
   const queue: Candidate[] = [];
   const mayStart = (other: Candidate): boolean => !fleetObstacle(other) && poolSlotsFor(other) > 0;
   const othersAreDue = memoized((node: NodeView): boolean => {
-    const looksBlocked = fleet.forecast(node).obstruction !== undefined;
+    const looksBlocked = queue.find((one) => one.node === node)?.looksBlocked ?? fleet.forecast(node).obstruction;
     return queue.some((other) => !other.hostsTemporal && (looksBlocked || !other.looksBlocked) && mayStart(other));
   });
   const othersAreNearlyReady = once(() =>

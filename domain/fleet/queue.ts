@@ -1,4 +1,5 @@
 /** The nodes that could be updated, in the order in which they should be. */
+import { lastCutShort } from '../attempt/past.js';
 import { movesWithGap } from '../drain/exits.js';
 import { gantryComponent, type NodeView, type PodView } from '../model/cluster.js';
 import { isStaged } from '../model/shadow.js';
@@ -13,6 +14,7 @@ export interface Candidate extends Situation {
   update: NonNullable<Situation['update']>;
   /** It has nothing left to download. */
   staged: boolean;
+  /** Its drain is obstructed, or it keeps failing. */
   looksBlocked: boolean;
   /** It comes after the nodes that nothing speaks against. */
   goesLate: boolean;
@@ -26,7 +28,9 @@ export function candidate(situation: Situation, update: Candidate['update']): Ca
   const { snapshot, node, shadow } = situation;
   const ownPods = podsOn(snapshot, node.name).some((pod) => !pod.nodeBound && gantryComponent(pod, snapshot.namespace));
   const { obstruction, exits } = situation.fleet.forecast(node);
-  const looksBlocked = obstruction !== undefined;
+  // Such a node could otherwise take the only slot of every window.
+  const keepsFailing = tallyIn(situation).setbacks > 1 || lastCutShort(node)?.goal.to === update.to;
+  const looksBlocked = obstruction !== undefined || keepsFailing;
   const lacksRoom = shadow?.status.noRoomSince !== undefined;
   // Its pods then land on updated nodes, and go down only once.
   const takesDown = exits.some(({ goesDown }) => goesDown);
@@ -36,6 +40,7 @@ export function candidate(situation: Situation, update: Candidate['update']): Ca
   const rank = [
     looksBlocked,
     situation.hostsTemporal,
+    (keepsFailing && Date.parse(node.past?.at(-1)?.since ?? '')) || 0,
     awaitedLimits(situation).length > 0,
     !runsBadRelease(snapshot, { shadow, version: update.from }),
     !isChosenCanary(node),

@@ -1,16 +1,15 @@
 /** What a rehearsal has shown about each workload. docs/rehearsing.md defines the verdicts. */
 import { appKeyOf } from '../drain/availability.js';
 import { explainBlocker, type Blocker } from '../drain/blockers.js';
-import { exitsIn } from '../drain/exits.js';
+import { exitsIn, type Exit } from '../drain/exits.js';
 import { drainForecaster, type Forecast } from '../drain/forecast.js';
 import { placementIn } from '../drain/placement.js';
-import { protection } from '../drain/pods.js';
-import { whySurgeMayFail } from '../drain/surge.js';
+import { mustLeave, protection } from '../drain/pods.js';
 import type { NodePlan, Plan } from '../fleet/plan.js';
 import { once } from '../lib/memo.js';
 import { gantryComponent, isLive, type PodView } from '../model/cluster.js';
 import { MAY_GO_DOWN_ANNOTATION, SAFE_TO_EVICT_ANNOTATION } from '../model/names.js';
-import { pdbsFor, podsOn, type Snapshot } from '../model/snapshot.js';
+import { pdbsFor, podsOf, podsOn, type Snapshot } from '../model/snapshot.js';
 import { isSkipped } from '../rules/eligibility.js';
 import type { Witness } from './model-cluster.js';
 import { isStandIn } from './setting.js';
@@ -84,20 +83,19 @@ export class Findings implements Witness {
         this.workloads.set(this.keyOf(pod), { key: this.keyOf(pod), pod, found: {} });
   }
 
-  /** What can only be said while the pods are still there: how the workloads with a single Ready pod will leave. */
+  /** What can only be said while the pods are still there. */
   noteCordon(nodeName: string): void {
-    const { snapshot } = this;
-    const node = snapshot.nodes.get(nodeName);
-    const exits = once(() => exitsIn(snapshot));
-    for (const pod of node ? podsOn(snapshot, nodeName) : []) {
-      if (!this.isJudged(pod) || !isLive(pod)) continue;
-      if (pod.operated) this.note(pod, nodeName, FINDINGS.operator);
-      else if (!pod.ready && pod.phase === 'Running' && !pod.restarts && pod.longRunning) {
-        const app = exits().appOf(appKeyOf(snapshot, pod));
-        const doubt = app.serving.length === 1 && whySurgeMayFail(app, pod);
-        if (doubt) this.note(pod, nodeName, { verdict: 'Unknown', cause: `It has one Ready pod, and ${doubt}.` });
-      }
-    }
+    const node = this.snapshot.nodes.get(nodeName);
+    const pods = podsOn(this.snapshot, nodeName).filter(isLive);
+    if (node)
+      this.noteDoubts(
+        nodeName,
+        exitsIn(this.snapshot).of(
+          node,
+          pods.filter((pod) => mustLeave(pod)),
+        ),
+      );
+    for (const pod of pods) if (pod.operated && this.isJudged(pod)) this.note(pod, nodeName, FINDINGS.operator);
   }
 
   onTaken(pod: PodView, how: 'evicted' | 'rebooted' | 'byOperator', isLast: boolean): void {
@@ -143,7 +141,7 @@ export class Findings implements Witness {
   /** `heldUpBy` gives what stopped the last drain of a node. */
   noteLeft(left: NodePlan[], heldUpBy: (nodeName: string) => Blocker[]): void {
     const forecast = once(() => drainForecaster(this.snapshot));
-    const due = left.flatMap(({ node, goal, awaited }) => ((goal ?? awaited) && !isSkipped(node) ? node : []));
+    const due = left.flatMap(({ node }) => (isSkipped(node) ? [] : node));
     const blocking = new Set<string>();
     for (const node of due)
       for (const blocker of [...forecast()(node).blockers, ...heldUpBy(node.name)]) {
@@ -162,9 +160,22 @@ export class Findings implements Witness {
 
   /** For a node whose drain is not run. */
   noteForecast(nodeName: string, { exits }: Forecast, except = new Set<string>()): void {
-    const down = new Set(exits.flatMap(({ pod, goesDown, surges }) => (goesDown && !surges ? pod.uid : [])));
+    const exitOf = new Map(exits.map((exit) => [exit.pod.uid, exit]));
+    const isLast = (pod: PodView): boolean => {
+      const exit = exitOf.get(pod.uid);
+      if (exit) return exit.goesDown !== undefined && !exit.surges;
+      return pod.ready && !podsOf(this.snapshot, pod.workload ?? '').some(({ uid, ready }) => ready && uid !== pod.uid);
+    };
+    this.noteDoubts(nodeName, exits);
     for (const pod of podsOn(this.snapshot, nodeName))
-      if (isLive(pod) && !except.has(this.keyOf(pod))) this.onTaken(pod, 'evicted', down.has(pod.uid));
+      if (isLive(pod) && this.isJudged(pod) && !except.has(this.keyOf(pod))) this.onTaken(pod, 'evicted', isLast(pod));
+  }
+
+  /** The model starts every replacement first, even where the planner doubts that this keeps the workload up. */
+  private noteDoubts(nodeName: string, exits: Exit[]): void {
+    for (const { pod, surges, goesDown } of exits)
+      if (surges && goesDown && this.isJudged(pod))
+        this.note(pod, nodeName, { verdict: 'Unknown', cause: `It has one Ready pod, and ${goesDown}.` });
   }
 
   /** A DaemonSet's pod and a mirror pod belong to their node, and Gantry looks after its own. They count only if they block. */

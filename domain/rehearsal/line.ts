@@ -12,7 +12,7 @@ import { stepSituation } from '../fleet/fleet-view.js';
 import type { NodePlan, Plan } from '../fleet/plan.js';
 import { iso } from '../lib/time.js';
 import type { Grant } from '../model/fleet-state.js';
-import { shadowIn, type Snapshot } from '../model/snapshot.js';
+import { podsOn, shadowIn, type Snapshot } from '../model/snapshot.js';
 import { slotLimit } from '../rules/limits.js';
 import { firstObstacleAt } from '../rules/permission.js';
 import type { ModelCluster } from './model-cluster.js';
@@ -20,8 +20,8 @@ import type { ModelCluster } from './model-cluster.js';
 /** A fleet or a pool of more nodes than this is admitted in about `PASSES` parts. */
 const PLANNED_NODE_BY_NODE = 40;
 const PASSES = 4;
-/** Of the nodes that could be skimmed, one in this many is drained all the same, to time the others. */
-const SAMPLED = 20;
+/** Of the nodes that could be skimmed, the first few and then one in so many are drained all the same, to time the others. */
+const SAMPLED = { first: 3, oneIn: 20 };
 
 const NOTHING_TO_MOVE: Forecast = { blockers: [], spends: new Map(), exits: [], withoutRoom: () => [] };
 
@@ -70,9 +70,19 @@ export class Line {
       const { node, forecast, noRoomSince } = plans.get(name) as NodePlan;
       const grant = grants[node.uid] as Grant;
       Reflect.deleteProperty(grants, node.uid);
-      const isPlain = maySkim && isClear(forecast()) && !noRoomSince && !grant.waitsUntil;
-      return { name, grant, skimmed: isPlain && this.clear++ % SAMPLED > 0 ? forecast() : undefined };
+      const isPlain = maySkim && !noRoomSince && !grant.waitsUntil && this.isPlain(name, forecast());
+      const turn = isPlain ? this.clear++ : 0;
+      return { name, grant, skimmed: turn >= SAMPLED.first && turn % SAMPLED.oneIn > 0 ? forecast() : undefined };
     });
+  }
+
+  /** A forecast does not say whether a replacement starts, or for how long a pod that cannot move holds up other nodes. */
+  private isPlain(nodeName: string, forecast: Forecast): boolean {
+    return (
+      isClear(forecast) &&
+      !forecast.exits.some(({ stranded }) => stranded) &&
+      podsOn(this.model.snapshot, nodeName).every((pod) => pod.nodeBound || !this.model.isIrreplaceable(pod))
+    );
   }
 
   /** Cordons the nodes that may go now. Each pool's go in order. */

@@ -70,6 +70,10 @@ export class ModelCluster {
     return this.events.length === 0;
   }
 
+  isIrreplaceable({ workload = '' }: PodView): boolean {
+    return controllerOf(this.snapshot, workload)?.failure !== undefined || this.startMsOf(workload) === Infinity;
+  }
+
   advanceTo(time: number): void {
     for (let due; (due = this.events.filter(({ at }) => at <= time)).length > 0;) {
       this.events = this.events.filter(({ at }) => at > time);

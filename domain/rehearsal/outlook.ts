@@ -133,7 +133,7 @@ export function outlookOf(
   return {
     finish: own.findLast(({ returned }) => returned)?.ended?.at ?? null,
     schedule: schedule.sort((a, b) => (a.start ?? 'never').localeCompare(b.start ?? 'never')),
-    workloads: workloads.sort((a, b) => (order(a) < order(b) ? -1 : 1)),
+    workloads: schedule.length === 0 ? [] : workloads.sort((a, b) => (order(a) < order(b) ? -1 : 1)),
     left: leftRows,
   };
 }

@@ -131,3 +131,83 @@ test('a large fleet, whose nodes are admitted in parts and mostly skimmed, keeps
   expect(minutes(finish)).toBeGreaterThan(200);
   expect(minutes(finish)).toBeLessThan(240);
 });
+
+/** A Deployment with a pod for each of `pods`. */
+function deployed(pods, fields) {
+  const [key, workload] = ['shop/Deployment/web', 'shop/ReplicaSet/web-1'];
+  const controller = { name: 'web', uid: 'web', replicas: pods.length, minReadyMs: 0, maxSurge: 1, maxUnavailable: 0 };
+  const labels = { app: 'web', 'pod-template-hash': '1' };
+  return {
+    pods: pods.map((pod, index) => aPod(`web-${index}`, { workload, labels, ...pod })),
+    around: {
+      deployments: [{ ...controller, ...fields, key }],
+      replicaSets: [{ ...controller, ...fields, key: workload, deployment: key }],
+    },
+  };
+}
+const unmanaged = { name: 'other', managed: false };
+const [here, elsewhere] = [{ nodeName: 'n4' }, { nodeName: 'other' }];
+const imageGone = { ...elsewhere, ready: false, phase: 'Pending', waiting: 'ImagePullBackOff' };
+
+test.each([
+  ['a controller that cannot create pods', deployed([here], { failure: 'quota' }), 'Blocks'],
+  ['a workload whose image is gone', deployed([here, imageGone]), 'Blocks'],
+  ['a single pod that may go down', deployed([{ ...here, mayGoDown: true }]), 'GoesDown'],
+  ['a leader whose standby stays', deployed([here, { ...elsewhere, ready: false }]), 'Unknown'],
+  ['a single pod that tolerates the cordon', deployed([{ ...here, ignoresCordon: true }]), 'Unknown'],
+])('the verdict on %s is the same in a small fleet and in a large one', (_name, fixture, verdict) => {
+  for (const size of [5, 44])
+    expect(outlook(aSnapshot({ nodes: [...nodes(size), unmanaged], ...fixture })).workloads).toMatchObject([
+      { verdict },
+    ]);
+});
+
+const named = (count) => nodes(count).map(({ name }) => ({ name, labels: { name } }));
+const onlyOn = (...names) => ({ ...NO_NEEDS, nodes: [names.map((name) => ({ matchLabels: { name } }))] });
+
+test.each([
+  [
+    'a database with a local disk on each',
+    (size) => ({
+      pods: web(size).map((pod) => ({ ...pod, workload: 'shop/StatefulSet/db', needs: onlyOn(pod.nodeName) })),
+      pdbs: [aPdb('web', { allowed: 1, healthy: size, required: size - 1, expected: size })],
+      values: { rollout: { maxConcurrent: 8 } },
+    }),
+  ],
+  [
+    'one slow pod',
+    () => {
+      const createdAt = NOW - DAY - 8 * MINUTE;
+      return deployed([{ nodeName: 'n0', createdAt, startedAt: createdAt, needs: onlyOn('n0', 'other') }]);
+    },
+  ],
+])('41 nodes take about as long as 40, with %s', (_name, fixtureOf) => {
+  const spare = { ...unmanaged, labels: { name: 'other' } };
+  const [small, large] = [40, 41].map((size) =>
+    minutes(outlook(aSnapshot({ nodes: [...named(size), spare], ...fixtureOf(size) })).finish),
+  );
+  expect(Math.abs(large - small)).toBeLessThan(small / 10);
+});
+
+test('a node whose drain keeps failing does not take every short window from the others', () => {
+  const values = { schedule: { windows: [{ start: '22:00', duration: '20m' }] }, rollout: { canary: { nodes: 1 } } };
+  const { pods, around } = deployed([here, imageGone]);
+  const fill = nodes(5).map(({ name }) => aPod(name, { nodeName: name, workload: 'shop/ReplicaSet/fill', labels: {} }));
+  const { left } = outlook(aSnapshot({ nodes: [...nodes(5), unmanaged], pods: [...pods, ...fill], around, values }));
+  expect(left).toMatchObject([{ name: 'n4' }]);
+});
+
+test('a rehearsal soon gives up on windows that are too short for any drain', () => {
+  const values = { scheduler_cron_expression: '0-9 0 15 * * * *' };
+  expect(outlook(aSnapshot({ nodes: nodes(4), pods: web(4), values })).attempts.length).toBeLessThan(20);
+});
+
+test('a workload is not safe only because its node has no agent', () => {
+  const snapshot = aSnapshot({ nodes: nodes(1, { host: null }), pods: web(1, { emptyDir: true }) });
+  expect(outlook(snapshot).workloads).toMatchObject([{ verdict: 'LosesData' }]);
+});
+
+test('there are no verdicts while no node is due', () => {
+  const host = { version: '1.10.0', chosen: undefined, staged: undefined };
+  expect(outlook(aSnapshot({ nodes: nodes(2, { host }), pods: web(1) })).workloads).toEqual([]);
+});

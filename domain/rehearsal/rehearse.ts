@@ -19,7 +19,7 @@ import { setUp, type Premises } from './setting.js';
 import { Runner } from './steps.js';
 
 /** Gantry would go on trying such a node. A rehearsal has seen enough. */
-const ENOUGH_TRIES = { setbacks: 2, inAll: 6 };
+const ENOUGH_TRIES = { setbacks: 2, inAll: 6, windowsOfPool: 12 };
 /** A wait that names no time is given this long, and looked at after ever longer pauses. */
 const PATIENCE = { firstMs: 5 * SECOND, growth: 4, inAllMs: 3 * HOUR };
 const HORIZON_MS = 2 * 366 * DAY;
@@ -48,6 +48,8 @@ class Director {
   private readonly running = new Map<string, { runner: Runner; steps: Iterator<number>; at: number }>();
   /** By node, its attempts that have not reached their goal, and what held up the last. */
   private readonly failed = new Map<string, { attempts: Attempt[]; blockers: Blocker[] }>();
+  /** By pool, the drains that have outlasted their windows since it last updated a node. */
+  private readonly futile = new Map<string, number>();
   /** The attempts that were not skimmed, by which the others are timed. */
   private sampled: Attempt[] = [];
   private sampledPaces?: (policy: Policy) => Pace;
@@ -93,8 +95,8 @@ class Director {
       const pace = ((skimmed && this.sampledPaces) ?? this.paces)(policy);
       const runner = new Runner(this.model, name, pace, skimmed !== undefined);
       this.running.set(name, { runner, steps: runner.run(), at: snapshot.now });
-      this.findings.noteCordon(name);
       if (skimmed) this.findings.noteForecast(name, skimmed);
+      else this.findings.noteCordon(name);
     }
     return starts.length;
   }
@@ -111,7 +113,10 @@ class Director {
     if (attempt?.bootId) this.attempts.push(attempt);
     if (attempt?.returned && !run?.runner.skims)
       this.sampledPaces = pacesFrom((this.sampled = [...this.sampled, attempt]));
+    if (attempt?.returned) this.futile.delete(attempt.pool);
     if (attempt?.outcome?.reason) {
+      if (attempt.outcome.reason === 'OutsideWindow')
+        this.futile.set(attempt.pool, (this.futile.get(attempt.pool) ?? 0) + 1);
       const attempts = [...(this.failed.get(name)?.attempts ?? []), attempt];
       this.failed.set(name, { attempts, blockers: run?.runner.blockers ?? [] });
     }
@@ -164,7 +169,10 @@ class Director {
 
   private nextPass({ nodes, state }: Plan): number {
     const { now } = this.snapshot;
-    const obstacles = nodes.flatMap(({ node, obstacle }) => (obstacle && !this.isGivenUp(node.name) ? obstacle : []));
+    const obstacles = nodes.flatMap(({ node, pool, obstacle }) => {
+      const isOver = this.isGivenUp(node.name) || (this.futile.get(pool) ?? 0) >= ENOUGH_TRIES.windowsOfPool;
+      return obstacle && !isOver ? obstacle : [];
+    });
     const loaders = Object.values(state.grants).map(({ waitsUntil }) => Date.parse(waitsUntil ?? ''));
     const alarms = [...new Set([...obstacles.map(({ until }) => Number(until)), ...loaders])].filter((at) => at > now);
 

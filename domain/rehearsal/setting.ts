@@ -66,8 +66,9 @@ function offerReleases(snapshot: Snapshot, { to }: Premises, lacksAgent: (node: 
     const [shadow, inputs] = [imagined ?? shadowIn(snapshot, node), inputsFor(snapshot, node)];
     const { host } = shadow?.status ?? {};
     if (!shadow || !host || (!imagined && !node.attempt && agentObstacle(inputs, node, shadow))) return false;
-    const version = to ?? newest.get(host.variant);
-    snapshot.shadows.put(withOffer(shadow, version, to !== undefined));
+    const { version: pin } = inputs.policy.updates;
+    const version = imagined && pin !== 'latest' ? pin : (to ?? newest.get(host.variant));
+    snapshot.shadows.put(withOffer(shadow, version, to !== undefined && pin === 'latest'));
     return version && !host.available.includes(version) && !inputs.policy.updates.ignoreWaves;
   }).length;
 }

@@ -80,6 +80,9 @@ test('proposed values are checked and tried, and the exit code refuses those tha
     code: 3,
     stdout: expect.stringContaining('GoesDown: Deployment shop/single'),
   });
+  const oneIsPinned = 'drain: {surge: false}\npools: [{name: gpu, selector: gpu=true, updates: {version: 1.9.0}}]';
+  for (const hurts of [oneIsPinned, 'rollout: {maxConcurrent: 0}', 'scheduler_cron_expression: "0-9 0 15 * * * *"'])
+    expect([hurts, (await tried(hurts)).code]).toEqual([hurts, 3]);
   expect(await tried('drain: {surj: false}')).toMatchObject({
     code: 2,
     stderr: expect.stringContaining('did you mean drain.surge'),
