@@ -103,8 +103,9 @@ export interface NodeInput extends NodeRef {
 }
 
 export const inputShowing = (nodeName: string, { phase, reason, message, ...rest }: WorkflowDisplay): NodeInput => ({
+  // The web UI shows only the first lines without scrolling.
+  shown: { reason, message: message.split('\n'), phase, ...rest },
   nodeName,
-  shown: { phase, reason, message: message.split('\n'), ...rest },
 });
 
 export function displayIn({ shown }: Partial<NodeInput>): WorkflowDisplay | undefined {

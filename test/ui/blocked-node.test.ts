@@ -43,13 +43,15 @@ test('in the web UI, an operator finds a stuck node, reads the cause, sends retr
     await openNode(page, lab.temporal.uiUrl, blocked, cause, `gantry retry ${blocked.name}`);
     if (process.env.GANTRY_SCREENSHOT) await page.screenshot({ path: process.env.GANTRY_SCREENSHOT });
 
-    await lab.remove(budget('ledger'));
+    const cordons = scene.cordonsOf(blocked).length;
     await page.getByRole('button', { name: 'More Actions' }).click();
     await page.getByRole('menuitem', { name: 'Send a Signal' }).click();
     const dialog = page.getByRole('dialog');
     await dialog.getByRole('button', { name: 'Select a signal' }).click();
     await dialog.getByRole('option', { name: 'retry' }).click();
     await dialog.getByRole('button', { name: 'Submit' }).click();
+    await scene.until('another try', () => scene.cordonsOf(blocked).length > cordons);
+    await lab.remove(budget('ledger'));
     await scene.updated(blocked);
     await scene.until('the UI to show it', async () => {
       await page.goto(`${lab.temporal.uiUrl}/namespaces/default/workflows/node-update-${blocked.name}`);
