@@ -324,6 +324,13 @@ export class Scene {
     return this.lab.temporalCli('workflow', action, '-w', `node-update-${name}`, ...args);
   }
 
+  /** The events of its workflow, with those of the runs that it continues. */
+  async history(machine, ...args) {
+    const { events } = JSON.parse(await this.workflow('show', machine, '-o', 'json', ...args));
+    const before = events[0].workflowExecutionStartedEventAttributes.continuedExecutionRunId;
+    return before ? [...(await this.history(machine, '-r', before)), ...events] : events;
+  }
+
   /** With the command that the manual gives. A workflow opens a moment after its node's status is written. */
   retry(machine, ...args) {
     return this.until('the retry to be taken', () => this.workflow('signal', machine, '--name', 'retry', ...args));

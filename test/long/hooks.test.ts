@@ -64,7 +64,7 @@ test('hooks run in order around the drain, with their token, and hold the slot',
   ]);
   expect([second.authorization, second.outcome]).toEqual([undefined, undefined]);
   expect(again.at - first.at).toBeGreaterThanOrEqual(2000);
-  const { events } = JSON.parse(await scene.workflow('show', a, '-o', 'json'));
+  const events = await scene.history(a);
   const labels = events.flatMap(({ userMetadata }) => (userMetadata?.summary ? atob(userMetadata.summary.data) : []));
   expect(labels.join()).toMatch(
     /beforeDrain hook `first`.*beforeDrain hook `second`.*Evict.*afterUncordon hook `last`/,

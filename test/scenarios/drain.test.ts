@@ -60,15 +60,17 @@ test('a PDB that shuts in mid-drain is retried with backoff, holds up no other p
   expect(third - second).toBeGreaterThanOrEqual(2000);
   expect(lab.podsOf('free')[0].spec.nodeName).toBe(spare.name);
 
-  await scene.until('a fourth refusal', () => refused().length >= 4);
   expect((await scene.reports(machine, 'DrainBlocked', 'Draining')).message).toMatch(
     /shop\/web allows no eviction \(1 healthy, 1 required\), because shop\/web-\S+ is Pending: no node has room for it \(0\/2 nodes.*\)\.\nNext: add capacity/,
   );
-  expect(await scene.workflow('describe', machine)).toContain('allows no eviction');
+  await scene.until('the pending activity to name it', async () =>
+    /LastHeartbeatDetails.*allows no eviction/.test(await scene.workflow('describe', machine)),
+  );
+  await scene.until('a pause of 4 s', () => refused().at(-1).at - refused().at(-2).at >= 4000);
   await lab.apply(budget('web', { maxUnavailable: 2 }));
   await scene.updated(machine);
   // The backoff alone would have waited 8 s or more.
-  expect(scene.evictions('web').findLast(({ code }) => code === 201).at - refused()[3].at).toBeLessThan(8000);
+  expect(scene.evictions('web').findLast(({ code }) => code === 201).at - refused().at(-1).at).toBeLessThan(8000);
 });
 
 test('a drain that passes its timeout gives the node back, frees the slot, and waits for a backoff or a retry', async () => {
@@ -232,7 +234,7 @@ test("a webhook's denial is named before the cordon, and is asked again whatever
     return code && { code, message: 'not <b>now</b>' };
   });
   scene.release();
-  expect((await scene.reports(denied, 'DrainBlocked', 'Blocked')).message).toContain(
+  expect((await scene.reports(denied, 'AwaitingOperator')).message).toContain(
     'admission webhook "guard.example.com" denied the request: not <b>now</b>',
   );
   expect(scene.cordonsOf(denied)).toEqual([]);
@@ -263,7 +265,7 @@ test('a refused cordon frees the slot, and a pod that lands just before the rebo
   expect([scene.cordonsOf(invaded).length, scene.tally(invaded)]).toMatchObject([2, { reboots: 1, setbacks: 0 }]);
 });
 
-test('a cordon that an admission policy refuses is a setback, and the same workflow takes the retry', async () => {
+test('a cordon that an admission policy refuses is a setback, and its workflow stays open for the retry', async () => {
   const { lab } = scene;
   const [machine] = await scene.fleet(1);
   const ban = cordonBan(machine.name);
@@ -279,19 +281,18 @@ test('a cordon that an admission policy refuses is a setback, and the same workf
   machine.host.faults.before = (command) => (command === 'prepare' ? download.wait() : undefined);
   scene.release();
   await scene.until('the download', () => download.reached);
-  const { runId } = JSON.parse(await scene.workflow('describe', machine, '-o', 'json')).workflowExecutionInfo.execution;
+  const [{ workflowExecutionStartedEventAttributes: first }] = await scene.history(machine);
   download.open();
   expect((await scene.reports(machine, 'DrainBlocked', 'Blocked')).message).toMatch(/refused the cordon: .*hands off/);
 
   await Promise.all(ban.map((manifest) => lab.remove(manifest)));
   await scene.until('the policy to be lifted', mayCordon);
   // A retry counts only once the attempt is over.
-  const history = () => scene.workflow('show', machine, '-r', runId, '-o', 'json');
   await scene.until('the attempt to end', async () =>
-    /TIMER_STARTED|EXECUTION_FAILED/.test((await history()).split('"finish"')[1]),
+    /TIMER_STARTED/.test(JSON.stringify(await scene.history(machine)).split('"finish"')[1]),
   );
-  expect(await history()).not.toContain('WORKFLOW_EXECUTION_FAILED');
-  await scene.retry(machine, '-r', runId);
+  expect((await scene.history(machine))[0].workflowExecutionStartedEventAttributes).toEqual(first);
+  await scene.retry(machine);
   await scene.updated(machine);
 });
 

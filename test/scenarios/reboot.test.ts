@@ -14,8 +14,7 @@ test('an agent that needs the uncordon gets it from a timer, and the fleet goes 
   await scene.releaseToAll([lost, next]);
   await scene.reports(lost, 'AgentLost', 'Verifying');
   expect([scene.cordoned(lost), scene.cordonsOf(next)]).toEqual([false, []]);
-  const history = JSON.parse(await scene.workflow('show', lost, '-o', 'json'));
-  expect(history.events.map(({ eventType }) => eventType)).toContain('EVENT_TYPE_TIMER_FIRED');
+  expect((await scene.history(lost)).map(({ eventType }) => eventType)).toContain('EVENT_TYPE_TIMER_FIRED');
 
   lost.faults.agent = 'needsUncordon';
   await scene.updated([lost, next]);
