@@ -244,7 +244,7 @@ test('a Job hook runs in a real container, and its last words reach the status',
     hooks: { beforeDrain: [{ name: 'url', url: 'http://127.0.0.1:1', secretName: 'ops' }] },
   };
   await lab.kubectl('-n', 'gantry', 'create', 'secret', 'generic', 'ops', '--from-literal=token=t0ken');
-  await lab.upgrade({ pools: [{ name: 'kafka', selector: 'pool=kafka', hooks }, unused] });
+  await lab.upgrade({ pools: [{ name: 'kafka', selector: 'pool=kafka', hooks }, unused, { name: 'default' }] });
   await lab.whenRolledOut();
   // A real kubelet mounts the Secret although it has only one of the keys.
   expect(await lab.shell('kubectl -n gantry exec deploy/gantry-worker -- cat /etc/gantry/secrets/ops/token')).toBe(
