@@ -105,6 +105,8 @@ test('an unreadable state is loud, keeps the gauges, starts nothing, and does no
   await lab.remove(STATE);
   await scene.says(machine, 'gantry recover');
   await scene.run('recover');
+  // The history may have copied the uninstall, whose end it could not see.
+  await lab.cli('resume');
   await scene.updated(machine);
 });
 
