@@ -353,7 +353,8 @@ export class Observer {
     if (hold?.orderedAt) known.lastAttemptFailed = hold.outcome?.reason !== undefined;
     if (Object.is(hold?.deadline, before?.deadline)) return;
     known.deadlineChangedAt = now;
-    if (!hold || hold.outcome) return;
+    // The claim may copy a later step's deadline while the watch on attempts trails. That step is judged when it arrives.
+    if (!hold || hold.outcome || (!hold.since && hold.id === before?.id)) return;
     const values = this.valuesFor(known, readFrom(known, hold.since || known.heldFrom));
     this.report(deadlineTooFar(name, { ...hold, graceMs: known.graceMs }, known.heldFrom, now, values));
   }
