@@ -74,12 +74,10 @@ function showsOldPause({ kube: { cache }, policyFor, fleetPolicy }: Session): bo
     .some(({ name }) => cluster.shadows.get(name)?.status.reason === 'Paused');
 }
 
-const pausesIn = (state: FleetState): (string | undefined)[] => [
-  fleetPause(state) && 'The whole fleet is paused. To end that: gantry resume',
-  ...poolPauses(state).map(
+const describePoolPauses = (state: FleetState): string[] =>
+  poolPauses(state).map(
     ({ pool, why }) => `The pool ${pool} is paused (${oneLine(why)}). To end that: gantry resume --pool ${pool}`,
-  ),
-];
+  );
 
 /** What still stops nodes, each with the one command that ends it. */
 function stopsLeft(session: Session): string {
@@ -90,7 +88,8 @@ function stopsLeft(session: Session): string {
     doubts?.some(({ needsPerson }) => needsPerson) ? splitReleaseKey(key).version : [],
   );
   return lines(
-    ...pausesIn(state),
+    fleetPause(state) && 'The whole fleet is paused. To end that: gantry resume',
+    ...describePoolPauses(state),
     ...versions(halted).map((one) => `${one} is halted: see gantry status. To lift that: gantry resume --allow ${one}`),
     ...versions(doubted).map(
       (one) => `${one} is in doubt: see gantry status. To go on anyway: gantry resume --allow ${one}`,
@@ -217,7 +216,7 @@ export async function rollback(session: Session, options: RollbackOptions): Prom
       ({ from, to, nodes }) => `${from} is now denied. Rolling ${plural(nodes.length, 'node')} back to ${to}.`,
     ),
     fleetPause(cache.state) && 'The fleet is paused, so the rollback waits for gantry resume.',
-    ...pausesIn(cache.state).slice(1),
+    ...describePoolPauses(cache.state),
     note,
     rollbacks.every(({ variant, from }) => isUrgentRollback(cache.state, variant, from))
       ? 'It waits for no window or gate. PDBs and rollout.maxConcurrent still apply.'

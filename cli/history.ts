@@ -2,7 +2,7 @@
 import { stringify } from 'csv-stringify/sync';
 import { lines, oneLine, plural } from '../domain/lib/text.js';
 import { clock, iso } from '../domain/lib/time.js';
-import { describeAuthor, isVerified, type Entry } from '../domain/model/events.js';
+import { describeAuthor, describeWhy, isVerified, type Entry } from '../domain/model/events.js';
 import type { History } from '../domain/model/history-pages.js';
 import { resolveName, expectPool } from './choose-nodes.js';
 import { paint, sections, table, UsageError, type Result } from './output.js';
@@ -55,7 +55,7 @@ function entryTable(entries: Entry[], hasPools: boolean): string {
     ...(hasPools ? [pool] : []),
     [...new Set([from, to])].filter(Boolean).join(' to '),
     describeAuthor(author),
-    reason && detail ? `${reason} (${detail})` : (reason ?? detail ?? ''),
+    describeWhy({ reason, detail }),
   ]);
   return table(['TIME', 'EVENT', 'NODE OR VARIANT', ...(hasPools ? ['POOL'] : []), 'VERSION', 'BY', 'WHY'], rows);
 }

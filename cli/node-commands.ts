@@ -78,8 +78,10 @@ function unlessStopped(
   typed: string[],
   stopOf: (name: string) => string | false,
 ): { chosen: string[]; note: (result: Result) => Result } {
-  const left =
-    typed.length > 0 ? [] : names.flatMap((name) => (stopOf(name) ? { name, message: String(stopOf(name)) } : []));
+  const left = (typed.length > 0 ? [] : names).flatMap((name) => {
+    const message = stopOf(name);
+    return message ? { name, message } : [];
+  });
   const text = left.map(({ name, message }) => `${name}: ${message}`);
   return {
     chosen: names.filter((name) => !left.some((one) => one.name === name)),

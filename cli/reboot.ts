@@ -22,7 +22,7 @@ export interface RebootOptions extends NodeFilter {
   dryRun?: boolean;
 }
 
-async function resume(_session: Session, { instruct }: Signature): Promise<Result> {
+async function resume({ instruct }: Signature): Promise<Result> {
   const lifted = (await instruct({ kind: 'resumeReboots' })).entries.map(() => 'the stop of the reboots');
   return { data: { lifted }, text: lifted[0] ? `Lifted ${lifted[0]}.` : 'No reboot request has stopped.' };
 }
@@ -59,7 +59,7 @@ export async function requestReboot(session: Session, typed: string[], options: 
       throw new UsageError(
         '--cancel and --resume are for every request, and take only --reason; to take one node out, run gantry abort NODE',
       );
-    return (options.cancel ? cancel : resume)(session, signature);
+    return options.cancel ? cancel(session, signature) : resume(signature);
   }
   const nodes = chooseLabelled(session, typed, options);
   // If node-1 has just been replaced, node-10 must not be rebooted in its place.

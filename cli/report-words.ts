@@ -3,7 +3,7 @@ import type { Audit } from '../domain/audit/audit.js';
 import type { DeadlineResult, Patching } from '../domain/audit/patching.js';
 import { plural } from '../domain/lib/text.js';
 import { clock, formatDuration, SECOND } from '../domain/lib/time.js';
-import { describeAuthor } from '../domain/model/events.js';
+import { describeAuthor, describeWhy } from '../domain/model/events.js';
 
 export interface Part {
   title: string;
@@ -94,7 +94,7 @@ export const partsOf = ({ releases, exceptions, gaps }: Audit): Part[] => [
     header: ['Time', 'Event', 'Node', 'Pool', 'Version', 'By', 'Why'],
     rows: exceptions.map(({ time, event, node, pool, version, reason, detail, ...author }) => [
       ...[clock(time), event, node ?? '', pool ?? '', version ?? '', describeAuthor(author)],
-      reason && detail ? `${reason} (${detail})` : (reason ?? detail ?? ''),
+      describeWhy({ reason, detail }),
     ]),
     none: 'There were none.',
   },

@@ -101,6 +101,9 @@ export const isVerified = ({ by, verified }: Pick<Entry, 'by' | 'verified'>): bo
 export const describeAuthor = ({ by, verified }: { by?: string | null; verified?: boolean | null }): string =>
   verified === false || (by && !verified) ? `${by ?? 'unknown'} (unverified)` : (by ?? '');
 
+export const describeWhy = ({ reason, detail }: { reason?: string | null; detail?: string | null }): string =>
+  reason && detail ? `${reason} (${detail})` : (reason ?? detail ?? '');
+
 export const droppedEntry = ({ count, from, until }: NonNullable<Pending['dropped']>): NewEntry => ({
   time: from,
   event: 'EntriesDropped',

@@ -4,7 +4,7 @@ import { MINUTE } from '../../domain/lib/time.js';
 import { paths } from '../../kube/paths.js';
 import { setTimeout as sleep } from '../../lab/memory/timers.js';
 import { inPool, NEW, OLD, pool } from '../support.js';
-import { useMemoryLab } from './support.js';
+import { failHook, useMemoryLab } from './support.js';
 
 const scene = useMemoryLab();
 const STATE = paths.configMaps('gantry', 'gantry-state');
@@ -138,20 +138,8 @@ test("an approval does not pass to other nodes that get its pool's name", async 
   await scene.updated(machines);
 });
 
-async function failedHook() {
-  const hooks = scene.lab.hooks.both('sync');
-  const machines = await scene.fleet(inPool('kafka', 'k1', 'k2'), { pools: [pool('kafka', { hooks })] });
-  scene.lab.hooks.answer = ({ stage }) => (stage === 'afterUncordon' ? { status: 409 } : undefined);
-  scene.release();
-  const failed = await scene.until('the failure', () =>
-    machines.find((one) => scene.status(one).reason === 'HookFailed'),
-  );
-  scene.lab.hooks.answer = () => undefined;
-  return { hooks, failed, other: machines.find((one) => one !== failed) };
-}
-
 test.each([false, true])('a failed hook holds a renamed pool back (its node is deleted: %s)', async (isDeleted) => {
-  const { hooks, failed, other } = await failedHook();
+  const { hooks, failed, other } = await failHook(scene);
   if (isDeleted) await scene.lab.removeMachine(failed);
   await scene.lab.gantry.configure({ pools: [{ name: 'brokers', selector: 'pool=kafka', hooks }] });
   await nothingMoves([other]);
@@ -161,7 +149,7 @@ test.each([false, true])('a failed hook holds a renamed pool back (its node is d
 });
 
 test('a failed hook whose NodeUpdate is deleted pauses its pool', async () => {
-  const { failed, other } = await failedHook();
+  const { failed, other } = await failHook(scene);
   await scene.lab.remove(paths.attempts('gantry', scene.attempts(failed).at(-1).name));
   await nothingMoves([other]);
   expect(scene.status(other).message).toMatch(/^Paused by Gantry.* was deleted before the afterUncordon hooks/);

@@ -4,7 +4,7 @@ import { MINUTE, iso } from '../../domain/lib/time.js';
 import { paths } from '../../kube/paths.js';
 import { setTimeout as sleep } from '../../lab/memory/timers.js';
 import { inPool, NEW, OLD, pool } from '../support.js';
-import { useMemoryLab } from './support.js';
+import { failHook, useMemoryLab } from './support.js';
 
 const scene = useMemoryLab();
 const STATE = paths.configMaps('gantry', 'gantry-state');
@@ -89,20 +89,8 @@ test('a recovery keeps a partly withdrawn approval, and a pause from a slow cloc
   await expectHeld(db, 'Paused');
 });
 
-async function failHook() {
-  const hooks = scene.lab.hooks.both('sync');
-  const machines = await scene.fleet(inPool('kafka', 'k1', 'k2'), { pools: [pool('kafka', { hooks })] });
-  scene.lab.hooks.answer = ({ stage }) => (stage === 'afterUncordon' ? { status: 409 } : undefined);
-  scene.release();
-  const failed = await scene.until('the failure', () =>
-    machines.find((one) => scene.status(one).reason === 'HookFailed'),
-  );
-  scene.lab.hooks.answer = () => undefined;
-  return { hooks, failed, other: machines.find((one) => one !== failed) };
-}
-
 test('a failed hook holds its nodes when their name goes to others, and a retry really runs it', async () => {
-  const { hooks, failed, other } = await failHook();
+  const { hooks, failed, other } = await failHook(scene);
   await configure(reused({ hooks }));
   await expectHeld(other, 'AwaitingPool');
   const before = scene.lab.hooks.calls.length;
@@ -112,7 +100,7 @@ test('a failed hook holds its nodes when their name goes to others, and a retry 
 });
 
 test("the end of a person's pause does not end the stop for hooks that were lost meanwhile", async () => {
-  const { failed, other } = await failHook();
+  const { failed, other } = await failHook(scene);
   await scene.run('pause', '--pool', 'kafka', '--reason', 'lunch');
   await scene.lab.remove(paths.attempts('gantry', scene.attempts(failed).at(-1).name));
   await sleep(MINUTE);
