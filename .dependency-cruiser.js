@@ -31,6 +31,7 @@ const LAB = [
   'memory',
   'simulation',
   'untidy',
+  'production',
   'demo',
   'bench',
   'chaos',

@@ -1,12 +1,13 @@
 import express, { type ErrorRequestHandler, type Express, type Request, type Response } from 'express';
 import { hash } from 'node:crypto';
 import type { NodeView } from '../domain/model/cluster.js';
+import { nodeOf } from '../domain/model/snapshot.js';
 import { MAX_REPORT_BYTES, ORDERS_PATH, REPORT_PATH } from '../domain/protocol/index.js';
 import { parseReport } from '../domain/protocol/report.js';
 import { errorMessage } from '../domain/lib/text.js';
 import type { Service } from '../runtime/process.js';
 import { authenticate, bearerToken } from './authenticate.js';
-import { RecentCallers } from './callers.js';
+import { RecentCallers, REVIEW_STANDS_MS } from './callers.js';
 import { awaitOrders, storeReport } from './orders.js';
 import { Refusal } from './refusal.js';
 import { Throttle } from './throttle.js';
@@ -46,6 +47,9 @@ export function createApp(service: Service): Express {
     locals.remembered = callers.recall(digest);
     await throttle.admit(ip, digest, callers.knows(digest));
     locals.review = async () => {
+      const reviewed = callers.recall(digest, performance.now(), REVIEW_STANDS_MS);
+      const node = reviewed && kube.cache.live ? nodeOf(kube.cache.cluster, { node: reviewed }) : undefined;
+      if (node) return void (locals.node = node);
       locals.node = await throttle
         .review(ip, () => authenticate(kube, token))
         .catch((error: unknown) => {

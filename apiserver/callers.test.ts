@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { KNOWN_MS, RecentCallers, REMEMBER_MS } from './callers.js';
+import { KNOWN_MS, RecentCallers, REMEMBER_MS, REVIEW_STANDS_MS } from './callers.js';
 
 test('a caller is due a review a fixed time after its last, however often it is recalled', () => {
   const callers = new RecentCallers();
@@ -21,4 +21,11 @@ test('a caller that is due another review is still known, so that a flood from i
     [undefined, true],
     [undefined, false],
   ]);
+});
+
+test('a review stands for ten seconds, however often it is used', () => {
+  const callers = new RecentCallers();
+  callers.remember('agent', { name: 'a' }, 0);
+  const standsAt = (now) => callers.recall('agent', now, REVIEW_STANDS_MS)?.name;
+  expect([5000, 9999, 10_000].map(standsAt)).toEqual(['a', 'a', undefined]);
 });

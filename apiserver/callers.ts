@@ -1,11 +1,13 @@
 import type { NodeView } from '../domain/model/cluster.js';
-import { MINUTE } from '../domain/lib/time.js';
+import { MINUTE, SECOND } from '../domain/lib/time.js';
 
+/** A review is not repeated for this long. The API server keeps its own answer about a token as long. */
+export const REVIEW_STANDS_MS = 10 * SECOND;
 export const REMEMBER_MS = 10 * MINUTE;
 /** Longer, so that a token is still known when its next review falls due. */
 export const KNOWN_MS = 2 * REMEMBER_MS;
 
-/** Whose tokens passed a review lately, by digest. That is enough to be let wait, and for nothing else. */
+/** Whose tokens passed a review lately, by digest. After `REVIEW_STANDS_MS`, that is enough to be let wait, and for nothing else. */
 export class RecentCallers {
   /** Oldest first. */
   private readonly reviews = new Map<string, { node: NodeView; at: number }>();
@@ -19,9 +21,9 @@ export class RecentCallers {
     this.reviews.delete(digest);
   }
 
-  recall(digest: string, now = performance.now()): NodeView | undefined {
+  recall(digest: string, now = performance.now(), withinMs = REMEMBER_MS): NodeView | undefined {
     const review = this.reviews.get(digest);
-    return review && now - review.at < REMEMBER_MS ? review.node : undefined;
+    return review && now - review.at < withinMs ? review.node : undefined;
   }
 
   knows(digest: string, now = performance.now()): boolean {

@@ -1,5 +1,5 @@
 /** An agent's side of its shadow. */
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { NodeView } from '../domain/model/cluster.js';
 import { OPT_IN_LABEL } from '../domain/model/names.js';
 import { LONG_POLL_MS, type Orders, type Report } from '../domain/protocol/index.js';
@@ -26,7 +26,7 @@ export async function storeReport(service: Service, node: NodeView, { host, resu
     reportedAt: iso(service.now()),
     ...(result && { result }),
   };
-  await records.writeShadow(shadow, 'status', facts, true);
+  await records.writeShadow(shadow, 'status', facts, { unconditional: true });
 }
 
 function ordersFor(service: Service, node: NodeView): Orders {
@@ -45,7 +45,7 @@ function ordersFor(service: Service, node: NodeView): Orders {
   };
   // The id of a command that has been answered still counts, so that the answer itself wakes no poll.
   const identity = JSON.stringify([standing, shadow?.uid, shadow?.spec.command?.id]);
-  const revision = createHash('sha256').update(identity).digest('hex').slice(0, 16);
+  const revision = hash('sha256', identity).slice(0, 16);
   if (!command) return { revision, ...standing };
   const { id, action, version, bootId, expiresAt } = command;
   return { revision, ...standing, command: { id, action, version, bootId, ttlMs: Date.parse(expiresAt) - now } };
@@ -59,12 +59,16 @@ export async function awaitOrders(
   signal: AbortSignal,
 ): Promise<Orders> {
   const { cache } = service.kube;
-  const giveUpAt = service.now() + LONG_POLL_MS;
-  const check = (): Orders | undefined => {
-    // A stale cache could hand out a reboot order that has since been withdrawn.
-    if (!cache.live) throw new Refusal(503, 'the apiserver has lost its watch on Kubernetes', 1);
-    const orders = ordersFor(service, node);
-    return orders.revision !== seen || service.now() >= giveUpAt ? orders : undefined;
-  };
-  return cache.changes.until([topics.node(node.name), topics.config], check, { signal, pollMs: LONG_POLL_MS / 10 });
+  const giveUpAt = performance.now() + LONG_POLL_MS;
+  const changes = cache.changes.subscribe([topics.node(node.name), topics.config, topics.stale], signal);
+  try {
+    for (; ; await changes.wait(giveUpAt - performance.now() + 1)) {
+      // A stale cache could hand out a reboot order that has since been withdrawn.
+      if (!cache.live) throw new Refusal(503, 'the apiserver has lost its watch on Kubernetes', 1);
+      const orders = ordersFor(service, node);
+      if (orders.revision !== seen || performance.now() >= giveUpAt) return orders;
+    }
+  } finally {
+    changes.close();
+  }
 }

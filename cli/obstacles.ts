@@ -3,7 +3,7 @@ import type { Policy } from '../domain/config/policies.js';
 import { lines, shortList } from '../domain/lib/text.js';
 import type { NodeView } from '../domain/model/cluster.js';
 import { plainObstacle, type Obstacle } from '../domain/model/reasons.js';
-import type { NodePlan, Plan } from '../domain/fleet/plan.js';
+import type { ExplainedNode, Plan } from '../domain/fleet/plan.js';
 import { AROUND_PODS } from '../kube/cache.js';
 import { indent, paint, sections } from './output.js';
 import { loadAllowed, type Session } from './session.js';
@@ -18,9 +18,10 @@ export interface ObstacleRow {
 export const loadWorkloads = (session: Session): Promise<void> =>
   loadAllowed(session, ['pods', 'pdbs', ...AROUND_PODS]);
 
-export const obstaclesOf = (planned: NodePlan | undefined): Obstacle[] => planned?.obstacles().map(plainObstacle) ?? [];
+export const obstaclesOf = (planned: ExplainedNode | undefined): Obstacle[] =>
+  planned?.obstacles().map(plainObstacle) ?? [];
 
-export function obstacleRows({ nodes }: Plan, chosen: NodeView[]): ObstacleRow[] {
+export function obstacleRows({ nodes }: Plan<ExplainedNode>, chosen: NodeView[]): ObstacleRow[] {
   const plans = new Map(nodes.map((planned) => [planned.node.name, planned]));
   return chosen.map(({ name }) => ({ name, obstacles: obstaclesOf(plans.get(name)) }));
 }

@@ -7,7 +7,7 @@ import { nodeWorkflowId, OPT_IN_LABEL, OPT_IN_VALUE } from '../domain/model/name
 import { lacksAgent, overview, isTroubled, type Overview } from '../domain/report/overview.js';
 import type { NodeView } from '../domain/model/cluster.js';
 import { shadowIn, type Snapshot } from '../domain/model/snapshot.js';
-import { plan, type Plan } from '../domain/fleet/plan.js';
+import { plan, type ExplainedNode, type Plan } from '../domain/fleet/plan.js';
 import { lines, oneLine, plural } from '../domain/lib/text.js';
 import { clock, SECOND } from '../domain/lib/time.js';
 import { temporalsMove } from '../domain/report/stalls.js';
@@ -115,7 +115,7 @@ export async function explain(session: Session, typed: string[], options: NodeFi
   return { data: (typed.length === 1 && results[0]?.data) || { nodes: results.map(({ data }) => data) }, text };
 }
 
-function explainNode(cluster: Snapshot, fleet: Overview, { nodes }: Plan, node: NodeView): Result {
+function explainNode(cluster: Snapshot, fleet: Overview, { nodes }: Plan<ExplainedNode>, node: NodeView): Result {
   const stopped = fleet.stalls.find(({ cause }) => cause === 'PlannerStopped' || cause === 'CrdMissing');
   const row = fleet.nodes.find(({ name }) => name === node.name);
   if (!row) {

@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import { qualified } from '../domain/model/cluster.js';
 import { BRUPOP_COMPONENT_LABEL, CORDON_SEEN_LABEL, STATE_MAP } from '../domain/model/names.js';
 import { emptyCluster, withAttempts, nodeOf } from '../domain/model/snapshot.js';
 import { missingState, type FleetState } from '../domain/model/fleet-state.js';
@@ -60,6 +61,7 @@ export class ClusterCache {
       new Informer(client, {
         ...options,
         onChange: (item) => this.changes.announce(topics.any, ...topicsOf(item)),
+        onStale: () => this.changes.announce(topics.stale),
         onError: (error) => log?.warn(`cannot watch ${options.path}: ${errorMessage(error)}`),
       });
     const { nodes, attempts, shadows, pods, pdbs, incidents } = this.cluster;
@@ -89,12 +91,12 @@ export class ClusterCache {
         (attempt) => {
           const node = nodeOf(this.cluster, attempt);
           if (node) nodes.put(withAttempts(this.cluster, node));
-          return [topics.node(attempt.node.name)];
+          return [topics.node(attempt.node.name), topics.progress];
         },
       ),
       shadows: informer(
         { path: paths.shadows(namespace), view: shadowView, store: shadows, custom: true },
-        ({ nodeName }) => [topics.node(nodeName)],
+        ({ nodeName, status }) => [topics.node(nodeName), ...(status.mayStage ? [topics.progress] : [])],
       ),
       pods: informer(
         {
@@ -110,7 +112,7 @@ export class ClusterCache {
         { path: paths.pods(namespace), query: { labelSelector: BRUPOP_COMPONENT_LABEL }, view: podView, store: pods },
         () => [],
       ),
-      pdbs: informer({ path: paths.pdbs(), view: pdbView, store: pdbs }, (pdb) => [topics.pdbs(pdb.namespace)]),
+      pdbs: informer({ path: paths.pdbs(), view: pdbView, store: pdbs }, (pdb) => [topics.pdb(qualified(pdb))]),
       deployments: plain(paths.deployments(), deploymentView, cluster.deployments),
       replicaSets: plain(paths.replicaSets(), replicaSetView, cluster.replicaSets),
       statefulSets: plain(paths.statefulSets(), statefulSetView, cluster.statefulSets),

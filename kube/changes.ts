@@ -1,6 +1,15 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+
 /** Wakes those who wait on a topic. Topics keep one node's events from waking every other node's activities. */
 export class Changes {
   private readonly listeners = new Map<string, Set<() => void>>();
+
+  private lastTurn: Promise<unknown> = Promise.resolve();
+
+  /** For hundreds that one change wakes together. Each goes on in a turn of the event loop of its own. */
+  ownTurn(): Promise<unknown> {
+    return (this.lastTurn = this.lastTurn.then(() => nextTurn()));
+  }
 
   announce(...topics: string[]): void {
     for (const topic of topics) this.listeners.get(topic)?.forEach((listener) => listener());
@@ -62,12 +71,16 @@ export class Changes {
 export interface Subscription {
   /** Returns at the next change or after `maxMs`, and throws once the signal is aborted. */
   wait(maxMs: number): Promise<void>;
-  poke(): void;
+  poke: () => void;
   close(): void;
 }
 
 export const topics = {
   any: 'any',
+  /** An attempt or a download has moved on. */
+  progress: 'progress',
+  /** A watch has broken. */
+  stale: 'stale',
   state: 'state',
   config: 'config',
   /** A Node that someone else has cordoned, and that has yet to be labelled for it. */
@@ -75,5 +88,8 @@ export const topics = {
   /** The Node, its shadow, or a pod on it. */
   node: (name: string): string => `node:${name}`,
   workload: (key: string): string => `workload:${key}`,
-  pdbs: (namespace: string): string => `pdbs:${namespace}`,
+  pdb: (key: string): string => `pdb:${key}`,
 };
+
+/** A workload or a PDB with this many pods changes all the time, so its topic would wake every step. Those look again at each poll. */
+export const LARGE_WORKLOAD = 100;

@@ -14,7 +14,11 @@ import { ServerClock } from './server-clock.js';
 
 const REQUEST_TIMEOUT_MS = 20_000;
 const CREDENTIALS_TTL_MS = 10_000;
-const MAX_CONNECTIONS = 64;
+/**
+ * How many requests of each kind may be under way. Each kind has its own connections, so a step such as an uncordon never
+ * waits behind a slow webhook's evictions or dry runs, or behind statuses and Events.
+ */
+export const LANES = { step: 48, eviction: 32, dryRun: 32, display: 16, watch: Infinity };
 const PAGE_SIZE = 500;
 /** A reply is parsed whole, which takes several times its size. */
 export const MAX_REPLY_BYTES = 16 * 2 ** 20;
@@ -73,6 +77,8 @@ export interface RequestOptions {
   contentType?: string;
   signal?: AbortSignal;
   timeoutMs?: number;
+  /** Default: `step`. */
+  lane?: keyof typeof LANES;
   /** For an eviction, whose 429 is an answer. */
   noRetry?: boolean;
 }
@@ -83,7 +89,12 @@ export interface Page<T> {
 }
 
 export class KubeClient {
-  private readonly pool = new https.Agent({ keepAlive: true, maxSockets: MAX_CONNECTIONS, timeout: 30_000 });
+  private readonly pools = new Map(
+    Object.entries(LANES).map(([lane, maxSockets]) => [
+      lane,
+      new https.Agent({ keepAlive: true, maxSockets, timeout: 30_000 }),
+    ]),
+  );
   private credentials?: { options: Promise<https.RequestOptions>; loadedAt: number };
 
   readonly clock = new ServerClock();
@@ -104,7 +115,7 @@ export class KubeClient {
   }
 
   private async send(method: string, path: string, request: RequestOptions): Promise<IncomingMessage> {
-    const { query = {}, body, contentType, signal, timeoutMs = REQUEST_TIMEOUT_MS } = request;
+    const { query = {}, body, contentType, signal, timeoutMs = REQUEST_TIMEOUT_MS, lane = 'step' } = request;
     const { server } = this.access;
     const url = new URL(server + path);
     for (const [key, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(key, value);
@@ -117,7 +128,7 @@ export class KubeClient {
       'content-length': Buffer.byteLength(payload),
       'user-agent': 'gantry',
     };
-    const agent = options.agent ?? this.pool;
+    const agent = options.agent ?? this.pools.get(lane);
     const sentAt = Date.now();
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       const call = https.request(url, { ...options, method, headers, agent, signal }, resolve).on('error', reject);
@@ -178,18 +189,18 @@ export class KubeClient {
     }
   }
 
-  create<T>(path: string, body: unknown): Promise<T> {
-    return this.request('POST', path, { body, query: { fieldManager: FIELD_MANAGER } });
+  create<T>(path: string, body: unknown, options?: RequestOptions): Promise<T> {
+    return this.request('POST', path, { ...options, body, query: { fieldManager: FIELD_MANAGER } });
   }
 
   /** An array is a JSON Patch; an object is a merge patch. */
-  patch<T>(path: string, body: object, timeoutMs?: number): Promise<T> {
+  patch<T>(path: string, body: object, options?: RequestOptions): Promise<T> {
     const contentType = `application/${Array.isArray(body) ? 'json' : 'merge'}-patch+json`;
-    return this.request('PATCH', path, { body, contentType, timeoutMs, query: { fieldManager: FIELD_MANAGER } });
+    return this.request('PATCH', path, { ...options, body, contentType, query: { fieldManager: FIELD_MANAGER } });
   }
 
   close(): void {
-    this.pool.destroy();
+    for (const pool of this.pools.values()) pool.destroy();
   }
 
   /** Tokens and certificates rotate on disk, but not so fast that every request must read them. */

@@ -28,17 +28,21 @@ export class Events {
     const digest = createHash('sha256').update(`${uid} ${reason} ${occasion}`).digest('hex').slice(0, 16);
     const now = new Date().toISOString();
     try {
-      await this.client.create(paths.events(namespace ?? 'default'), {
-        metadata: { name: `gantry.${digest}` },
-        involvedObject: { apiVersion: 'v1', kind: namespace ? 'Pod' : 'Node', name, uid, namespace },
-        type: warning ? 'Warning' : 'Normal',
-        reason,
-        message: oneLine(message, 1000),
-        source: { component: 'gantry' },
-        firstTimestamp: now,
-        lastTimestamp: now,
-        count: 1,
-      });
+      await this.client.create(
+        paths.events(namespace ?? 'default'),
+        {
+          metadata: { name: `gantry.${digest}` },
+          involvedObject: { apiVersion: 'v1', kind: namespace ? 'Pod' : 'Node', name, uid, namespace },
+          type: warning ? 'Warning' : 'Normal',
+          reason,
+          message: oneLine(message, 1000),
+          source: { component: 'gantry' },
+          firstTimestamp: now,
+          lastTimestamp: now,
+          count: 1,
+        },
+        { lane: 'display' },
+      );
     } catch (error) {
       if (!hasCode(error, 409)) this.log?.warn(`cannot record the ${reason} event on ${name}: ${errorMessage(error)}`);
     }

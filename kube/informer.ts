@@ -1,8 +1,10 @@
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { backoffMs, withJitter } from '../domain/lib/backoff.js';
+import { mapInSlices, type Sliced } from '../domain/lib/slices.js';
 import { Store, type Stored } from '../domain/lib/store.js';
 import { hasCode, KubeError, type KubeClient, type Query, type Page } from './client.js';
+import { inTurns } from './in-turns.js';
 
 /** The server ends each watch after this long. One that outlives it is a dead connection. */
 const WATCH_SECONDS = 60;
@@ -24,6 +26,7 @@ export interface InformerOptions<Raw, View> {
   onChange: (item: View) => void;
   /** Gets what the same object was before, or that it is gone. */
   onTransition?: (item: View, before: View | undefined, isGone: boolean) => void;
+  onStale?: () => void;
   onError: (error: unknown) => void;
   /** The collection is a custom resource, and is taken as empty while its CRD is missing. */
   custom?: boolean;
@@ -57,17 +60,23 @@ export class Informer<Raw, View extends Stored> {
   }
 
   async load(): Promise<string> {
-    const { path, query, view, store, custom } = this.options;
+    const { path, query, view, custom } = this.options;
     const listing = await this.client.list(path, view, query).catch((error: unknown) => {
       if (!custom || !hasCode(error, 404)) throw error;
     });
     this.missing = !listing;
     const { items = [], resourceVersion = '' } = listing ?? {};
-    const listed = new Set(items.map(store.keyOf));
-    for (const item of store.all()) if (!listed.has(store.keyOf(item))) this.remove(item);
-    // A listing is believed even where it looks older, as it does after etcd is restored from a backup.
-    for (const item of items) this.put(item, true);
+    await inTurns(this.replaceWith(items));
     return resourceVersion;
+  }
+
+  private *replaceWith(items: View[]): Sliced<void> {
+    const { store } = this.options;
+    const listed = new Set<string>();
+    yield* mapInSlices(items, (item) => listed.add(store.keyOf(item)));
+    yield* mapInSlices(store.all(), (item) => listed.has(store.keyOf(item)) || this.remove(item));
+    // A listing is believed even where it looks older, as it does after etcd is restored from a backup.
+    yield* mapInSlices(items, (item) => this.put(item, true));
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -84,6 +93,7 @@ export class Informer<Raw, View extends Stored> {
         if (signal.aborted) return;
         if (this.live) failures = 0;
         this.live = false;
+        this.options.onStale?.();
         if (hasCode(error, 410)) this.resourceVersion = '';
         // The 1st, 4th, 16th... failure, so that a long outage does not flood the log.
         if (Math.log2(++failures) % 2 === 0 && !hasCode(error, 410)) this.options.onError(error);
@@ -127,6 +137,7 @@ export class Informer<Raw, View extends Stored> {
         timeoutSeconds: `${seconds}`,
       },
       signal: stop,
+      lane: 'watch',
       timeoutMs: (seconds + 10) * 1000,
     });
     onOpen?.();

@@ -45,6 +45,7 @@ export class Pods {
         query: { dryRun: dryRun ? 'All' : undefined },
         timeoutMs: EVICTION_TIMEOUT_MS,
         noRetry: true,
+        lane: dryRun ? 'dryRun' : 'eviction',
       });
       return { result: 'evicted', detail: '' };
     } catch (error) {

@@ -13,7 +13,14 @@ import { storedInstruction, type Instruction } from '../domain/model/instruction
 import { Attempts } from './attempts.js';
 import type { ClusterCache } from './cache.js';
 import { STATE_KEY, stateView, type StateMap } from './state-map.js';
-import { hasCode, isOvertaken, retryOnConflict, unlessOvertaken, type KubeClient } from './client.js';
+import {
+  hasCode,
+  isOvertaken,
+  retryOnConflict,
+  unlessOvertaken,
+  type KubeClient,
+  type RequestOptions,
+} from './client.js';
 import { paths, SHADOW_API } from './paths.js';
 import { nodeView, shadowView, type RawShadow } from './views.js';
 import { hasCopyOf } from '../domain/model/borrowed.js';
@@ -83,7 +90,7 @@ export class Records {
       await this.client.patch(
         paths.nodes(node.name),
         { metadata, spec: { unschedulable, taints } },
-        NODE_WRITE_TIMEOUT_MS,
+        { timeoutMs: NODE_WRITE_TIMEOUT_MS },
       ),
     );
   }
@@ -132,7 +139,7 @@ export class Records {
     shadow: Shadow,
     part: P,
     fields: Shadow[P],
-    unconditional = false,
+    { unconditional = false, lane }: { unconditional?: boolean; lane?: RequestOptions['lane'] } = {},
   ): Promise<Shadow> {
     const changed = unconditional
       ? (Object.keys(fields) as (keyof Shadow[P] & string)[])
@@ -145,7 +152,7 @@ export class Records {
     // The API server prunes a null, and unlike `remove`, adding one does not mind a field that is already absent.
     const edits = changed.map((key) => ({ op: 'add', path: `/${part}/${key}`, value: fields[key] ?? null }));
     const path = this.shadowPath(shadow.nodeName) + (part === 'status' ? '/status' : '');
-    return this.sawShadow(await this.client.patch(path, [precondition, ...edits]));
+    return this.sawShadow(await this.client.patch(path, [precondition, ...edits], { lane }));
   }
 
   /**

@@ -1,5 +1,5 @@
 /** Cuts Kubernetes objects down to what decisions read, so that a cache of every pod stays small. */
-import { amounts, needsOf, stored } from './workload-views.js';
+import { amounts, needsOf, shared, stored } from './workload-views.js';
 import type {
   V1ContainerStatus,
   V1ManagedFieldsEntry,
@@ -203,16 +203,16 @@ export function podView(pod: V1Pod): PodView {
     name,
     uid,
     resourceVersion,
-    namespace,
-    nodeName: spec?.nodeName,
-    labels,
+    namespace: shared(namespace),
+    nodeName: spec?.nodeName && shared(spec.nodeName),
+    labels: shared(labels),
     createdAt,
     phase: status?.phase ?? 'Pending',
     ready: readiness?.status === 'True',
     readyChangedAt: time(readiness?.lastTransitionTime) ?? createdAt,
     startedAt: starts.length > 0 ? Math.min(...starts) : undefined,
     deletionAt: time(metadata?.deletionTimestamp),
-    workload: owner && `${namespace}/${owner.kind}/${owner.name}`,
+    workload: owner && shared(`${namespace}/${owner.kind}/${owner.name}`),
     revision,
     rejected: rejection(pod),
     evicted: status?.reason === 'Evicted' || undefined,

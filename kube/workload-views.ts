@@ -77,14 +77,22 @@ const podTerms = (namespace: string, terms: V1PodAffinityTerm[] = []): PodTerm[]
       : [],
   );
 
-const knownNeeds = new Map<string, Needs>();
+const known = new Map<string, unknown>();
+
+/** One object for all that are equal, which saves memory, and lets replicas share the answers about it. */
+export function shared<T>(value: T): T {
+  const key = JSON.stringify(value);
+  if (known.size > 50_000) known.clear();
+  if (!known.has(key)) known.set(key, value);
+  return known.get(key) as T;
+}
 
 /** `pinned`: whoever made the pod has named its node. */
 export function needsOf(namespace: string, spec: Partial<V1PodSpec> = {}, pinned: boolean): Needs {
   const { nodeAffinity, podAffinity, podAntiAffinity } = spec.affinity ?? {};
   const matchLabels = pinned ? { [NODE_NAME_FIELD]: spec.nodeName ?? '' } : spec.nodeSelector;
   const required = nodeTerms(nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution);
-  const needs: Needs = {
+  return shared<Needs>({
     requests: requestsOf(spec),
     nodes: [matchLabels && [{ matchLabels }], required].filter((terms) => terms !== undefined),
     tolerations: spec.tolerations ?? [],
@@ -94,11 +102,7 @@ export function needsOf(namespace: string, spec: Partial<V1PodSpec> = {}, pinned
       ({ whenUnsatisfiable, nodeTaintsPolicy, topologyKey }) =>
         whenUnsatisfiable === 'DoNotSchedule' && nodeTaintsPolicy !== 'Honor' ? topologyKey : [],
     ),
-  };
-  const key = JSON.stringify(needs);
-  if (knownNeeds.size > 20_000) knownNeeds.clear();
-  if (!knownNeeds.has(key)) knownNeeds.set(key, needs);
-  return knownNeeds.get(key) as Needs;
+  });
 }
 
 function controllerView(kind: string, { metadata, spec }: V1Deployment | V1ReplicaSet | V1StatefulSet): ControllerView {

@@ -28,7 +28,12 @@ export async function runDuties(
   const planner = new Planner(context, sync, prometheus, notifier);
   const notify = (): Promise<void> => notifier.sendWithoutWorkflow(() => election.won && !sync.reachesTemporal);
   const compete = (): Promise<void> =>
-    election.compete({ plannedAt: planner.plannedAt, problem: planner.problem, temporalAt: sync.answeredAt });
+    election.compete({
+      plannedAt: planner.plannedAt,
+      restsUntil: planner.restsUntil,
+      problem: planner.problem,
+      temporalAt: sync.answeredAt,
+    });
 
   context.kube.cache.watch(ALL_KINDS, context.signal);
   void repeat('watch over cordons', SECOND, createWatchdog(context), context);

@@ -18,7 +18,7 @@ export class Election {
   }
 
   /** Takes or renews the Lease, if that is due. */
-  async compete(progress: Pick<Contender, 'plannedAt' | 'temporalAt' | 'problem'>): Promise<void> {
+  async compete(progress: Omit<Contender, 'identity' | 'heldSince'>): Promise<void> {
     const { kube, now, log } = this.context;
     const held = this.won ? this.held : undefined;
     const before = held?.lease ?? (await readPlannerLease(kube));

@@ -9,12 +9,11 @@ import type { Refuser, ShadowStatus } from '../domain/model/shadow.js';
 import { podsOn } from '../domain/model/snapshot.js';
 import { sameJson } from '../domain/lib/json.js';
 import { SECOND } from '../domain/lib/time.js';
+import { LANES } from '../kube/client.js';
 import type { Context } from '../runtime/context.js';
 
 const REPROBE_EVERY_MS = 5 * SECOND;
 const REPROBES_AT_ONCE = 5;
-/** Half of the client's sockets, so that an uncordon never waits behind dry runs. */
-const DRY_RUNS_AT_ONCE = 32;
 
 type Refusal = Pick<ShadowStatus, 'drainRefusal' | 'refusedBy'>;
 
@@ -22,7 +21,8 @@ const NO_REFUSAL: Refusal = { drainRefusal: undefined, refusedBy: undefined };
 
 export class EvictionDryRun {
   private readonly probedAt = new WeakMap<NodeView, number>();
-  private readonly queue = new PQueue({ concurrency: DRY_RUNS_AT_ONCE });
+  /** Here, so that the wait for a connection does not count towards a request's deadline. */
+  private readonly queue = new PQueue({ concurrency: LANES.dryRun });
 
   constructor(private readonly context: Context) {}
 

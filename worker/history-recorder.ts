@@ -19,6 +19,8 @@ import { snapshot, type Context } from '../runtime/context.js';
 import type { Head, Roster } from '../domain/model/history-pages.js';
 
 const MAX_NODES_PER_ROUND = 100;
+/** Each comparison goes over every node, so this keeps their cost the same at any size. */
+const REST_PER_NODE_MS = 5;
 const LATE_MS = 5 * MINUTE;
 
 const changedNodes = (cluster: Snapshot, roster: Roster): string[] =>
@@ -97,11 +99,16 @@ async function writeHistory(context: Context, hasNewConfig: boolean): Promise<Ro
 export function createHistoryRecorder(context: Context): () => Promise<void> {
   let roster: Roster | undefined;
   let recorded: FleetPolicy | undefined;
+  let compareAt = 0;
   return async () => {
     const cluster = snapshot(context);
     if (!context.kube.cache.live || cluster.state.unreadable) return;
     const config = context.fleetPolicy();
-    if (roster && config === recorded && !cluster.state.history && changedNodes(cluster, roster).length === 0) return;
+    if (roster && config === recorded && !cluster.state.history) {
+      if (cluster.now < compareAt) return;
+      if (changedNodes(cluster, roster).length === 0)
+        return void (compareAt = cluster.now + roster.size * REST_PER_NODE_MS);
+    }
     roster = await writeHistory(context, config !== recorded).catch(unlessOvertaken);
     if (roster) recorded = config;
   };

@@ -4,7 +4,7 @@ import { snapshot } from '../runtime/context.js';
 import type { PrometheusGate } from '../runtime/prometheus-gate.js';
 import { fleetMetrics, type Metrics } from '../runtime/metrics.js';
 import { gantryComponent, isLive } from '../domain/model/cluster.js';
-import { planReuser, timedPlan } from '../runtime/timed-plan.js';
+import { frozen, planReuser, timedPlan } from '../runtime/timed-plan.js';
 import { errorMessage } from '../domain/lib/text.js';
 import { MINUTE } from '../domain/lib/time.js';
 import type { Service } from '../runtime/process.js';
@@ -31,7 +31,7 @@ function fleetMeasurer(service: Service, prometheus: PrometheusGate): () => Prom
       ...service.fleetPolicy().pools.map((pool) => prometheus.read(pool, MINUTE)),
     ]);
     const observed = snapshot(service);
-    const planned = reuse(() => timedPlan(observed, prometheus.lastAnswers()));
+    const planned = await reuse(() => timedPlan(frozen(observed), prometheus.lastAnswers()));
     return fleetMetrics(planned, stallsOf(observed, lease), observed).metrics();
   };
 }

@@ -23,11 +23,9 @@ import type { Notifier } from './notifier.js';
 import { ensureState } from '../runtime/ensure-state.js';
 import { EvictionDryRun } from './eviction-dry-run.js';
 import { StatusWriter } from './status-writer.js';
-import { timedPlan } from '../runtime/timed-plan.js';
+import { frozen, restAfter, timedPlan } from '../runtime/timed-plan.js';
 
 const MAX_PRUNED_PER_AUDIT = 20;
-/** However busy the cluster, planning rests this many times as long as it took. */
-const REST_FACTOR = 15;
 
 const poolsOf = ({ nodes, policyFor }: Snapshot, names: string[]): Policy[] => [
   ...new Set(names.flatMap((name) => nodes.get(name) ?? []).map(policyFor)),
@@ -38,6 +36,8 @@ export class Planner {
   plannedAt?: number;
   /** Why no pass has finished since. */
   problem?: string;
+  /** It has chosen to make no pass before this. */
+  restsUntil?: number;
   private readonly dryRun;
   private readonly podMover;
   private readonly statusWriter;
@@ -63,6 +63,7 @@ export class Planner {
   async planWhile(isPlanner: () => boolean): Promise<void> {
     const { kube, signal, now } = this.context;
     const changes = kube.cache.changes.subscribe([topics.any], signal);
+    const urgent = kube.cache.changes.subscribe([topics.progress, topics.state, topics.config], signal);
     try {
       while (isPlanner() && kube.cache.live) {
         // Before the state is written in its new format, which would make an old worker give its nodes back.
@@ -70,15 +71,21 @@ export class Planner {
         if (kube.cache.state.isMissing)
           await this.needing('make the ConfigMap gantry-state', ensureState(this.context));
         const planned = await this.pass();
-        if (!planned) changes.poke();
+        const passedAt = now();
+        if (!planned) [changes, urgent].forEach(({ poke }) => poke());
         // If NodeUpdates cannot be made, grants lapse and are made again for ever, which must show as a stall.
         else if (Object.values(planned.state.grants).every(({ id }) => kube.cache.cluster.attempts.get(id)))
-          Object.assign(this, { plannedAt: now(), problem: undefined });
-        await sleepUnlessAborted(Math.min(Math.max(10, this.planCpuMs * REST_FACTOR), 5 * SECOND), signal);
-        await changes.wait(SECOND / 2);
+          Object.assign(this, { plannedAt: passedAt, problem: undefined });
+        const rest = restAfter(this.planCpuMs);
+        if (this.plannedAt === passedAt) this.restsUntil = passedAt + rest.unchanged;
+        await sleepUnlessAborted(rest.urgent, signal);
+        await changes.wait(passedAt + rest.unchanged - now());
+        await urgent.wait(passedAt + rest.changed - now());
+        this.restsUntil &&= Math.min(this.restsUntil, now());
       }
     } finally {
       changes.close();
+      urgent.close();
     }
   }
 
@@ -94,15 +101,16 @@ export class Planner {
   private async pass(): Promise<Plan | undefined> {
     const { kube, log } = this.context;
     const stateMap = kube.cache.stateMap;
-    const observed = { ...snapshot(this.context), temporalDown: !this.workflowSync.reachesTemporal };
+    const observed = { ...frozen(snapshot(this.context)), temporalDown: !this.workflowSync.reachesTemporal };
     // A deletion is put on record before its slot is given out, since it may halt the release.
     const orphans = openAttempts(observed).filter((attempt) => !attempt.ended && !nodeOf(observed, attempt));
     if (orphans.length > 0) return Promise.all(orphans.map((one) => this.noteDeletion(one))).then(() => undefined);
     const gates = this.prometheus.lastAnswers();
-    const { planned, cpuMs } = timedPlan(observed, gates);
+    const { planned, cpuMs } = await timedPlan(observed, gates);
     this.planCpuMs = cpuMs;
 
-    const admitted = planned.nodes.filter(({ node }) => planned.admitted.includes(node.name));
+    const names = new Set(planned.admitted);
+    const admitted = planned.nodes.filter(({ node }) => names.has(node.name));
     // Only a grant waits for the gate, which may be slow.
     const hasMoved = async (pool: Policy): Promise<boolean> =>
       (await this.prometheus.read(pool, SECOND / 2)).state !== gates(pool).state;

@@ -7,14 +7,13 @@ import { owedDisarm, type Shadow } from '../domain/model/shadow.js';
 import { needsPerson, runsByItself } from '../domain/model/reasons.js';
 import { errorMessage, oneLine } from '../domain/lib/text.js';
 import { SECOND } from '../domain/lib/time.js';
-import { isOvertaken, unlessOvertaken } from '../kube/client.js';
+import { isOvertaken, LANES, unlessOvertaken } from '../kube/client.js';
 import type { Context } from '../runtime/context.js';
 import type { WorkflowSync } from './workflow-sync.js';
 import { sameJson } from '../domain/lib/json.js';
 import { hasCopyOf } from '../domain/model/borrowed.js';
 import { sharesShadowsWithBrupop } from '../domain/model/snapshot.js';
 
-const MAX_WRITES_AT_ONCE = 16;
 const MAX_COPIES_PER_AUDIT = 50;
 
 /** Crashlooping pods make a message flicker. This bounds what that costs in writes. */
@@ -23,7 +22,7 @@ const REWORD_EVERY_MS = 5 * SECOND;
 const PROGRESS_EVERY_MS = 3 * SECOND;
 
 export class StatusWriter {
-  private readonly queue = new PQueue({ concurrency: MAX_WRITES_AT_ONCE });
+  private readonly queue = new PQueue({ concurrency: LANES.display });
   private readonly writing = new Set<string>();
   private readonly restsUntil = new Map<string, number>();
 
@@ -94,8 +93,8 @@ export class StatusWriter {
         .catch((error: unknown) =>
           log.warn({ node: node.name }, `cannot note the borrowed settings: ${errorMessage(error)}`),
         );
-    const withSpec = await kube.records.writeShadow(shadow, 'spec', displayedSpec(planned, now));
-    await kube.records.writeShadow(withSpec, 'status', displayedStatus(planned, now));
+    const withSpec = await kube.records.writeShadow(shadow, 'spec', displayedSpec(planned, now), { lane: 'display' });
+    await kube.records.writeShadow(withSpec, 'status', displayedStatus(planned, now), { lane: 'display' });
     const moved = hasMoved(planned);
     const reworded = !moved && shadow.status.message !== status.message;
     if (runsByItself(status)) this.restsUntil.set(node.name, now + PROGRESS_EVERY_MS);

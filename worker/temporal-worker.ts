@@ -100,7 +100,8 @@ export class TemporalWorker {
       // As after Temporal is restored from a backup. The task would fail for ever; a failed workflow is started afresh.
       workflowFailureErrorTypes: { '*': ['NondeterminismError'] },
       maxConcurrentActivityTaskExecutions: MAX_ACTIVITIES,
-      maxCachedWorkflows: 200,
+      // Past the cache, every task replays its workflow's history.
+      maxCachedWorkflows: MAX_ACTIVITIES,
       maxHeartbeatThrottleInterval: '2s',
       stickyQueueScheduleToStartTimeout: '2s',
     }).catch(async (error: unknown) => {

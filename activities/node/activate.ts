@@ -6,13 +6,14 @@ import type { AttemptRef } from '../../domain/model/messages.js';
 import type { Context } from '../../runtime/context.js';
 import { answerTimeoutMs } from '../../domain/rules/limits.js';
 import { awaitAnswer, postCommand } from './agent-commands.js';
-import { announce, changeAttempt, peekHeld, readHeld, Setback } from './attempt-store.js';
+import { changeAttempt, peekHeld, readHeld, Setback } from './attempt-store.js';
 import { emptyNode } from './drain.js';
 import { expectPermitted, expectStillPermitted } from './permission.js';
 
 /** Makes the attempt's version the next to boot, which for a reboot with no update is the running one. It does not trust that the drain has run. */
 export async function activate(context: Context, ref: AttemptRef): Promise<void> {
   await emptyNode(context, ref);
+  const earlier = context.kube.cache.cluster.shadows.get(ref.nodeName)?.spec.command;
   // The step is on record before the command exists, so whoever gives the node back knows to disarm it.
   const { node, attempt, changed } = await changeAttempt(context, ref, async (held) => {
     if (isEvicting(held.attempt)) await expectPermitted(context, held);
@@ -24,7 +25,7 @@ export async function activate(context: Context, ref: AttemptRef): Promise<void>
     bootId,
     goal: { to: version, request },
   } = attempt;
-  if (changed) announce(context, node, id, 'UpdateDrained', 'drained');
+  if (changed) context.log.info('drained');
 
   const command = {
     id: `${id}-activate`,
@@ -37,14 +38,15 @@ export async function activate(context: Context, ref: AttemptRef): Promise<void>
     context,
     node,
     command,
-    async () => whatComesNext((await readHeld(context, ref)).attempt) === 'reboot',
+    // Whoever ends the attempt after the write above posts a disarm, which would show as another command.
+    async (current) =>
+      (changed && current?.id === earlier?.id) || whatComesNext((await readHeld(context, ref)).attempt) === 'reboot',
   );
   const stillPermitted = async (): Promise<void> => expectStillPermitted(context, await peekHeld(context, ref));
   const { state, error } = posted
     ? await awaitAnswer(context, node, command.id, stillPermitted)
     : { state: 'void', error: '' };
-  if (state === 'done')
-    return request ? undefined : announce(context, node, id, 'UpdateActivated', `activated ${version}`);
+  if (state === 'done') return request ? undefined : context.log.info(`activated ${version}`);
   const failed: Outcome = {
     reason: 'ActivateFailed',
     message: request

@@ -27,8 +27,8 @@ function together(node: NodeView | undefined, attempt: Attempt | undefined, ref:
 }
 
 /** The Node is read first: an attempt gets its outcome before its Node is given back, so one of the reads shows that. */
-export async function readHeld({ kube }: Context, ref: AttemptRef): Promise<Held> {
-  const node = await kube.records.readNode(ref.nodeName);
+export async function readHeld({ kube }: Context, ref: AttemptRef, withCachedNode = false): Promise<Held> {
+  const node = withCachedNode ? kube.cache.cluster.nodes.get(ref.nodeName) : await kube.records.readNode(ref.nodeName);
   const held = together(node, await kube.attempts.read(ref.id), ref);
   if (!held) throw new Setback(interrupted('The node was deleted or released, and has no such attempt.'));
   return held;
@@ -50,40 +50,58 @@ export async function unlessLeaving(context: Context, ref: AttemptRef, held: Hel
   throw new Setback(outcome);
 }
 
-export async function watchHeld<T>(
+/**
+ * Another worker may have run the step before. The cache is read afresh unless it shows that step as done, on both the
+ * attempt and the claim.
+ */
+export async function heldAfter(
+  context: Context,
+  ref: AttemptRef,
+  isDone: (attempt: Attempt) => unknown,
+): Promise<Held> {
+  const held = await peekHeld(context, ref);
+  const { node, attempt } = held;
+  const isInStep = node.claim?.giveBackBy === (attempt.uncordonedAt ? undefined : attempt.deadline);
+  return isInStep && isDone(attempt) ? held : readHeld(context, ref);
+}
+
+export function watchHeld<T>(
   context: Context,
   ref: AttemptRef,
   check: (held: Held) => T | undefined | Promise<T | undefined>,
   moreTopics?: string[],
 ): Promise<T> {
-  await readHeld(context, ref); // Brings the cache up to the step before, which another worker may have run.
   const look = async (): Promise<T | undefined> =>
     check(await unlessLeaving(context, ref, await peekHeld(context, ref)));
   return watchNode(context, ref.nodeName, look, moreTopics);
 }
 
-/** Copies the attempt's deadline to its claim, so that anyone can give the node back on time from the claim alone. */
-const claimFor = ({ node: { claim }, attempt }: Held): Claim | undefined =>
-  claim && { ...claim, attempt: attempt.id, giveBackBy: attempt.deadline };
+/** Copies a deadline to the claim, so that anyone can give the node back on time from the claim alone. */
+const claimFor = ({ node: { claim }, attempt }: Held, giveBackBy: string): Claim | undefined =>
+  claim && { ...claim, attempt: attempt.id, giveBackBy };
 
 /**
- * A claimed Node is written first, which proves the copy current on which the change was decided. It gets a new
+ * A claimed Node is written first, which proves the copy current on which the change was decided. It gets a later
  * deadline last, or a change that keeps failing would keep the node cordoned.
  */
 export async function writeChange({ kube }: Context, held: Held, change: Change): Promise<Held> {
   let { node, attempt } = held;
-  if (node.claim ?? change.node) node = await kube.records.writeNode(node, { claim: claimFor(held), ...change.node });
+  const [earliest = ''] = [attempt.deadline, change.status?.deadline ?? attempt.deadline].sort();
+  if (node.claim ?? change.node)
+    node = await kube.records.writeNode(node, { claim: claimFor(held, earliest), ...change.node });
   if (change.status) attempt = await kube.attempts.write({ ...attempt, ...change.status });
   if (node.claim && node.claim.giveBackBy !== attempt.deadline) {
     // The change has landed. If the copy fails, the next change or the watchdog makes it.
-    node = await kube.records.writeNode(node, { claim: claimFor({ node, attempt }) }).catch(() => node);
+    node = await kube.records
+      .writeNode(node, { claim: claimFor({ node, attempt }, attempt.deadline) })
+      .catch(() => node);
   }
   return { node: { ...node, attempt }, attempt };
 }
 
 /**
  * Applies a transition. It is tried on the cache first, since conditional writes prove those copies current. If it
- * comes to no write of the Node, it runs again on a fresh read.
+ * comes to no such write, it runs again on a fresh read.
  */
 export async function changeAttempt(
   context: Context,
@@ -93,7 +111,8 @@ export async function changeAttempt(
   const apply = async (read: typeof readHeld): Promise<Held & { changed: boolean }> => {
     const before = await read(context, ref);
     const change = await transition(before);
-    const isProved = read === readHeld || (before.node.claim ?? change?.node);
+    // After its uncordon, an attempt never claims the Node again.
+    const isProved = read === readHeld || (before.node.claim ?? change?.node ?? before.attempt.uncordonedAt);
     return change && isProved
       ? { ...(await writeChange(context, before, change)), changed: true }
       : { ...before, changed: false };

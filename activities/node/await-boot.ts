@@ -13,7 +13,7 @@ import { paths } from '../../kube/paths.js';
 import { answerTimeoutMs } from '../../domain/rules/limits.js';
 import { disarmCommand, postCommand } from './agent-commands.js';
 import type { Context } from '../../runtime/context.js';
-import { announce, changeAttempt, peekShadow, readHeld, Setback, watchHeld } from './attempt-store.js';
+import { changeAttempt, heldAfter, peekShadow, readHeld, Setback, watchHeld } from './attempt-store.js';
 
 /** The agent's deadline if the node is back, which is recorded the first time it is seen. */
 export async function noteReturn(
@@ -27,12 +27,12 @@ export async function noteReturn(
   if (!transitions.hasRebooted({ node, attempt })) return undefined;
   const deadline = context.now() + context.policyFor(node).reboot.agentTimeout;
   const noted = await changeAttempt(context, ref, transitions.enterReturned(context.now(), deadline));
-  if (noted.changed)
-    announce(context, node, attempt.id, 'UpdateRebooted', `back on a new boot, running ${noted.node.osVersion}`);
+  if (noted.changed) context.log.info(`back on a new boot, running ${noted.node.osVersion}`);
   return noted.attempt.returned ? Date.parse(noted.attempt.deadline) : undefined;
 }
 
-export function awaitBoot(context: Context, ref: AttemptRef): Promise<number> {
+export async function awaitBoot(context: Context, ref: AttemptRef): Promise<number> {
+  await heldAfter(context, ref, wasOrdered);
   return watchHeld(context, ref, async (held) => {
     const { node, attempt } = held;
     const shadow = peekShadow(context, node);
@@ -82,6 +82,7 @@ function oldBootWitness(context: Context): (held: Held) => Promise<boolean> {
 export async function awaitOverdueBoot(context: Context, ref: AttemptRef): Promise<number> {
   const oldBootLives = oldBootWitness(context);
   let lostAfter: number | undefined;
+  await readHeld(context, ref);
   return watchHeld(context, ref, async (held) => {
     const returned = await noteReturn(context, ref, held);
     const { node, attempt } = held;
@@ -108,6 +109,7 @@ export async function awaitOverdueBoot(context: Context, ref: AttemptRef): Promi
 }
 
 export async function awaitDaemons(context: Context, ref: AttemptRef): Promise<void> {
+  await heldAfter(context, ref, ({ returned }) => returned);
   await watchHeld(context, ref, ({ node, attempt }) => {
     if (whatComesNext(attempt) !== 'uncordon' || context.now() > Date.parse(attempt.deadline)) return true;
     if (awaitsAgent(node, peekShadow(context, node))) return undefined;

@@ -12,7 +12,7 @@ import type { AttemptRef } from '../../domain/model/messages.js';
 import { refusal } from '../../domain/rules/permission.js';
 import { cordonChange } from '../../domain/fleet/cordon.js';
 import { stepSituation } from '../../domain/fleet/fleet-view.js';
-import { isRefusal, retryOnConflict } from '../../kube/client.js';
+import { hasCode, isRefusal, retryOnConflict } from '../../kube/client.js';
 import { snapshot, type Context } from '../../runtime/context.js';
 import type { PrometheusGate } from '../../runtime/prometheus-gate.js';
 import { writeChange, announce, changeAttempt, peekShadow, readHeld, Setback } from './attempt-store.js';
@@ -25,28 +25,31 @@ export interface WorkflowRun {
 /** The fleet asked the gate just before the grant, so this answer is usually that one. */
 const GATE_ANSWER_MAX_AGE_MS = 3 * SECOND;
 
-/** The cordon and its claim land in one conditional write. */
+/**
+ * The cordon and its claim land in one conditional write. So a first try takes the Node from the cache, and the shadow
+ * too, since the activation checks the host again. Whatever stops that try is asked again, on fresh reads.
+ */
 async function cordonIfGranted(
   context: Context,
   ref: AttemptRef,
   runId: string,
   prometheus: PrometheusGate,
+  isFirstTry: boolean,
 ): Promise<Attempt> {
   const { records, cache } = context.kube;
   if (!cache.live) throw new Error('the worker has lost its watch on Kubernetes');
-  const held = await readHeld(context, ref);
+  const [held, state] = await Promise.all([readHeld(context, ref, isFirstTry), records.readState()]);
   const { node, attempt } = held;
   if (attempt.stage.is !== 'Granted') return attempt;
-  const [shadow, state, gate] = await Promise.all([
-    records.readShadow(node),
-    records.readState(),
+
+  const [shadow, gate] = await Promise.all([
+    isFirstTry ? peekShadow(context, node) : records.readShadow(node),
     prometheus.read(context.policyFor(node), GATE_ANSWER_MAX_AGE_MS),
   ]);
-  const cluster = { ...snapshot(context), state };
-  const situation = stepSituation(cluster, node, shadow, () => gate);
+  await cache.changes.ownTurn();
+  const situation = stepSituation({ ...snapshot(context), state }, node, shadow, () => gate);
   const outcome = refusal(situation, 'cordon');
   if (outcome) throw new Setback(outcome);
-
   const { obstruction, exits } = situation.fleet.forecast(node);
   const change = cordonChange(situation, held, runId);
   const cordoned = await writeChange(context, held, change).catch((error: unknown) => {
@@ -71,7 +74,12 @@ export async function cordon(
   run: WorkflowRun,
   prometheus: PrometheusGate,
 ): Promise<void> {
-  const attempt = await retryOnConflict(() => cordonIfGranted(context, ref, run.runId, prometheus));
+  const tryCordon = (isFirst: boolean): Promise<Attempt> =>
+    cordonIfGranted(context, ref, run.runId, prometheus, isFirst);
+  const attempt = await tryCordon(true).catch((error: unknown) => {
+    if (!(error instanceof Setback) && !hasCode(error, 409)) throw error;
+    return retryOnConflict(() => tryCordon(false));
+  });
   if (attempt.runId !== run.runId && mayBeStopped(attempt)) {
     // Whoever terminates a workflow wants the node back. After a replacement or a lost database, the attempt goes on.
     if (attempt.runId && (await run.wasTerminated(attempt.runId)))
@@ -95,11 +103,7 @@ export async function uncordon(context: Context, ref: AttemptRef): Promise<void>
 
 export function announceUncordon(context: Context, { node, attempt }: transitions.Held): void {
   context.metrics?.cordonSeconds.observe((context.now() - Date.parse(attempt.since)) / 1000);
-  announce(
-    context,
-    node,
-    attempt.id,
-    'UpdateUncordoned',
-    node.cordonedBy ? `released; ${describeStayingCordon(node)}` : 'uncordoned',
-  );
+  if (node.cordonedBy)
+    announce(context, node, attempt.id, 'UpdateUncordoned', `released; ${describeStayingCordon(node)}`);
+  else context.log.info('uncordoned');
 }

@@ -1,23 +1,30 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { wasOrdered } from '../../domain/attempt/next.js';
 import { beginVolumeWait, noteBlockers, type Held } from '../../domain/attempt/transitions.js';
 import type { Policy } from '../../domain/config/policies.js';
 import type { Blocker } from '../../domain/drain/blockers.js';
-import type { PodView } from '../../domain/model/cluster.js';
+import { qualified, type PodView } from '../../domain/model/cluster.js';
 import { drainForecaster, reportBlockedAfterMs } from '../../domain/drain/forecast.js';
 import { nextMove, type Move } from '../../domain/drain/next-move.js';
 import { mustLeave } from '../../domain/drain/pods.js';
+import type { Attempt } from '../../domain/model/attempt.js';
 import type { AttemptRef } from '../../domain/model/messages.js';
-import { podsOn, podsOf } from '../../domain/model/snapshot.js';
+import { pdbsFor, podCount, podsOn } from '../../domain/model/snapshot.js';
 import { SECOND } from '../../domain/lib/time.js';
-import { topics } from '../../kube/changes.js';
+import { LARGE_WORKLOAD, topics } from '../../kube/changes.js';
 import { answerTimeoutMs } from '../../domain/rules/limits.js';
 import { snapshot, type Context } from '../../runtime/context.js';
-import { announce, changeAttempt, peekHeld, readHeld, Setback, watchHeld } from './attempt-store.js';
+import { announce, changeAttempt, heldAfter, peekHeld, Setback, watchHeld } from './attempt-store.js';
 import { podDetacher } from './detached-pods.js';
 import { Evictor } from './evictor.js';
 import { confirmPermitted, expectStillPermitted, mayEvict } from './permission.js';
 
+const POLL_MS = SECOND / 2;
 const REPORT_EVERY_MS = 10 * SECOND;
+/** What all drains together may spend on looking for their next move. */
+const SHARE_OF_A_CORE = 0.1;
+
+const isPastHooks = ({ stage }: Attempt): boolean => stage.is !== 'Granted' && stage.is !== 'BeforeDrain';
 
 /** Puts the blocking pods where people look: the pending activity at once, the node's status once it lasts. */
 function blockerReporter(
@@ -46,25 +53,32 @@ export async function emptyNode(context: Context, ref: AttemptRef, { confirm = f
   const { cache, pods: podApi } = context.kube;
   const { nodeName } = ref;
   const present = podsOn(cache.cluster, nodeName).filter((pod) => !pod.nodeBound);
-  // A large workload changes all the time, and has pods to spare.
-  const small = present.flatMap(({ workload = '' }) =>
-    podsOf(cache.cluster, workload).length < 100 ? topics.workload(workload) : [],
-  );
+  const around = present.flatMap((pod) => [
+    ...(podCount(cache.cluster, pod.workload ?? '') < LARGE_WORKLOAD ? [topics.workload(pod.workload ?? '')] : []),
+    ...pdbsFor(cache.cluster, pod).flatMap((pdb) => (pdb.expected < LARGE_WORKLOAD ? topics.pdb(qualified(pdb)) : [])),
+  ]);
   const changes = cache.changes.subscribe(
-    [topics.node(nodeName), topics.state, topics.config, ...present.map((pod) => topics.pdbs(pod.namespace)), ...small],
+    [topics.node(nodeName), topics.state, topics.config, ...around],
     context.signal,
   );
   const report = blockerReporter(context, ref);
   const detach = podDetacher(context, () => confirmPermitted(context, ref));
   let notDetached: Blocker[] = [];
+  let lookedMs = 0;
+  const rest = async (until: number): Promise<void> => {
+    const restMs = (lookedMs * Object.keys(cache.state.grants).length) / SHARE_OF_A_CORE;
+    if (restMs > POLL_MS) await sleep(Math.min(restMs, 5 * SECOND), undefined, { signal: context.signal });
+    await changes.wait(Math.min(until - context.now(), POLL_MS));
+    await cache.changes.ownTurn();
+  };
   try {
     const evictor = new Evictor(
       context,
-      (await readHeld(context, ref)).node,
+      (await heldAfter(context, ref, isPastHooks)).node,
       () => confirmPermitted(context, ref),
       () => changes.poke(),
     );
-    for (let wakeAt = Infinity; ; await changes.wait(Math.min(wakeAt - context.now(), 500))) {
+    for (let wakeAt = Infinity; ; await rest(wakeAt)) {
       await cache.whenLive(context.signal);
       const held = await peekHeld(context, ref);
       const { node, attempt } = held;
@@ -76,6 +90,7 @@ export async function emptyNode(context: Context, ref: AttemptRef, { confirm = f
       let pods = leaving(podsOn(cache.cluster, nodeName));
       if (pods.length === 0 && confirm) pods = leaving(await podApi.on(nodeName));
 
+      const lookedAt = performance.now();
       const move = nextMove({
         snapshot: snapshot(context),
         node,
@@ -86,6 +101,7 @@ export async function emptyNode(context: Context, ref: AttemptRef, { confirm = f
         mayEvict: () => mayEvict(context, held),
         forecast: () => drainForecaster(snapshot(context))(node).obstruction,
       });
+      lookedMs = performance.now() - lookedAt;
       if (move.to === 'finish') return;
       if (move.to === 'stop') throw new Setback(move.outcome);
       if (move.to === 'change') {

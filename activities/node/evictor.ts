@@ -26,7 +26,8 @@ export class Evictor {
   private readonly tries = new Map<string, Tries>();
   /** Evictions sent against each state of a PDB, which the cache will only show a moment later. */
   private readonly spent = new WeakMap<PdbView, number>();
-  private confirming?: Promise<void>;
+  /** The pods whose evictions start in this turn, and the reads that they share. */
+  private batch?: { pods: PodView[]; fresh: Promise<PodView[]> };
 
   constructor(
     private readonly context: Context,
@@ -57,7 +58,8 @@ export class Evictor {
     if (reply.result === 'forbidden' || reply.result === 'namespaceTerminating') return { pod, cause: reply.result };
     if (reply.result === 'twoBudgets') return { pod, cause: 'twoPdbs', pdbs };
     if (pdb && (reply.result === 'budget' || reply.result === 'budgetStale'))
-      return pdbBlocker(cluster, cluster.policyFor(this.node), pod, pdb);
+      // The PDB may have opened since, and another drain may spend that first.
+      return pdbBlocker(cluster, cluster.policyFor(this.node), pod, { ...pdb, allowed: 0 });
     return { pod, cause: 'refused', detail: reply.detail };
   }
 
@@ -100,15 +102,25 @@ export class Evictor {
     return Infinity;
   }
 
-  /** Evictions that start together share one read. */
-  private confirmed(): Promise<void> {
-    return (this.confirming ??= this.confirm().finally(() => (this.confirming = undefined)));
+  /** The pod as it is now, once a fresh read has shown that the drain may go on. Evictions that start together share those reads. */
+  private async confirmed(cached: PodView): Promise<PodView | undefined> {
+    const { pods: podApi } = this.context.kube;
+    const read = async (pods: PodView[]): Promise<PodView[]> => {
+      this.batch = undefined;
+      const reading =
+        pods.length > 1 ? podApi.on(this.node.name) : podApi.reread(cached).then((pod) => (pod ? [pod] : []));
+      return (await Promise.all([reading, this.confirm()]))[0];
+    };
+    const pods: PodView[] = [];
+    const batch = (this.batch ??= { pods, fresh: Promise.resolve(pods).then(read) });
+    batch.pods.push(cached);
+    return (await batch.fresh).find(({ uid }) => uid === cached.uid);
   }
 
   private async remove(cached: PodView, nodeReady: boolean): Promise<EvictionReply> {
     const { kube, log, metrics, policyFor } = this.context;
     // An eviction with a stale UID fails, yet still spends the PDB.
-    const [pod] = await Promise.all([kube.pods.reread(cached), this.confirmed()]);
+    const pod = await this.confirmed(cached);
     if (!pod) return { result: 'gone', detail: '' };
     if (protection(snapshot(this.context), pod, policyFor(this.node).drain) || pod.detachedHash !== cached.detachedHash)
       return { result: 'error', detail: 'the pod became protected just before its eviction' };
@@ -125,7 +137,7 @@ export class Evictor {
     const { kube, policyFor, now, log, metrics } = this.context;
     const { drain } = policyFor(this.node);
     if (!mayOverride(refused, drain, now())) return false;
-    const [pod] = await Promise.all([kube.pods.reread(refused), this.confirmed()]);
+    const pod = await this.confirmed(refused);
     if (!pod || !mayOverride(pod, drain, now()) || !(await kube.pods.deleteUnchanged(pod))) return false;
     const message = `deleted crashlooping pod ${qualified(pod)} past its PodDisruptionBudget, as drain.crashLoopOverride allows`;
     log.warn(message);

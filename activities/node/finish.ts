@@ -16,6 +16,7 @@ import { stopBeforeDrain } from './hooks.js';
 import {
   announce,
   changeAttempt,
+  peekHeld,
   peekShadow,
   readHeld,
   unlessReleased,
@@ -111,7 +112,10 @@ export async function finish(
   urgency: Urgency = {},
 ): Promise<void> {
   try {
-    const held = await changeAttempt(context, ref, stop(fallback));
+    const cached = await peekHeld(context, ref);
+    // An outcome is set once, and after its uncordon only the conditional write of its end is left.
+    const isSettled = cached.attempt.outcome && cached.attempt.uncordonedAt && !cached.node.claim && cached.node.ready;
+    const held = isSettled ? cached : await changeAttempt(context, ref, stop(fallback));
     // Without an outcome its reboot was ordered and has no verdict yet; the planner starts a workflow to see it through.
     const { outcome, ended } = held.attempt;
     if (outcome && !ended) await giveBack(context, ref, held, outcome, urgency);

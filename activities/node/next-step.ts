@@ -38,7 +38,7 @@ export async function readSituation(context: Context, nodeName: string): Promise
   return node && ifConcerned(stepSituation({ ...snapshot(context), state }, node, shadow));
 }
 
-function cachedSituation(context: Context, nodeName: string): Situation | undefined {
+export function cachedSituation(context: Context, nodeName: string): Situation | undefined {
   const { cache } = context.kube;
   const node = cache.live ? cache.cluster.nodes.get(nodeName) : undefined;
   return node && ifConcerned(stepSituation(snapshot(context), node, peekShadow(context, node)));
@@ -72,7 +72,7 @@ function workFor(situation: Situation): NextStep | undefined {
   return version ? { step: 'stage', version } : undefined;
 }
 
-/** The cache is enough to start work, since every step checks for itself. Resting takes a fresh read. */
+/** The cache is enough. Every step checks for itself, and the planner's audit wakes a workflow that rests by mistake. */
 export async function nextStep(context: Context, { nodeName }: NodeRef): Promise<NextStep> {
   const { cache, attempts } = context.kube;
   // A deleted node's hooks come first. The planner wakes the workflow again if this cache has yet to see them.
@@ -81,10 +81,7 @@ export async function nextStep(context: Context, { nodeName }: NodeRef): Promise
     if (attempt && whatComesNext(attempt) === 'afterUncordon')
       return workOn(attempt, poolNamed(context.fleetPolicy(), attempt.pool));
   }
-  const cached = cachedSituation(context, nodeName);
-  const hint = cached && workFor(cached);
-  if (hint && hint.step !== 'wait') return hint;
-  const now = await readSituation(context, nodeName);
+  const now = cachedSituation(context, nodeName) ?? (await readSituation(context, nodeName));
   if (!now)
     return { step: 'done', shown: { phase: 'Waiting', message: 'The node was deleted or is no longer labelled.' } };
   const work = workFor(now);

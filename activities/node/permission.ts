@@ -30,7 +30,8 @@ export async function expectPermitted(context: Context, held: Held): Promise<voi
 
 /** For a loop. A refusal by the cache is confirmed by a fresh read before it ends the attempt. */
 export async function expectStillPermitted(context: Context, held: Held): Promise<void> {
-  if (refusalOf(context, held, context.kube.cache.state)) await expectPermitted(context, held);
+  if (refusalOf(context, held, context.kube.cache.state))
+    await confirmPermitted(context, { nodeName: held.node.name, id: held.attempt.id });
 }
 
 /** For an eviction, which no write to the Node guards. The cache of a worker that was frozen looks live, and is not. */

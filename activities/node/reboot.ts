@@ -5,11 +5,11 @@ import { orderReboot, withdrawOrder, type Held } from '../../domain/attempt/tran
 import { orderExpiry } from '../../domain/attempt/verdict.js';
 import { mustLeave } from '../../domain/drain/pods.js';
 import type { AttemptRef } from '../../domain/model/messages.js';
-import { answer } from '../../domain/model/shadow.js';
+import { answer, type Shadow } from '../../domain/model/shadow.js';
 import { podsOn } from '../../domain/model/snapshot.js';
 import type { Context } from '../../runtime/context.js';
 import { disarmCommand, postCommand } from './agent-commands.js';
-import { announce, changeAttempt, readHeld, Setback } from './attempt-store.js';
+import { announce, changeAttempt, peekHeld, peekShadow, readHeld, Setback } from './attempt-store.js';
 import { emptyNode } from './drain.js';
 import { expectPermitted } from './permission.js';
 
@@ -29,13 +29,15 @@ async function takeBackUnsentOrder(context: Context, ref: AttemptRef, { node, at
 /** Returns the time by which the node must be back. */
 export async function reboot(context: Context, ref: AttemptRef): Promise<number> {
   const { records, pods, cache } = context.kube;
+  const isActivated = (shadow: Shadow | undefined): boolean =>
+    shadow?.spec.command?.id === `${ref.id}-activate` && answer(shadow)?.state === 'done';
   await emptyNode(context, ref, { confirm: true });
   // This write and a release are both conditional on the Node, so only one of them can win.
   const { node, attempt, changed } = await changeAttempt(context, ref, async (held) => {
     if (wasOrdered(held.attempt)) return undefined;
-    const shadow = await records.readShadow(held.node);
     await expectPermitted(context, held);
-    const activated = shadow?.spec.command?.id === `${ref.id}-activate` && answer(shadow)?.state === 'done';
+    // The order is posted only on top of the activation, which proves a cached shadow current.
+    const activated = isActivated(peekShadow(context, held.node)) || isActivated(await records.readShadow(held.node));
     if (!activated || !held.node.ready) throw new Setback(NOT_REBOOTED);
     const now = context.now();
     return orderReboot(now, now + context.policyFor(held.node).reboot.nodeTimeout)(held);
@@ -51,7 +53,10 @@ export async function reboot(context: Context, ref: AttemptRef): Promise<number>
   const stillSafe = async (): Promise<boolean> => {
     // The listing above is a moment old, unless this is a retry of an order that was recorded earlier.
     const present = changed ? podsOn(cache.cluster, node.name) : await pods.on(node.name);
-    const now = await readHeld(context, ref);
+    // Once the order is on record, nobody ends the attempt without a change to the Node or the command.
+    const now = changed
+      ? await records.readNode(node.name).then(() => peekHeld(context, ref))
+      : await readHeld(context, ref);
     const drained = !present.some((pod) => mustLeave(pod, now.attempt.evictOnce));
     return drained && awaitsReboot(now.attempt) && now.node.cordonedBy === 'gantry' && now.node.bootId === bootId;
   };

@@ -6,8 +6,7 @@ import { storedTally } from '../../domain/model/shadow.js';
 import type { NodeRef } from '../../domain/model/messages.js';
 import type { Context } from '../../runtime/context.js';
 import { awaitAnswer, postCommand } from './agent-commands.js';
-import { announce } from './attempt-store.js';
-import { readSituation, versionToStage } from './next-step.js';
+import { cachedSituation, readSituation, versionToStage } from './next-step.js';
 
 export async function forgetDownload({ kube }: Context, node: NodeView): Promise<void> {
   await kube.records.updateShadow(node, 'status', ({ status: { tally } }) => ({
@@ -18,15 +17,17 @@ export async function forgetDownload({ kube }: Context, node: NodeView): Promise
 /** `commandId` is the same on every retry of one activity, so a retry does not download twice. */
 export async function stage(context: Context, { nodeName }: NodeRef, commandId: string): Promise<void> {
   const { kube } = context;
-  const now = await readSituation(context, nodeName);
+  const cached = cachedSituation(context, nodeName);
+  const now = cached && versionToStage(cached) ? cached : await readSituation(context, nodeName);
   const version = now && versionToStage(now);
   if (!now || !version) return;
   const { node } = now;
   // A download overwrites the spare partition, so what was known about it no longer holds.
   if (now.shadow?.status.tally?.stagedInBoot) await forgetDownload(context, node);
   const expiresAt = context.now() + context.policyFor(node).updates.stageTimeout;
-  if (!(await postCommand(context, node, { id: commandId, action: 'stage', version, bootId: node.bootId, expiresAt })))
-    return;
+  const command = { id: commandId, action: 'stage', version, bootId: node.bootId, expiresAt } as const;
+  // Only in the place of the command that was seen, since the cache may be behind.
+  if (!(await postCommand(context, node, command, (current) => current?.id === now.shadow?.spec.command?.id))) return;
   const { state, error } = await awaitAnswer(context, node, commandId);
   if (state === 'void') return;
 
@@ -49,6 +50,6 @@ export async function stage(context: Context, { nodeName }: NodeRef, commandId: 
       ),
     };
   });
-  if (state === 'done') announce(context, node, commandId, 'UpdateStaged', `staged ${version}`);
+  if (state === 'done') context.log.info(`staged ${version}`);
   else context.log.warn(`could not stage ${version}: ${error}`);
 }

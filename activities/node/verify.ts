@@ -1,4 +1,4 @@
-import { hasFailedHook } from '../../domain/attempt/next.js';
+import { hasFailedHook, whatComesNext } from '../../domain/attempt/next.js';
 import { interrupted } from '../../domain/attempt/outcomes.js';
 import { conclude } from '../../domain/attempt/transitions.js';
 import { awaitsAgent, verdict } from '../../domain/attempt/verdict.js';
@@ -9,18 +9,21 @@ import { SECOND } from '../../domain/lib/time.js';
 import { lossesUnder } from '../../domain/release/baseline.js';
 import { isUrgentRollback } from '../../domain/rules/versions.js';
 import { daemonsNotBack, shortfalls } from '../../domain/drain/workloads.js';
-import { topics } from '../../kube/changes.js';
+import { LARGE_WORKLOAD, topics } from '../../kube/changes.js';
 import type { Context } from '../../runtime/context.js';
 import type { PrometheusGate } from '../../runtime/prometheus-gate.js';
-import { changeAttempt, peekHeld, peekShadow, Setback, watchHeld } from './attempt-store.js';
+import { changeAttempt, heldAfter, peekShadow, Setback, watchHeld } from './attempt-store.js';
 
 /**
  * Holds the slot until the agent, the node's fitness, the workloads and the operator's gate are back, and records the
  * verdict on the attempt. The fleet judges the release.
  */
 export async function verify(context: Context, ref: AttemptRef, prometheus: PrometheusGate): Promise<void> {
-  const { workloads } = (await peekHeld(context, ref)).attempt.before;
-  const workloadTopics = workloads.map(({ key }) => topics.workload(key));
+  const { workloads } = (await heldAfter(context, ref, (attempt) => whatComesNext(attempt) === 'verify')).attempt
+    .before;
+  const workloadTopics = workloads.flatMap(({ key, daemon, ready }) =>
+    daemon || ready >= LARGE_WORKLOAD ? [] : topics.workload(key),
+  );
   // Once back, a workload is not waited for again when another node's drain displaces it.
   let short = workloads.map(({ key }) => key);
   let backAt: number | undefined;

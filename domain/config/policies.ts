@@ -25,23 +25,27 @@ export const poolNamed = (fleet: Pick<Config, 'pools'>, name: string | undefined
 
 /** The first match wins. */
 export function poolSelecting({ pools }: Pick<Config, 'pools'>, labels: Labels | undefined): Policy {
-  const selected = labels && pools.find(({ selector }) => selector && matches(selector, labels));
-  return selected ?? (pools.find(({ selector }) => !selector) as Policy);
+  const first = labels && pools.find(({ selector }) => selector && matches(selector, labels));
+  return first ?? (pools.find(({ selector }) => !selector) as Policy);
+}
+
+/** A pass over the fleet asks many times for each node. */
+const selected = new WeakMap<FleetPolicy, WeakMap<Labels, Policy>>();
+
+function remembered(fleet: FleetPolicy, labels: Labels): Policy {
+  const known = selected.get(fleet) ?? new WeakMap<Labels, Policy>();
+  const found = known.get(labels);
+  if (found) return found;
+  selected.set(fleet, known.set(labels, poolSelecting(fleet, labels)));
+  return remembered(fleet, labels);
 }
 
 /** They follow `config.current` as it changes. */
-export function policiesOf(config: { current: Config }): Policies {
-  // A pass over the fleet asks many times for each node.
-  let known = { under: config.current, byLabels: new WeakMap<Labels, Policy>() };
-  const selecting = (labels: Labels): Policy => {
-    if (known.under !== config.current) known = { under: config.current, byLabels: new WeakMap() };
-    if (!known.byLabels.has(labels)) known.byLabels.set(labels, poolSelecting(known.under, labels));
-    return known.byLabels.get(labels) as Policy;
-  };
+export function policiesOf(config: { current: FleetPolicy }): Policies {
   return {
     policyFor: ({ labels, attempt }) =>
       (attempt && attempt.stage.is !== 'Granted' ? findPool(config.current, attempt.pool) : undefined) ??
-      selecting(labels),
+      remembered(config.current, labels),
     fleetPolicy: () => config.current,
   };
 }

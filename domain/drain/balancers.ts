@@ -29,7 +29,7 @@ export function balancersOf({ services }: Cluster, node: NodeView, policy: Polic
 export const leavesBalancers = (cluster: Cluster, node: NodeView, policy: Policy): boolean =>
   waitBeforeDrainMs(policy) > 0 ||
   balancersOf(cluster, node, policy).some((targets) =>
-    cluster.nodes.all().some((other) => other.uid !== node.uid && isBalancerTarget(other, targets)),
+    cluster.nodes.values().some((other) => other.uid !== node.uid && isBalancerTarget(other, targets)),
   );
 
 /** How long ago Gantry put the node back into the load balancers. */

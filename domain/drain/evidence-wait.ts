@@ -24,7 +24,7 @@ export function awaitedStarts(snapshot: Snapshot, node: NodeView, attempt: Attem
   const { timeout } = policy.verify;
   // The last old node is the last chance to go back, so it waits for a soak.
   const isLast = once(
-    () => !nodes.all().some((other) => other.uid !== node.uid && other.osVersion === goal.from && !other.attempt),
+    () => !nodes.values().some((other) => other.uid !== node.uid && other.osVersion === goal.from && !other.attempt),
   );
   const settleMs = (): number => (isLast() ? policy.rollout.canary.soak : timeout / 20);
   const appOf = appsIn(snapshot);
@@ -35,6 +35,6 @@ export function awaitedStarts(snapshot: Snapshot, node: NodeView, attempt: Attem
     const isStarting = ({ nodeName, unscheduled, ready, readyChangedAt, createdAt }: PodView): boolean =>
       (nodeName ? nodes.get(nodeName)?.osVersion === goal.to : unscheduled === undefined) &&
       (ready ? now - readyChangedAt < settleMs() : now - createdAt < timeout + settleMs());
-    return app.pods.filter(isLive).every(isStarting) ? key : [];
+    return app.pods().filter(isLive).every(isStarting) ? key : [];
   });
 }

@@ -4,7 +4,7 @@ import type { Attempt } from '../model/attempt.js';
 import { gantryComponent, type NodeView, type PodView } from '../model/cluster.js';
 import { pdbsFor, volumesOf, type Snapshot } from '../model/snapshot.js';
 import type { VolumeView } from '../model/workloads.js';
-import { appKeyOf, appName, appsIn, causeOfShortfall, isKeptUp, isServing, type App } from './availability.js';
+import { appKeyOf, appName, appsIn, isKeptUp, isServing, type App } from './availability.js';
 import type { Blocker } from './blockers.js';
 import { placementIn, type Placement } from './placement.js';
 import { isAhead } from './pods.js';
@@ -35,7 +35,7 @@ export interface Exits extends Pick<Placement, 'withoutRoom'> {
 }
 
 export function exitsIn(snapshot: Snapshot): Exits {
-  const { now, policyFor } = snapshot;
+  const { policyFor } = snapshot;
   const [appOf, placement] = [appsIn(snapshot), placementIn(snapshot)];
   const [webhookOf, brokenByReboot] = [webhooksIn(snapshot), rebootPdbsIn(snapshot)];
   const domains = memoized((key: string) => Map.groupBy(snapshot.nodes.all(), ({ labels }) => labels[key]));
@@ -46,14 +46,15 @@ export function exitsIn(snapshot: Snapshot): Exits {
   });
 
   /** Why its replacement cannot start elsewhere while the app's other pods here run. */
-  function whyStranded(pod: PodView, node: NodeView, { pods, serving, target }: App): string | undefined {
+  function whyStranded(pod: PodView, node: NodeView, { pods, servingPods, target }: App): string | undefined {
     // An even spread keeps a place on a node that is alone in its domain, even while that is cordoned.
     const isSpread =
       pod.needs.spreadsOver.some((key) => domains(key).get(node.labels[key])?.length === 1) &&
-      serving.some(({ nodeName }) => nodeName !== node.name);
+      servingPods().some(({ nodeName }) => nodeName !== node.name);
     if (isSpread || !placement.hasOtherNode(pod)) return 'no other node can run its pods';
     const isContested = (volume: VolumeView | undefined): boolean =>
-      volume?.shared === false && pods.some((other) => other !== pod && volumesOf(snapshot, other).includes(volume));
+      volume?.shared === false &&
+      pods().some((other) => other.uid !== pod.uid && volumesOf(snapshot, other).includes(volume));
     return target > 1 && volumesOf(snapshot, pod).some(isContested)
       ? 'its pods share a volume that only one node can use'
       : undefined;
@@ -75,15 +76,12 @@ export function exitsIn(snapshot: Snapshot): Exits {
     if (!policyFor(node).drain.keepAvailable) return Infinity;
     // A PDB has the say on all but the last pod.
     const mayLose = pdbsFor(snapshot, pod).length > 0 ? Infinity : Math.max(controller?.maxUnavailable ?? 1, atOnce, 1);
-    const awaitsOthers = changing.some(({ nodeName }) => atOnce === 0 || (nodeName ?? node.name) !== node.name);
-    const required = Math.max(target - mayLose, Number(target > Math.max(atOnce, 1) || awaitsOthers));
+    const awaitsOthers = (): boolean =>
+      changing().some(({ nodeName }) => atOnce === 0 || (nodeName ?? node.name) !== node.name);
+    const required = Math.max(target - mayLose, Number(target > Math.max(atOnce, 1) || awaitsOthers()));
     if (required === 0) return Infinity;
-    if (soon)
-      return (app.inFlight ? Math.max(target, serving.length + Number(awaitsOthers)) : serving.length) - required;
-    const ahead = nodesAhead(node);
-    return (
-      serving.length - (ahead.size && serving.filter(({ nodeName = '' }) => ahead.has(nodeName)).length) - required
-    );
+    if (soon) return (app.inFlight ? Math.max(target, serving + Number(awaitsOthers())) : serving) - required;
+    return serving - app.servingOn(nodesAhead(node)) - required;
   }
 
   const isShort = (app: App, pod: PodView): Blocker => ({
@@ -91,10 +89,10 @@ export function exitsIn(snapshot: Snapshot): Exits {
     cause: 'short',
     app: appName(app.key),
     detail:
-      app.serving.length < app.target || app.changing.length > 0
-        ? `it has ${app.serving.length} of ${app.target}, and ${causeOfShortfall(app, now)}`
+      app.serving < app.target || app.changing().length > 0
+        ? `it has ${app.serving} of ${app.target}, and ${app.whyShort()}`
         : 'its other pods go first',
-    passes: app.changing.length > 0 ? 'soon' : undefined,
+    passes: app.changing().length > 0 ? 'soon' : undefined,
   });
 
   function exitsOf(app: App, pods: PodView[], node: NodeView, soon?: boolean): Exit[] {
@@ -103,17 +101,20 @@ export function exitsIn(snapshot: Snapshot): Exits {
     // Those that have left already still count, or the rest would wait for them for ever.
     const atOnce = Math.max(stranded.length, node.attempt?.apps?.[app.key]?.stranded ?? 0);
     const [first] = pods as [PodView];
-    const [spareMovable, spareStranded] = [spare(app, node, first, 0, soon), spare(app, node, first, atOnce, soon)];
+    const spareMovable = spare(app, node, first, 0, soon);
+    const spareStranded = atOnce === 0 ? spareMovable : spare(app, node, first, atOnce, soon);
     return pods.map((pod): Exit => {
       const exit = { pod, app, stranded: stranded.includes(pod) };
       if (pod.detachedHash) {
         const isReplaced =
-          !app.controller || app.serving.some(({ detachedHash }) => !detachedHash) || onlyStandsBy(snapshot, app, node);
+          !app.controller ||
+          app.servingPods().some(({ detachedHash }) => !detachedHash) ||
+          onlyStandsBy(snapshot, app, node);
         const blocker = {
           pod,
           cause: 'unreplaced',
           app: appName(app.key),
-          detail: causeOfShortfall(app, now),
+          detail: app.whyShort(),
         } as const;
         return { ...exit, surges: true, blocker: isReplaced ? undefined : blocker };
       }
@@ -122,7 +123,7 @@ export function exitsIn(snapshot: Snapshot): Exits {
         ? spareStranded >= stranded.length
         : spareMovable > (soon ? 0 : movable.indexOf(pod));
       const blocker = mayLeave ? undefined : isShort(app, pod);
-      if (app.target > (exit.stranded ? atOnce : 1)) return { ...exit, blocker };
+      if (app.target > (exit.stranded ? atOnce : 1)) return blocker ? { ...exit, blocker } : exit;
       const goesDown = whyStranded(pod, node, app) ?? whyNoSurge(snapshot, placement, app, pod, node);
       if (!goesDown) return { ...exit, blocker, surges: true, goesDown: whySurgeMayFail(app, pod) };
       const webhook =
@@ -154,10 +155,7 @@ export function exitsIn(snapshot: Snapshot): Exits {
 export function appsAtCordon(all: Exit[]): Attempt['apps'] {
   const entries = [...Map.groupBy(all, ({ app }) => app)].map(
     ([{ key, serving, before = 0 }, exits]) =>
-      [
-        key,
-        { serving: Math.max(before, serving.length), stranded: exits.filter(({ stranded }) => stranded).length },
-      ] as const,
+      [key, { serving: Math.max(before, serving), stranded: exits.filter(({ stranded }) => stranded).length }] as const,
   );
   return Object.fromEntries(entries);
 }

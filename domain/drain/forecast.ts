@@ -8,15 +8,17 @@ import {
   pdbsFor,
   heldNodes,
   isInService,
-  podsOf,
   podsOn,
+  readyCount,
+  unsteadyPodsOf,
   unscheduledUnder,
   type Snapshot,
 } from '../model/snapshot.js';
+import { memoized, once } from '../lib/memo.js';
+import { matches } from '../lib/selector.js';
 import { MINUTE, SECOND } from '../lib/time.js';
 import { appKeyOf, type App } from './availability.js';
 import { exitsIn, type Exit } from './exits.js';
-import { readyCount } from './workloads.js';
 import type { Blocker } from './blockers.js';
 import { obstructionOf, type Obstruction } from './obstruction.js';
 import { isCrashLooping, mayOverride, mustLeave, protection, afterNextCrash, RESTARTS_OF_A_LOOP } from './pods.js';
@@ -49,72 +51,84 @@ export function pdbBlocker(snapshot: Snapshot, { drain }: Policy, pod: PodView, 
   return { pod, cause: 'pdb', pdb, crashLooping, unscheduled: unscheduledUnder(snapshot, pdb) };
 }
 
-/** The pods that a deploy, a scale-up or a drain has just made will open the PDB, if they start as usual. */
-function awaitsStarts(snapshot: Snapshot, { down }: App, pdb: PdbView, withinMs: number): boolean {
-  const isStarting = ({ ready, restarts, nodeName, createdAt, readyChangedAt }: PodView): boolean =>
-    !ready && !restarts && nodeName !== undefined && snapshot.now - Math.min(createdAt, readyChangedAt) < withinMs;
-  const starting = down.filter((one) => isLive(one) && isStarting(one)).length;
-  return starting > 0 && !isImpossible(pdb) && pdb.healthy + starting > pdb.required;
+/** What the pods of each workload say about a PDB that is shut. Each answer is worked out once. */
+interface Replicas {
+  /** How many of the pod's app a deploy, a scale-up or a drain has made within this time, that start as usual. */
+  starting: (pod: PodView, withinMs: number) => number;
+  /** How many of the pod's workload keep crashing, and have restarted this often. */
+  crashLooping: (pod: PodView, minRestarts: number) => number;
+}
+
+function replicasIn(snapshot: Snapshot, appOf: (key: string) => App): Replicas {
+  const { now } = snapshot;
+  const starting = memoized((withinMs: number) => {
+    const isStarting = ({ ready, restarts, nodeName, createdAt, readyChangedAt }: PodView): boolean =>
+      !ready && !restarts && nodeName !== undefined && now - Math.min(createdAt, readyChangedAt) < withinMs;
+    return memoized(({ down }: App) => down.filter((pod) => isLive(pod) && isStarting(pod)).length);
+  });
+  const crashLooping = memoized((minRestarts: number) => {
+    const loops = (pod: PodView): boolean => isCrashLooping(afterNextCrash(pod, now), minRestarts, now);
+    return memoized((workload: string) => unsteadyPodsOf(snapshot, workload).filter(loops).length);
+  });
+  return {
+    starting: (pod, withinMs) => starting(withinMs)(appOf(appKeyOf(snapshot, pod))),
+    crashLooping: ({ workload = '' }, minRestarts) => crashLooping(minRestarts)(workload),
+  };
 }
 
 /** A budget that shut a moment ago, and can be expected to open by itself. */
-function isPassing(
-  blocker: Blocker,
-  policy: Policy,
-  snapshot: Snapshot,
-  appOf: (key: string) => App,
-  waitedMs: number,
-): boolean {
-  if ('passes' in blocker && blocker.passes)
-    return blocker.passes === 'withOthers' || waitedMs < 2 * policy.verify.timeout;
-  if (
-    blocker.cause === 'pdb' &&
-    waitedMs < 2 * policy.verify.timeout &&
-    awaitsStarts(snapshot, appOf(appKeyOf(snapshot, blocker.pod)), blocker.pdb, policy.verify.timeout / 2)
-  )
-    return true;
-  if (blocker.cause !== 'pdb' || waitedMs >= reportBlockedAfterMs(policy)) return false;
-  const { now } = snapshot;
+function isPassing(blocker: Blocker, policy: Policy, now: number, replicas: Replicas, waitedMs: number): boolean {
+  const isPatient = waitedMs < 2 * policy.verify.timeout;
+  if ('passes' in blocker && blocker.passes) return blocker.passes === 'withOthers' || isPatient;
+  if (blocker.cause !== 'pdb' || isImpossible(blocker.pdb)) return false;
   const { pod, pdb } = blocker;
+  const starting = replicas.starting(pod, policy.verify.timeout / 2);
+  if (isPatient && starting > 0 && pdb.healthy + starting > pdb.required) return true;
   return (
-    now - (pdb.shutSince ?? -Infinity) < reportBlockedAfterMs(policy) &&
-    !isImpossible(pdb) &&
-    ![pod, ...podsOf(snapshot, pod.workload ?? '')].some((replica) =>
-      isCrashLooping(afterNextCrash(replica, now), 1, now),
-    )
+    Math.max(waitedMs, now - (pdb.shutSince ?? -Infinity)) < reportBlockedAfterMs(policy) &&
+    !isCrashLooping(pod, 1, now) &&
+    replicas.crashLooping(pod, 1) === 0
   );
 }
 
-/** Per PDB, the healthy pods that updates in flight have displaced and are waiting to see back. */
-function owedByUpdates(snapshot: Snapshot): Map<PdbView, number> {
-  const before = new Map<string, number>();
-  for (const { attempt } of heldNodes(snapshot)) {
-    for (const { key, ready, daemon } of attempt?.before.workloads ?? []) {
-      if (!daemon) before.set(key, Math.max(ready, before.get(key) ?? 0));
-    }
-  }
-  const owed = new Map<PdbView, number>();
-  for (const [key, ready] of before) {
-    const [sample] = podsOf(snapshot, key);
-    const missing = Math.max(0, ready - readyCount(snapshot, key));
-    for (const pdb of sample ? pdbsFor(snapshot, sample) : []) owed.set(pdb, (owed.get(pdb) ?? 0) + missing);
-  }
-  return owed;
+/** For a PDB, the healthy pods that updates in flight have displaced and are waiting to see back. Nothing if they touch none of its pods. */
+function owedByUpdates(snapshot: Snapshot): (pdb: PdbView) => number | undefined {
+  const byNamespace = once(() => {
+    const before = new Map<string, number>();
+    for (const { attempt } of heldNodes(snapshot))
+      for (const { key, ready, daemon } of attempt?.before.workloads ?? [])
+        if (!daemon) before.set(key, Math.max(ready, before.get(key) ?? 0));
+    return Map.groupBy(before, ([key]) => key.slice(0, key.indexOf('/')));
+  });
+  return memoized(({ namespace, selector }: PdbView) => {
+    const covered = (byNamespace().get(namespace) ?? []).filter(([key]) => {
+      const sample = snapshot.pods.first(key);
+      return sample && selector && matches(selector, sample.labels);
+    });
+    const owed = covered.reduce((sum, [key, ready]) => sum + Math.max(0, ready - readyCount(snapshot, key)), 0);
+    return covered.length > 0 ? owed : undefined;
+  });
 }
 
 /** Does the fleet-wide sums once, and returns the check for a single node. */
 export function drainForecaster(snapshot: Snapshot): (node: NodeView) => Forecast {
   const { now } = snapshot;
   const owed = owedByUpdates(snapshot);
-  const usableNodes = snapshot.nodes.all().filter((node) => isHeld(node) || isInService(node)).length;
-
+  const isAlone = once(
+    () =>
+      [
+        ...snapshot.nodes
+          .values()
+          .filter((node) => isHeld(node) || isInService(node))
+          .take(2),
+      ].length < 2,
+  );
   const allExits = exitsIn(snapshot);
-  const crashLoopers = new Map<string, number>();
+  const replicas = replicasIn(snapshot, allExits.appOf);
+  const readyOf = memoized((workload: string) => readyCount(snapshot, workload));
   /** The PDB without the health that it is lent by replicas of `pod` that are between crashes. */
-  const steady = (pdb: PdbView, { workload = '' }: PodView): PdbView => {
-    const loops = (replica: PodView): boolean => isCrashLooping(afterNextCrash(replica, now), RESTARTS_OF_A_LOOP, now);
-    const count = crashLoopers.get(workload) ?? podsOf(snapshot, workload).filter(loops).length;
-    crashLoopers.set(workload, count);
+  const steady = (pdb: PdbView, pod: PodView): PdbView => {
+    const count = replicas.crashLooping(pod, RESTARTS_OF_A_LOOP);
     const healthy = Math.max(0, pdb.expected - count);
     if (count === 0 || healthy >= pdb.healthy) return pdb;
     return { ...pdb, healthy, allowed: Math.min(pdb.allowed, Math.max(0, healthy - pdb.required)) };
@@ -122,13 +136,22 @@ export function drainForecaster(snapshot: Snapshot): (node: NodeView) => Forecas
 
   const allowance = (pdb: PdbView, pods: PodView[]): number => {
     if (pdb.syncError) return 0;
-    if (!owed.has(pdb) || pdb.expected === 0) return Math.min(...pods.map((pod) => steady(pdb, pod).allowed));
+    if (owed(pdb) === undefined || pdb.expected === 0) return Math.min(...pods.map((pod) => steady(pdb, pod).allowed));
     // A PDB's status trails its pods, so while an update moves them, count the pods too.
     const workloads = new Set(pods.flatMap((pod) => pod.workload ?? []));
-    const counted = [...workloads].reduce((sum, key) => sum + readyCount(snapshot, key), 0);
-    const healthy = Math.max(pdb.healthy, counted) + (owed.get(pdb) ?? 0);
+    const counted = [...workloads].reduce((sum, key) => sum + readyOf(key), 0);
+    const healthy = Math.max(pdb.healthy, counted) + (owed(pdb) ?? 0);
     return Math.max(pdb.allowed, Math.min(healthy, pdb.expected) - pdb.required);
   };
+
+  // Made out here, so that a forecast does not keep the working data of its making in memory.
+  const roomCheck =
+    (exits: Exit[]): Forecast['withoutRoom'] =>
+    (away) =>
+      allExits.withoutRoom(
+        exits.filter(({ pod, stranded }) => !stranded && !pod.ignoresCordon).map(({ pod }) => pod),
+        away,
+      );
 
   return (node) => {
     const policy = snapshot.policyFor(node);
@@ -161,7 +184,7 @@ export function drainForecaster(snapshot: Snapshot): (node: NodeView) => Forecas
       spends.set(pdb, pods.length);
       // A replacement that turns Ready pays the PDB back, so one eviction at a time is enough for those.
       const unreplaced = pods.filter(
-        (pod) => !pod.workload || ((usableNodes < 2 || exitOf.get(pod.uid)?.stranded) && !pod.ignoresCordon),
+        (pod) => !pod.workload || ((isAlone() || exitOf.get(pod.uid)?.stranded) && !pod.ignoresCordon),
       ).length;
       if (allowance(pdb, pods) < Math.max(1, unreplaced)) {
         blockers.push(...pods.map((pod) => pdbBlocker(snapshot, policy, pod, steady(pdb, pod))));
@@ -178,10 +201,14 @@ export function drainForecaster(snapshot: Snapshot): (node: NodeView) => Forecas
     const { status = {} } = shadowIn(snapshot, node) ?? {};
     // The node keeps its own clock too, since a budget may open and shut between two passes for ever.
     const waitedMs = now - Date.parse(status.budgetWaitSince ?? '') || 0;
-    const lasting = blockers.filter((blocker) => !isPassing(blocker, policy, snapshot, allExits.appOf, waitedMs));
-    const movers = exits.flatMap(({ pod, stranded }) => (stranded || pod.ignoresCordon ? [] : pod));
-    const withoutRoom: Forecast['withoutRoom'] = (away) => allExits.withoutRoom(movers, away);
-    return { blockers, obstruction: obstructionOf(lasting, status, policy.drain), spends, exits, withoutRoom };
+    const lasting = blockers.filter((blocker) => !isPassing(blocker, policy, now, replicas, waitedMs));
+    return {
+      blockers,
+      obstruction: obstructionOf(lasting, status, policy.drain),
+      spends,
+      exits,
+      withoutRoom: roomCheck(exits),
+    };
   };
 }
 

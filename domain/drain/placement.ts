@@ -2,7 +2,7 @@
  * Where a pod's replacement could run. It models requests, host ports, taints, selectors, required affinity and the
  * topology of volumes. Whatever else the scheduler asks is unknown, and taken to be met.
  */
-import { memoized, once } from '../lib/memo.js';
+import { memoized } from '../lib/memo.js';
 import { matches, type Selector } from '../lib/selector.js';
 import { isFinished, isLive, type NodeView, type PodView } from '../model/cluster.js';
 import { isHeld } from '../attempt/next.js';
@@ -52,7 +52,6 @@ function addUp(pods: PodView[]): Amounts {
 }
 
 export function placementIn(cluster: Cluster): Placement {
-  const nodes = once(() => cluster.nodes.all().filter(({ leaving }) => !leaving));
   const domainOf = ({ nodeName = '' }: PodView, key: string): string | undefined =>
     cluster.nodes.get(nodeName)?.labels[key];
   const matching = memoized(({ selector, topologyKey, namespaces }: PodTerm) =>
@@ -83,20 +82,20 @@ export function placementIn(cluster: Cluster): Placement {
     );
   }
 
-  /** The first `count` nodes that pass. The answer is shared among pods that need the same, and nothing of their neighbours. */
+  /** The first `count` nodes that pass, which may include the pod's own. The answer is shared among pods that need the same, and nothing of their neighbours. */
   function search(count: number, passes: (pod: PodView, node: NodeView) => boolean): (pod: PodView) => NodeView[] {
     const known = new Map<object, NodeView[]>();
     return (pod) => {
       const { needs, claims } = pod;
       const key = claims || needs.awayFrom.length + needs.beside.length > 0 ? pod : needs;
-      if (!known.has(key))
-        known.set(key, [
-          ...nodes()
-            .values()
-            .filter((node) => passes(pod, node))
-            .take(count),
-        ]);
-      return (known.get(key) as NodeView[]).filter(({ name }) => name !== pod.nodeName);
+      const found = known.get(key) ?? [
+        ...cluster.nodes
+          .values()
+          .filter((node) => !node.leaving && passes(pod, node))
+          .take(count),
+      ];
+      known.set(key, found);
+      return found;
     };
   }
   const [afterIt, besideIt] = [search(2, allows), search(2, (pod, node) => allows(pod, node, true))];
@@ -107,15 +106,16 @@ export function placementIn(cluster: Cluster): Placement {
   );
 
   return {
-    hasOtherNode: (pod, beside) => (beside ? besideIt : afterIt)(pod).length > 0,
+    hasOtherNode: (pod, beside) => (beside ? besideIt : afterIt)(pod).some(({ name }) => name !== pod.nodeName),
     hasPlace: (pod, node) =>
       allows(pod, node) && (node.name === pod.nodeName || fits(pod.needs.requests, node, used(node))),
     withoutRoom(pods, away = () => false) {
       const placed = new Map<NodeView, PodView[]>();
-      const largestFirst = pods.toSorted((a, b) => (b.needs.requests.memory ?? 0) - (a.needs.requests.memory ?? 0));
+      const largestFirst = pods
+        .filter((pod) => withRoom(pod).length <= PLENTY)
+        .sort((a, b) => (b.needs.requests.memory ?? 0) - (a.needs.requests.memory ?? 0));
       return largestFirst.filter((pod) => {
-        const choice = withRoom(pod);
-        if (choice.length >= PLENTY) return false;
+        const choice = withRoom(pod).filter(({ name }) => name !== pod.nodeName);
         const node = choice.find(
           (one) => !away(one) && fits(pod.needs.requests, one, used(one), addUp(placed.get(one) ?? [])),
         );

@@ -1,5 +1,5 @@
 /** What depends on a pod through its Services. */
-import { causeOfShortfall, type App } from './availability.js';
+import type { App } from './availability.js';
 import type { Blocker } from './blockers.js';
 import { isAhead } from './pods.js';
 import { once } from '../lib/memo.js';
@@ -31,11 +31,11 @@ export function lastOfService(
   node: NodeView,
   soon?: boolean,
 ): Blocker | undefined {
-  const { now, policyFor } = snapshot;
+  const { policyFor } = snapshot;
   const sets = policyFor(node).drain.keepAvailable ? snapshot.statefulSets.find(pod.namespace) : [];
   const isHere = ({ nodeName }: PodView): boolean => nodeName === node.name;
-  const goesWithIt = ({ key, serving }: App): boolean =>
-    Boolean(node.attempt?.apps?.[key]?.stranded) || (stranded && serving.length > 0 && serving.every(isHere));
+  const goesWithIt = ({ key, serving, servingPods }: App): boolean =>
+    Boolean(node.attempt?.apps?.[key]?.stranded) || (stranded && serving > 0 && servingPods().every(isHere));
   const staysUp = (other: PodView): boolean => (isHere(other) ? other.uid > pod.uid : !isAhead(snapshot, other, node));
   for (const { name, selector } of servicesFor(snapshot, pod)) {
     const members = sets
@@ -45,11 +45,13 @@ export function lastOfService(
     const [first] = members;
     if (
       !first ||
-      members.some(({ serving, inFlight }) => (soon ? inFlight || serving.length > 0 : serving.some(staysUp)))
+      members.some(({ serving, servingPods, inFlight }) =>
+        soon ? inFlight || serving > 0 : servingPods().some(staysUp),
+      )
     )
       continue;
-    const detail = first.serving.length > 0 ? 'its other pods go first' : causeOfShortfall(first, now);
-    const passes = members.some(({ changing, serving }) => changing.length + serving.length > 0) ? 'soon' : undefined;
+    const detail = first.serving > 0 ? 'its other pods go first' : first.whyShort();
+    const passes = members.some(({ changing, serving }) => changing().length + serving > 0) ? 'soon' : undefined;
     return { pod, cause: 'short', app: `Service ${pod.namespace}/${name}`, detail, passes };
   }
   return undefined;

@@ -48,12 +48,14 @@ export const standsBy = (pod: PodView): boolean =>
 
 export function whySurgeMayFail({ pods }: App, { ignoresCordon }: PodView): string | undefined {
   if (ignoresCordon) return 'its replacement tolerates the cordon, and may start on this node';
-  return pods.some(standsBy) ? 'a standby may have to take over' : undefined;
+  return pods().some(standsBy) ? 'a standby may have to take over' : undefined;
 }
 
 /** The app had a standby, and the replacement has turned out to be another. Only the old pod's end makes one of them Ready. */
 export function onlyStandsBy({ now, policyFor }: Snapshot, { pods, controller }: App, node: NodeView): boolean {
-  const settled = pods.filter((pod) => standsBy(pod) && now - pod.readyChangedAt > policyFor(node).verify.timeout / 5);
+  const settled = pods().filter(
+    (pod) => standsBy(pod) && now - pod.readyChangedAt > policyFor(node).verify.timeout / 5,
+  );
   return settled.length >= Math.max(2, controller?.replicas ?? 0);
 }
 

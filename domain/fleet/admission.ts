@@ -1,5 +1,6 @@
 /** Hands out the free slots, and tells every other candidate why it waits. */
 import { wasOrdered } from '../attempt/next.js';
+import { filterInSlices, mapInSlices, type Sliced } from '../lib/slices.js';
 import { MINUTE } from '../lib/time.js';
 import type { NodeView, PdbView } from '../model/cluster.js';
 import { releaseKey } from '../model/fleet-state.js';
@@ -45,11 +46,12 @@ function isSlowToStage({ shadow }: Candidate, now: number): boolean {
 }
 
 /** The front of the queue, as far as `pickNext` looks. Room only shrinks, so a candidate without it leaves `eligible` for good. */
-function frontWithRoom(eligible: Set<Candidate>): Candidate[] {
+function* frontWithRoom(eligible: Set<Candidate>): Sliced<Candidate[]> {
   const front: Candidate[] = [];
   let staged = 0;
   for (const candidate of eligible) {
     if (staged >= LOOK_AHEAD) break;
+    yield;
     if (roomObstacle(candidate)) {
       eligible.delete(candidate);
       continue;
@@ -75,13 +77,14 @@ function pickNext(eligible: Candidate[], spent: Map<PdbView, number>, now: numbe
 }
 
 /** `queue` is in order, and has no node with an obstacle of its own. Those admitted are added to `fleet.out`. */
-export function admit(queue: Candidate[], fleet: Fleet, now: number): Admission {
+export function* admit(queue: Candidate[], fleet: Fleet, now: number): Sliced<Admission> {
   const out = fleet.out();
-  const open = queue.filter((candidate) => !fleetObstacle(candidate));
-  const startable = open.filter((candidate) => !roomObstacle(candidate));
+  const open = yield* filterInSlices(queue, (candidate) => !fleetObstacle(candidate));
+  const startable = yield* filterInSlices(open, (candidate) => !roomObstacle(candidate));
 
   // Those that could start go first in the download queue, so that a slot never waits behind another zone's nodes.
-  const ahead = [...new Set([...startable, ...open, ...queue])].filter(
+  const ahead = yield* filterInSlices(
+    [...new Set([...startable, ...open, ...queue])],
     (candidate) => !candidate.update.request && !againstStaging(candidate) && !awaitedLock(candidate),
   );
   // A node's place is refilled once its reboot is ordered, so that the next download does not compete with its drain.
@@ -96,8 +99,9 @@ export function admit(queue: Candidate[], fleet: Fleet, now: number): Admission 
   const eligible = new Set(startable.filter((candidate) => candidate.staged || staging.has(candidate)));
   if (eligible.size > 0) out.forEach(({ node }) => spend(node));
   const admitted: Candidate[] = [];
-  const pick = (): Candidate | undefined => pickNext(frontWithRoom(eligible), spent, now);
-  for (let next = pick(); next; next = pick()) {
+  for (;;) {
+    const next = pickNext(yield* frontWithRoom(eligible), spent, now);
+    if (!next) break;
     admitted.push({ ...next, loads: awaitedLimits(next).length > 0 });
     out.push({
       node: next.node,
@@ -114,5 +118,6 @@ export function admit(queue: Candidate[], fleet: Fleet, now: number): Admission 
   const whyNot = (candidate: Candidate): Obstacle =>
     fleetObstacle(candidate) ?? roomObstacle(candidate) ?? awaitedLock(candidate) ?? queued(candidate);
   const left = queue.filter((candidate) => !granted.has(candidate.node));
-  return { admitted, staging, waiting: new Map(left.map((candidate) => [candidate, whyNot(candidate)])) };
+  const waiting = yield* mapInSlices(left, (candidate) => [candidate, whyNot(candidate)] as const);
+  return { admitted, staging, waiting: new Map(waiting) };
 }

@@ -5,6 +5,7 @@ import { noteLeftShort } from '../drain/availability.js';
 import { describeDowntime } from '../drain/exits.js';
 import type { Forecast } from '../drain/forecast.js';
 import { memoized, once } from '../lib/memo.js';
+import { inOneGo, mapInSlices, type Sliced } from '../lib/slices.js';
 import { lines } from '../lib/text.js';
 import { iso } from '../lib/time.js';
 import type { Target } from '../model/attempt.js';
@@ -13,7 +14,7 @@ import { isUninstalling, hasExpired } from '../model/directives.js';
 import { shortUid, type FleetState } from '../model/fleet-state.js';
 import { meaningOf, restingStatus, UP_TO_DATE, type NodeStatus, type Obstacle } from '../model/reasons.js';
 import { currentFacts, type BorrowedSettings, type Shadow } from '../model/shadow.js';
-import { brupopPods, markedCanaries, OPEN_GATES, type Snapshot } from '../model/snapshot.js';
+import { brupopPods, markedCanaries, OPEN_GATES, type Gates, type Snapshot } from '../model/snapshot.js';
 import type { PodMove } from '../release/moves.js';
 import { brieflyShutPdb, poolSlotsFor } from '../rules/fleet-rules.js';
 import { everyObstacle, firstObstacleAt, obstaclesTo } from '../rules/permission.js';
@@ -73,6 +74,9 @@ export interface NodePlan {
   settings?: BorrowedSettings;
   /** It has work to do, or a person needs somewhere to look and to send a retry. */
   needsWorkflow: boolean;
+}
+
+export interface ExplainedNode extends NodePlan {
   /** Everything that keeps it from a slot, and not only what its status names. */
   obstacles: () => Obstacle[];
   /** The same for a version that it is not due for. */
@@ -80,10 +84,10 @@ export interface NodePlan {
   forecast: () => Forecast;
 }
 
-export interface Plan {
+export interface Plan<Node = NodePlan> {
   /** The fleet state as it should be now, new grants included. */
   state: FleetState;
-  nodes: NodePlan[];
+  nodes: Node[];
   halts: Halt[];
   /** Nodes that still carry a canary's protection from autoscalers, and need it no longer. */
   unprotect: NodeView[];
@@ -106,7 +110,7 @@ function nodePlan(
   member: AssessedMember,
   obstacle: Obstacle | undefined,
   mayStage: boolean,
-): Omit<NodePlan, 'obstacles' | 'obstaclesTo' | 'downtime' | 'forecast'> {
+): Omit<NodePlan, 'downtime'> {
   const { node, shadow, version, host, choice, armed } = member;
   const grant = snapshot.state.grants[node.uid];
   const target = targetOf(member);
@@ -160,7 +164,16 @@ function pdbWaitSince(
   return fleet.forecast(node).blockers.length > 0 ? since : undefined;
 }
 
-export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
+export function plan(observed: Snapshot, gates?: Gates): Plan<ExplainedNode> {
+  const [planned, explain] = inOneGo(planInSlices(observed, gates));
+  return { ...planned, nodes: planned.nodes.map(explain) };
+}
+
+/** The second result keeps all that the pass has worked out in memory, so it is apart from the plan. */
+export function* planInSlices(
+  observed: Snapshot,
+  gates = OPEN_GATES,
+): Sliced<[Plan, (planned: NodePlan, index: number) => ExplainedNode]> {
   const state = structuredClone(observed.state);
   const snapshot = { ...observed, state };
   const { now } = snapshot;
@@ -170,15 +183,17 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
   settleRequests(state, present);
   settleAborts(state, snapshot);
   state.directives = state.directives.filter((one) => !hasExpired(one, now));
+  yield;
   noteReleases(state, snapshot, present);
   noteCoverage(state, present);
   noteExclusions(snapshot, present);
   noteVariants(state, present, now);
   noteEmptyPools(snapshot, present);
   state.aloneSince = brupopPods(snapshot).length > 0 ? undefined : (state.aloneSince ?? iso(now));
+  yield;
   const assessed = assessMembers(snapshot, present);
   const mover = moverIn(snapshot);
-  const { canaries, limitAt } = judgeReleases(snapshot, assessed, mover);
+  const { canaries, limitAt } = yield* judgeReleases(snapshot, assessed, mover);
   const rollbacks = automaticRollbacks(snapshot, assessed);
   recordRollbacks(state, rollbacks, AUTOMATIC, now, true);
   const members = rollbacks.length > 0 ? assessMembers(snapshot, present) : assessed;
@@ -217,11 +232,12 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
     const { to = '', request } = situation.update ?? {};
     if (request) reboots.set(member.node, { to, request });
     if (!obstacle && situation.update) queue.push(candidate(situation, situation.update));
+    yield;
   }
   // Among equals, those that hold a download go first, so that the set of staged nodes stays bounded.
   queue.sort((a, b) => comparePriority(a, b) || Number(b.staged) - Number(a.staged));
 
-  const admission = admit(queue, fleet, now);
+  const admission = yield* admit(queue, fleet, now);
   for (const member of members) {
     const grant = state.grants[member.node.uid];
     if (grant?.waitsUntil) followLoader(situationOf(snapshot, fleet, member), grant);
@@ -232,11 +248,11 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
   }
   for (const [waiting, obstacle] of admission.waiting) obstacles.set(waiting.node, obstacle);
   const staging = new Set([...admission.staging].map(({ node }) => node));
-  const advised = new Map(queue.map((one) => [one.node, advice(one)]));
+  const advised = new Map(yield* mapInSlices(queue, (one) => [one.node, advice(one)] as const));
 
   const behindOf = behindness(snapshot, members);
   const standings: Standing[] = [];
-  const nodes = members.map((member): NodePlan => {
+  const nodes = yield* mapInSlices(members, (member): NodePlan => {
     const { node, shadow, armed, grant } = member;
     const goal = reboots.get(node) ?? goalOf(member);
     const planned = nodePlan(snapshot, member, obstacles.get(node), staging.has(node));
@@ -260,15 +276,12 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
       budgetWaitSince:
         !isHeld(node) && goal ? pdbWaitSince(member, fleet, obstacles.get(node)?.behindPdb === true, now) : undefined,
       blockedSince: awaitsTry ? (shadow?.status.blockedSince ?? (advised.get(node) && iso(now))) : undefined,
-      forecast: () => fleet.forecast(node),
-      obstacles: () => (waits ? everyObstacle(situationOf(snapshot, fleet, member)) : []),
-      obstaclesTo: (version) => (holdsSlot(member) ? [] : obstaclesTo(situationOf(snapshot, fleet, member), version)),
     };
   });
   openWorkflowsForTrouble(nodes);
   closeRun(state, standings, fleet, now);
   closeRollout(state, standings);
-  noteProofs(snapshot, members, (member) => everyObstacle(situationOf(snapshot, fleet, member)));
+  yield* noteProofs(snapshot, members, (member) => everyObstacle(situationOf(snapshot, fleet, member)));
   const names = (candidates: Iterable<Candidate>): string[] => [...candidates].map(({ node }) => node.name);
   const halts = haltsInForce(snapshot, members);
   const still = standsStill(snapshot);
@@ -279,7 +292,7 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
   // While the state cannot be read, a halt's taints stay.
   const isAvoided = (node: NodeView): boolean =>
     !isUninstalling(state) && (still ? repelsPods(node) : avoided.has(node) || mover.avoided.has(node.name));
-  return {
+  const planned = {
     retaint: fleet.nodes().filter((node) => isAvoided(node) !== repelsPods(node)),
     moves: mover.settle(),
     state: still ? observed.state : state,
@@ -289,4 +302,16 @@ export function plan(observed: Snapshot, gates = OPEN_GATES): Plan {
     admitted: names(admission.admitted),
     queue: names(admission.waiting.keys()),
   };
+  const explain = (one: NodePlan, index: number): ExplainedNode => {
+    const member = members[index] as AssessedMember;
+    const situation = once(() => situationOf(snapshot, fleet, member));
+    return {
+      ...one,
+      forecast: () => fleet.forecast(one.node),
+      obstacles: () =>
+        holdsSlot({ node: one.node, grant: state.grants[one.node.uid] }) ? [] : everyObstacle(situation()),
+      obstaclesTo: (version) => (holdsSlot(member) ? [] : obstaclesTo(situation(), version)),
+    };
+  };
+  return [planned, explain];
 }

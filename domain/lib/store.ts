@@ -8,6 +8,7 @@ export interface Stored {
 export class Store<T> {
   private readonly byKey = new Map<string, T>();
   private readonly byIndex = new Map<string, Set<T>>();
+  private remembered?: WeakMap<object, unknown>;
 
   constructor(
     readonly keyOf: (item: T) => string,
@@ -24,16 +25,37 @@ export class Store<T> {
     return [...this.byKey.values()];
   }
 
+  /** For a search that may end early. */
+  values(): IteratorObject<T> {
+    return this.byKey.values();
+  }
+
+  /** It no longer follows this store. */
+  copy(): Store<T> {
+    const copy = new Store(this.keyOf, this.indexesOf, this.chosenFor);
+    for (const [key, item] of this.byKey) copy.byKey.set(key, item);
+    for (const [index, items] of this.byIndex) copy.byIndex.set(index, new Set(items));
+    return copy;
+  }
+
+  /** Computes the answer about `subject` once for as long as the store stays as it is. */
+  remember<Answer extends object>(subject: object, compute: () => Answer): Answer {
+    const known = (this.remembered ??= new WeakMap());
+    const answer = (known.get(subject) as Answer | undefined) ?? compute();
+    known.set(subject, answer);
+    return answer;
+  }
+
   find(index: string): T[] {
     return [...(this.byIndex.get(index) ?? [])];
   }
 
-  count(index: string, counts?: (item: T) => boolean): number {
-    const items = this.byIndex.get(index);
-    if (!items || !counts) return items?.size ?? 0;
-    let total = 0;
-    for (const item of items) if (counts(item)) total++;
-    return total;
+  first(index: string): T | undefined {
+    return this.byIndex.get(index)?.values().next().value;
+  }
+
+  count(index: string): number {
+    return this.byIndex.get(index)?.size ?? 0;
   }
 
   put(item: T): void {
@@ -46,6 +68,7 @@ export class Store<T> {
   }
 
   remove(key: string): void {
+    this.remembered = undefined;
     const item = this.byKey.get(key);
     if (item === undefined) return;
     this.byKey.delete(key);

@@ -40,7 +40,7 @@ export function certificateToServe(certificates: Certificate[], now: number): Ce
  */
 export function podsAwaitingCertificates(cluster: Cluster, namespace: string, reachesTemporal: boolean): PodView[] {
   const ownPods = (component: string): PodView[] =>
-    cluster.pods.all().filter((pod) => gantryComponent(pod, namespace) === component);
+    cluster.pods.find(`gantry:${namespace}`).filter((pod) => gantryComponent(pod, namespace) === component);
   const waiting = [
     ...podsOf(cluster, `${namespace}/DaemonSet/gantry-agent`).filter(
       ({ nodeName = '' }) => !cluster.shadows.get(nodeName)?.status.host,

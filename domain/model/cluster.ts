@@ -130,6 +130,8 @@ export const isFinished = (pod: PodView): boolean => pod.phase === 'Succeeded' |
 
 export const isLive = (pod: PodView): boolean => !isFinished(pod) && pod.deletionAt === undefined;
 
+export const isReady = (pod: PodView): boolean => pod.ready && isLive(pod);
+
 /** Which part of Gantry a pod is, if any. */
 export function gantryComponent(pod: PodView, gantryNamespace: string): string | undefined {
   return pod.namespace === gantryNamespace && pod.labels[APP_LABEL] === 'gantry'

@@ -21,6 +21,8 @@ export interface Contender {
   /** When it became the holder, if it is. */
   heldSince?: number;
   plannedAt?: number;
+  /** The end of the rest that follows a pass. */
+  restsUntil?: number;
   temporalAt?: number;
   problem?: string;
 }
@@ -42,7 +44,8 @@ export function nextLease(lease: PlannerLease, worker: Contender, now: number): 
     return age(lease.temporalAt, now) > CUT_OFF_MS && age(worker.temporalAt, now) < RENEW_EVERY_MS ? next : undefined;
   // A worker that has restarted in the same pod goes on at once.
   if (worker.heldSince === undefined) return next;
-  if (age(later(worker.plannedAt, worker.heldSince), now) > LEASE_DURATION_MS) return undefined;
+  if (age([worker.plannedAt, worker.restsUntil, worker.heldSince].reduce(later), now) > LEASE_DURATION_MS)
+    return undefined;
   const isDue = (['renewedAt', 'plannedAt', 'temporalAt'] as const).some(
     (time) => age(lease[time], next[time] ?? -Infinity) >= RENEW_EVERY_MS,
   );

@@ -2,7 +2,7 @@
 import { Incidents, subjectOf } from './incidents.js';
 import type { ControllerView, JobView, ServiceView, VolumeView, WebhooksView } from './workloads.js';
 import type { Attempt } from './attempt.js';
-import { gantryComponent, isLive, qualified, type PdbView, type NodeView, type PodView } from './cluster.js';
+import { gantryComponent, isLive, isReady, qualified, type PdbView, type NodeView, type PodView } from './cluster.js';
 import type { Policies, Policy } from '../config/policies.js';
 import {
   APP_LABEL,
@@ -11,6 +11,7 @@ import {
   CORDON_SEEN_LABEL,
   LEFT_CORDONED_ANNOTATION,
 } from './names.js';
+import { memoized } from '../lib/memo.js';
 import { matches } from '../lib/selector.js';
 import { shadowOf, type Shadow } from './shadow.js';
 import type { FleetState } from './fleet-state.js';
@@ -85,11 +86,16 @@ export function emptyCluster(): Cluster {
     shadows: new Store((shadow) => shadow.nodeName),
     attempts: new Store<Attempt & Stored>(
       ({ id }) => id,
-      ({ node, stage }) => [`node:${node.uid}`, stage.is === 'Finished' ? undefined : 'open'],
+      ({ node, stage, apps = {} }) => [
+        `node:${node.uid}`,
+        ...(stage.is === 'Finished' ? [] : ['open', ...Object.keys(apps).map((key) => `app:${key}`)]),
+      ],
     ),
     pods: new Store<PodView>(qualified, (pod) => [
       pod.nodeName && `node:${pod.nodeName}`,
       pod.workload,
+      isReady(pod) ? undefined : `down:${pod.workload}`,
+      isReady(pod) && !pod.restarts ? undefined : `unsteady:${pod.workload}`,
       pod.longRunning ? undefined : subjectOf(pod),
       `namespace:${pod.namespace}`,
       pod.detachedHash && 'detached',
@@ -121,6 +127,8 @@ export function emptyCluster(): Cluster {
   };
 }
 
+export const openAttemptsOnApp = ({ attempts }: Cluster, key: string): Attempt[] => attempts.find(`app:${key}`);
+
 export const openAttempts = ({ attempts }: Pick<Cluster, 'attempts'>): Attempt[] => attempts.find('open');
 
 /** Nothing if it has been deleted, even if another node has its name now. */
@@ -144,6 +152,14 @@ export const markedCanaries = ({ nodes }: Pick<Cluster, 'nodes'>): NodeView[] =>
 export const cordonedNodes = ({ nodes }: Pick<Cluster, 'nodes'>): NodeView[] => nodes.find('cordoned');
 export const podsOn = ({ pods }: Cluster, nodeName: string): PodView[] => pods.find(`node:${nodeName}`);
 export const podsOf = ({ pods }: Cluster, workload: string): PodView[] => pods.find(workload);
+export const podCount = ({ pods }: Cluster, workload: string): number => pods.count(workload);
+
+export const readyCount = ({ pods }: Cluster, workload: string): number =>
+  pods.count(workload) - pods.count(`down:${workload}`);
+
+/** Those that are not Ready, or have restarted. All others serve, and need not be looked at. */
+export const unsteadyPodsOf = ({ pods }: Cluster, workload: string): PodView[] => pods.find(`unsteady:${workload}`);
+
 export const podsIn = ({ pods }: Cluster, namespace: string): PodView[] => pods.find(`namespace:${namespace}`);
 
 export const detachedPods = ({ pods }: Cluster): PodView[] => pods.find('detached');
@@ -175,17 +191,22 @@ export const ownPods = ({ pods, namespace }: Omit<Snapshot, 'state'>): PodView[]
 export const isInService = (node: NodeView): boolean => node.ready && !node.cordonedBy && !node.leaving;
 
 /** The pods of a PDB that the scheduler finds no node for. */
-export const unscheduledUnder = ({ pods }: Cluster, { namespace, selector }: PdbView): PodView[] =>
-  pods.find(`unscheduled:${namespace}`).filter(({ labels }) => selector && matches(selector, labels));
+export const unscheduledUnder = ({ pods }: Cluster, pdb: PdbView): PodView[] =>
+  pods.remember(pdb, () =>
+    pods.find(`unscheduled:${pdb.namespace}`).filter(({ labels }) => pdb.selector && matches(pdb.selector, labels)),
+  );
 
 export const hostsTemporal = (snapshot: Snapshot, nodeName: string): boolean =>
-  podsOn(snapshot, nodeName).some((pod) => isLive(pod) && gantryComponent(pod, snapshot.namespace) === 'temporal');
+  ownPods(snapshot).some((pod) => pod.nodeName === nodeName && gantryComponent(pod, snapshot.namespace) === 'temporal');
 
-export function pdbsFor({ pdbs }: Cluster, pod: PodView): PdbView[] {
-  const candidates = pdbs.find(`${pod.namespace}:`);
-  for (const key in pod.labels) {
-    const index = `${pod.namespace}:${key}`;
-    candidates.push(...pdbs.find(index), ...pdbs.find(`${index}=${pod.labels[key]}`));
-  }
-  return candidates.filter(({ selector }) => selector && matches(selector, pod.labels));
+/** The replicas of a workload share their labels, and so the answer. */
+export function pdbsFor({ pdbs }: Cluster, { namespace, labels }: PodView): PdbView[] {
+  const byNamespace = pdbs.remember(labels, () =>
+    memoized((within: string) => {
+      const indexes = ['', ...Object.entries(labels).flatMap(([key, value]) => [key, `${key}=${value}`])];
+      const candidates = indexes.flatMap((index) => pdbs.find(`${within}:${index}`));
+      return candidates.filter(({ selector }) => selector && matches(selector, labels));
+    }),
+  );
+  return byNamespace(namespace);
 }

@@ -9,7 +9,7 @@ import { policiesOf, type Policies } from '../config/policies.js';
 import { isClear, type Forecast } from '../drain/forecast.js';
 import { cordonChange } from '../fleet/cordon.js';
 import { stepSituation } from '../fleet/fleet-view.js';
-import type { NodePlan, Plan } from '../fleet/plan.js';
+import type { ExplainedNode, Plan } from '../fleet/plan.js';
 import { iso } from '../lib/time.js';
 import type { Grant } from '../model/fleet-state.js';
 import { podsOn, shadowIn, type Snapshot } from '../model/snapshot.js';
@@ -64,10 +64,10 @@ export class Line {
   }
 
   /** Takes the new grants out of the plan's state, in place of those that were waiting. */
-  fill({ admitted, nodes, state: { grants } }: Plan): void {
+  fill({ admitted, nodes, state: { grants } }: Plan<ExplainedNode>): void {
     const [plans, maySkim] = [new Map(nodes.map((one) => [one.node.name, one])), isLarge(this.model.snapshot)];
     this.waiting = admitted.map((name) => {
-      const { node, forecast, noRoomSince } = plans.get(name) as NodePlan;
+      const { node, forecast, noRoomSince } = plans.get(name) as ExplainedNode;
       const grant = grants[node.uid] as Grant;
       Reflect.deleteProperty(grants, node.uid);
       const isPlain = maySkim && !noRoomSince && !grant.waitsUntil && this.isPlain(name, forecast());

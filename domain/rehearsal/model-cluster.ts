@@ -56,7 +56,7 @@ export class ModelCluster {
   ) {
     const { now } = snapshot;
     for (const seen of snapshot.pods.all()) {
-      const pod = Object.assign(seen, afterNextCrash(seen, now));
+      const pod = seen.restarts ? this.change(seen, afterNextCrash(seen, now)) : seen;
       if (pod.ready && isLive(pod)) this.readyPods.set(appKeyOf(snapshot, pod), this.readyOf(pod) + 1);
       const isStarting = !pod.ready && isLive(pod) && !pod.restarts && isChanging(snapshot, pod);
       if (pod.ready || isStarting || pod.unscheduled !== undefined) this.sound.add(pod.uid);
@@ -229,7 +229,7 @@ export class ModelCluster {
   private setReady(pod: PodView, ready: boolean): void {
     const [{ snapshot }, delta] = [this, Number(ready) - Number(pod.ready)];
     if (delta === 0) return;
-    Object.assign(pod, { ready, readyChangedAt: snapshot.now });
+    this.change(pod, { ready, readyChangedAt: snapshot.now });
     this.readyPods.set(appKeyOf(snapshot, pod), this.readyOf(pod) + delta);
     for (const pdb of pdbsFor(snapshot, pod)) {
       pdb.healthy += delta;
@@ -240,5 +240,15 @@ export class ModelCluster {
 
   private later(ms: number, happen: () => void): void {
     this.events.push({ at: this.snapshot.now + ms, happen });
+  }
+
+  /** In place, since pending events hold the pod. The store files it anew, to keep its counts. */
+  private change(pod: PodView, fields: Partial<PodView>): PodView {
+    const { pods } = this.snapshot;
+    const isStored = pods.get(qualified(pod)) === pod;
+    if (isStored) pods.remove(qualified(pod));
+    Object.assign(pod, fields);
+    if (isStored) pods.put(pod);
+    return pod;
   }
 }

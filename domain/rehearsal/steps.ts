@@ -128,7 +128,7 @@ export class Runner {
         // One that only waits for its siblings to go first holds nothing up.
         const waiting = exitsIn(snapshot)
           .of(node, pods)
-          .filter(({ app, pod }) => pod.detachedHash ?? app.serving.length < app.target);
+          .filter(({ app, pod }) => pod.detachedHash ?? app.serving < app.target);
         this.blockers = [...stillRefused, ...waiting.flatMap(({ blocker }) => blocker ?? [])];
         this.apply(transitions.stop(move.outcome));
       } else if (move.to === 'finish') {

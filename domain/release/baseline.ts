@@ -1,13 +1,12 @@
 /** A node's record from before its drain, and what the node has lost since. */
 import { currentUpdate, arrivalIn } from '../attempt/past.js';
-import { readyCount } from '../drain/workloads.js';
 import { SECOND } from '../lib/time.js';
 import type { Baseline, Attempt } from '../model/attempt.js';
 import { isLive, type NodeView, type PodView } from '../model/cluster.js';
 import { fitnessOf, fitnessLosses, type Loss } from '../model/fitness.js';
 import { isTrusted } from '../model/fleet-state.js';
 import { releaseOn, runningVersion, type Shadow } from '../model/shadow.js';
-import { podsOn, podsOf, type Snapshot, type Cluster } from '../model/snapshot.js';
+import { readyCount, podsOn, podsOf, type Snapshot, type Cluster } from '../model/snapshot.js';
 import { healthOf, normOf } from './pod-health.js';
 
 /**

@@ -2,6 +2,7 @@
 import { wasOrdered } from '../attempt/next.js';
 import { standsBy } from '../drain/surge.js';
 import { once } from '../lib/memo.js';
+import { mapInSlices, type Sliced } from '../lib/slices.js';
 import { DAY } from '../lib/time.js';
 import type { Baseline } from '../model/attempt.js';
 import { qualified, type NodeView, type PodView } from '../model/cluster.js';
@@ -140,7 +141,7 @@ function caseOf(inquiry: Inquiry, { subject, revision }: Code, records: Baseline
 }
 
 /** Every workload that has trouble on some node, or that is on record in an experiment. */
-export function casesIn(inquiry: Inquiry): Case[] {
+export function* casesIn(inquiry: Inquiry): Sliced<Case[]> {
   const { snapshot, release, timeout } = inquiry;
   const { incidents, now } = snapshot;
   const isRecent = (at = 0): boolean => now - at < MEMORY * timeout;
@@ -148,11 +149,11 @@ export function casesIn(inquiry: Inquiry): Case[] {
     !ready || (restarts?.some(({ lastExitAt }) => isRecent(lastExitAt)) ?? false) || incidents.lapses.has(uid);
   const codes = new Map<string, Code>();
   const add = (code: Code): unknown => isForgiven(release, code.subject) || codes.set(codeKey(code), code);
-  for (const pod of snapshot.pods.all())
+  for (const pod of snapshot.pods.values())
     if (hasTrouble(pod) && isEvidence(snapshot, pod)) add({ subject: String(subjectOf(pod)), revision: pod.revision });
   for (const endings of incidents.endings.values())
     for (const one of endings) if (one.failure && isRecent(one.at)) add(one);
   release.experiments?.forEach(add);
   const records = once(() => recordsOf(inquiry));
-  return [...codes].map(([key, code]) => caseOf(inquiry, code, records().get(key) ?? []));
+  return yield* mapInSlices(codes, ([key, code]) => caseOf(inquiry, code, records().get(key) ?? []));
 }

@@ -2,6 +2,7 @@
 import { wasOrdered } from '../attempt/next.js';
 import { currentUpdate } from '../attempt/past.js';
 import { once } from '../lib/memo.js';
+import type { Sliced } from '../lib/slices.js';
 import { oneLine } from '../lib/text.js';
 import { iso } from '../lib/time.js';
 import type { NodeView } from '../model/cluster.js';
@@ -59,13 +60,13 @@ function halt({ snapshot, release }: Inquiry, evidence: string): void {
 }
 
 /** Returns the cases, unless it has halted the release. */
-function examine(inquiry: Inquiry, isWanted: boolean): Case[] | undefined {
+function* examine(inquiry: Inquiry, isWanted: boolean): Sliced<Case[] | undefined> {
   const { snapshot, release, updated, mover } = inquiry;
   const isWatched = isWanted || updated.values().some((on) => isOnProbation(snapshot, on));
   if (!isWatched) release.experiments = undefined;
-  const cases = isWatched ? casesIn(inquiry) : [];
+  const cases = isWatched ? yield* casesIn(inquiry) : [];
   const proof = runExperiments(inquiry, cases);
-  const symptoms = [proof ?? [], nodeSymptoms(inquiry), podSymptoms(inquiry, cases), stuckPodSymptoms(inquiry)]
+  const symptoms = [proof ?? [], yield* nodeSymptoms(inquiry), podSymptoms(inquiry, cases), stuckPodSymptoms(inquiry)]
     .flat()
     .filter(({ subject }) => !isForgiven(release, subject));
   noteSymptoms(inquiry, symptoms);
@@ -82,7 +83,7 @@ function examine(inquiry: Inquiry, isWanted: boolean): Case[] | undefined {
   return cases;
 }
 
-export function judgeReleases(snapshot: Snapshot, members: AssessedMember[], mover: Mover): Judgement {
+export function* judgeReleases(snapshot: Snapshot, members: AssessedMember[], mover: Mover): Sliced<Judgement> {
   const { state, policyFor } = snapshot;
   const updatedTo = updatedNodes(snapshot, members);
   const goalKeys = (goal: (member: AssessedMember) => string | undefined): Set<string> =>
@@ -95,6 +96,7 @@ export function judgeReleases(snapshot: Snapshot, members: AssessedMember[], mov
   const canaries = new Set<string>();
 
   for (const [key, release] of Object.entries(state.releases)) {
+    yield;
     noteDeletions(release, snapshot);
     const { variant, version } = splitReleaseKey(key);
     const updated = new Map(updatedTo.get(key)?.map((on) => [on.node.name, on]));
@@ -117,11 +119,11 @@ export function judgeReleases(snapshot: Snapshot, members: AssessedMember[], mov
 
     const isWanted =
       (due.has(key) || awaited.has(key)) && release.coverage !== 'full' && (release.triedIn ?? []).length > 0;
-    const cases = release.halt || release.rollback ? undefined : examine(inquiry, isWanted);
+    const cases = release.halt || release.rollback ? undefined : yield* examine(inquiry, isWanted);
     if (!cases) {
       const stoppedAt = Date.parse(release.halt?.at ?? release.rollback?.at ?? '');
       for (const one of members) if (releaseOn(one.shadow, one.version) === key) mover.avoided.add(one.node.name);
-      if (updated.size > 0) rescue(inquiry, casesIn(inquiry), stoppedAt);
+      if (updated.size > 0) rescue(inquiry, yield* casesIn(inquiry), stoppedAt);
       continue;
     }
     for (const { node, stops } of release.doubts ?? []) if (stops) canaries.add(node);
@@ -134,6 +136,7 @@ export function judgeReleases(snapshot: Snapshot, members: AssessedMember[], mov
       const [{ point }, group] = [entries[0] as (typeof entries)[0], entries.map(({ member }) => member)];
       const isDue = group.some((one) => targetOf(one) === version);
       if (!isDue && !group.some(({ node }) => updated.has(node.name))) continue;
+      yield;
       const limitFor = advanceCheckpoint(inquiry, point, group, cases);
       if (limitFor) limits.set(`${key} ${point.key}`, limitFor);
       if (limitFor && (isDue || (point.kind !== 'bake' && limitFor()?.until)))

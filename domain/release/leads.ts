@@ -4,7 +4,7 @@ import { iso } from '../lib/time.js';
 import type { NodeView, PodView } from '../model/cluster.js';
 import type { Experiment } from '../model/fleet-state.js';
 import { OUTAGE, REBOOT } from '../model/incidents.js';
-import { podsOf, podsOn, servicesFor } from '../model/snapshot.js';
+import { podCount, podsOn, servicesFor } from '../model/snapshot.js';
 import { isSick, type Case, type Sample } from './cases.js';
 import { isTesting, advance } from './experiment.js';
 import type { Inquiry, Symptom } from './inquiry.js';
@@ -79,7 +79,7 @@ const serverRestarts = ({ snapshot, timeout }: Inquiry, { subject }: Case, time:
     .some(
       (pod) =>
         snapshot.now - (pod.ready ? pod.readyChangedAt : pod.createdAt + 3 * timeout) < 0.7 * timeout &&
-        podsOf(snapshot, String(pod.workload)).length === 1 &&
+        podCount(snapshot, String(pod.workload)) === 1 &&
         servicesFor(snapshot, pod).length > 0,
     );
 

@@ -7,11 +7,10 @@ import { evictsFreely } from '../drain/forecast.js';
 import { placementIn } from '../drain/placement.js';
 import { protection } from '../drain/pods.js';
 import { whyNoSurge } from '../drain/surge.js';
-import { readyCount } from '../drain/workloads.js';
 import { once, memoized } from '../lib/memo.js';
 import { iso } from '../lib/time.js';
 import { qualified, isLive, type PodView, type NodeView } from '../model/cluster.js';
-import { isInService, podsOn, detachedPods, heldNodes, pdbsFor, type Snapshot } from '../model/snapshot.js';
+import { readyCount, isInService, podsOn, detachedPods, heldNodes, pdbsFor, type Snapshot } from '../model/snapshot.js';
 import { isSkipped } from '../rules/eligibility.js';
 import { isLoad } from './pod-health.js';
 
@@ -103,7 +102,7 @@ export class Mover {
       { pod: qualified(pod), uid: pod.uid, app, until: iso(now + (pod.ready ? 3 : 1) * timeout), why },
     ];
     if (pod.ready && isKeptUp(snapshot, pod))
-      (state.leftShort ??= {})[app] ??= { serving: this.exits().appOf(app).serving.length, since: iso(now) };
+      (state.leftShort ??= {})[app] ??= { serving: this.exits().appOf(app).serving, since: iso(now) };
     return how;
   }
 

@@ -2,7 +2,7 @@
 import { isHeld } from '../attempt/next.js';
 import { appName } from '../drain/availability.js';
 import { chanceOfAtLeast } from '../lib/chance.js';
-import { once } from '../lib/memo.js';
+import { mapInSlices, type Sliced } from '../lib/slices.js';
 import { DAY, iso } from '../lib/time.js';
 import type { NodeView, PodView } from '../model/cluster.js';
 import { fitnessLosses, type Loss } from '../model/fitness.js';
@@ -130,11 +130,13 @@ function compare(inquiry: Inquiry, group: Trouble[], judged: number, others: Tro
   });
 }
 
-export function nodeSymptoms(inquiry: Inquiry): Symptom[] {
+export function* nodeSymptoms(inquiry: Inquiry): Sliced<Symptom[]> {
   const judged = [...inquiry.updated.values()].filter((on) => isOnProbation(inquiry.snapshot, on));
   const bySubject = (troubles: Trouble[]): Map<string, Trouble[]> => Map.groupBy(troubles, ({ subject }) => subject);
-  const onOld = once(() => bySubject([...inquiry.old().values()].flatMap((node) => troublesOf(inquiry, node))));
-  return [...bySubject(judged.flatMap((on) => troublesOf(inquiry, on.node, on)))].flatMap(([subject, group]) =>
-    compare(inquiry, group, judged.length, onOld().get(subject) ?? []),
+  const onRelease = (yield* mapInSlices(judged, (on) => troublesOf(inquiry, on.node, on))).flat();
+  if (onRelease.length === 0) return [];
+  const onOld = bySubject((yield* mapInSlices(inquiry.old().values(), (node) => troublesOf(inquiry, node))).flat());
+  return [...bySubject(onRelease)].flatMap(([subject, group]) =>
+    compare(inquiry, group, judged.length, onOld.get(subject) ?? []),
   );
 }

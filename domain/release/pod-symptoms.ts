@@ -41,7 +41,7 @@ function unstarted({ snapshot, release, timeout, updated }: Inquiry, cases: Case
   const waitsFor = (pod: PodView, node: NodeView | undefined, text: string): Symptom | [] => {
     const { key, before, serving, target } = appOf(appKeyOf(snapshot, pod));
     const isYoung = now - Date.parse(state.leftShort?.[key]?.since ?? iso(now)) < OUTAGE_WAIT * timeout;
-    const isOwed = before !== undefined && serving.length < target && isYoung;
+    const isOwed = before !== undefined && serving < target && isYoung;
     return isOwed && node && snapshot.policyFor(node).rollout.canary.nodes > 0
       ? {
           node,

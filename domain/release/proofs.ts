@@ -1,6 +1,7 @@
 /** Which versions each pool has proved, so that later pools may take them. These functions edit a draft of the state. */
 import { tallyOf } from '../attempt/past.js';
 import type { Policy } from '../config/policies.js';
+import { mapInSlices, type Sliced } from '../lib/slices.js';
 import { iso } from '../lib/time.js';
 import type { NodeView, PodView } from '../model/cluster.js';
 import { fleetPause } from '../model/directives.js';
@@ -96,16 +97,14 @@ function advanceProof(
   const lasts = proof.since && !hasFailedIn(state, pool, version) && runs((order) => order >= 0);
   if (vouching.length === 0 && !lasts) return [];
 
-  const due = nodes.filter(
-    (one) =>
-      (targetOf(one) === version || compareVersions(one.version ?? '', version) < 0) &&
-      !hasSteppedAside(snapshot, one, version, 2 * vouching.length >= nodes.length, obstaclesOf),
-  );
-  if (due.length > 0) return due.some((one) => restartsSoak(one, proof)) ? { pool, version } : proof;
+  const isDue = (one: AssessedMember): boolean =>
+    (targetOf(one) === version || compareVersions(one.version ?? '', version) < 0) &&
+    !hasSteppedAside(snapshot, one, version, 2 * vouching.length >= nodes.length, obstaclesOf);
+  if (nodes.some(isDue)) return nodes.some((one) => restartsSoak(one, proof) && isDue(one)) ? { pool, version } : proof;
 
   const load = (pod: PodView): boolean => pod.ready && isLoad(snapshot, pod);
   const isLoaded = vouching.some(({ node }) => podsOn(snapshot, node.name).some(load));
-  const idle = (!proof.since || proof.idle) && !isLoaded && snapshot.pods.all().some(load);
+  const idle = (!proof.since || proof.idle) && !isLoaded && snapshot.pods.values().some(load);
   // The soak counts from when the pool has pods.
   const soaking = {
     pool,
@@ -118,10 +117,10 @@ function advanceProof(
   return { ...soaking, provedAt: isWell && now >= soakEnd(soaking, policy) ? iso(now) : undefined };
 }
 
-export function noteProofs(snapshot: Snapshot, members: AssessedMember[], obstaclesOf: ObstaclesOf): void {
+export function* noteProofs(snapshot: Snapshot, members: AssessedMember[], obstaclesOf: ObstaclesOf): Sliced<void> {
   const { pools, hasPools } = snapshot.fleetPolicy();
   const byPool = Map.groupBy(hasPools ? members : [], ({ node }) => snapshot.policyFor(node));
-  const proofs = (hasPools ? pools : []).flatMap((policy) => {
+  const ofPools = yield* mapInSlices(hasPools ? pools : [], (policy) => {
     const [{ pool }, nodes] = [policy, byPool.get(policy) ?? []];
     const vouched = new Set(nodes.flatMap((one) => vouchedBy(snapshot, one) ?? []));
     const known = snapshot.state.proofs?.filter((proof) => proof.pool === pool) ?? [];
@@ -130,5 +129,6 @@ export function noteProofs(snapshot: Snapshot, members: AssessedMember[], obstac
       .flatMap((proof) => advanceProof(snapshot, policy, nodes, proof, obstaclesOf))
       .filter(({ version }, index, all) => vouched.has(version) || index >= all.length - PROOFS_KEPT);
   });
+  const proofs = ofPools.flat();
   snapshot.state.proofs = proofs.length > 0 ? proofs : undefined;
 }

@@ -20,7 +20,7 @@ function advanceTrial({ snapshot, updated, old, mover, timeout }: Inquiry, trial
   const { now } = snapshot;
   const enter = (side: StopTrial['side']): undefined =>
     void Object.assign(trial, { side, since: iso(now), uid: undefined });
-  const { pods } = appsIn(snapshot)(trial.subject);
+  const pods = appsIn(snapshot)(trial.subject).pods();
   const chosen = pods.find(({ uid }) => uid === trial.uid);
   if (chosen && isStuck(chosen, now)) return trial.side === 'release' ? chosen : enter(undefined);
   if (trial.uid && !chosen) return enter(trial.side === 'old' ? 'release' : undefined);

@@ -5,7 +5,7 @@ import { plainObstacle, type Obstacle } from '../model/reasons.js';
 import type { Snapshot } from '../model/snapshot.js';
 import { distinct } from '../rules/permission.js';
 import { compareVersions } from '../rules/versions.js';
-import { plan, type NodePlan } from '../fleet/plan.js';
+import { plan, type ExplainedNode } from '../fleet/plan.js';
 import { newestListed } from '../rules/members.js';
 
 /** Stands for a release that no host has been offered yet. */
@@ -20,7 +20,7 @@ export interface ExpediteForecast {
 }
 
 /** An expedite is for the newest release, so what keeps a node from that counts even while it is due for an older one. */
-function allObstacles({ policyFor }: Snapshot, planned: NodePlan, fix: string | undefined): Obstacle[] {
+function allObstacles({ policyFor }: Snapshot, planned: ExplainedNode, fix: string | undefined): Obstacle[] {
   const pin = policyFor(planned.node).updates.version;
   const message = `updates.version pins ${pin}, so the node does not take ${fix}.\nNext: change the pin, and run helm upgrade`;
   const pinned: Obstacle[] = fix && ![fix, 'latest'].includes(pin) ? [{ reason: 'VersionLocked', message }] : [];
@@ -38,12 +38,12 @@ export function forecastExpedite(
   wanted: Expedite,
   names: string[],
 ): { nodes: ExpediteForecast[]; isOffered: boolean } {
-  const byName = (state: Snapshot['state']): Map<string, NodePlan> =>
+  const byName = (state: Snapshot['state']): Map<string, ExplainedNode> =>
     new Map(plan({ ...cluster, state }).nodes.map((planned) => [planned.node.name, planned]));
   const today = byName(cluster.state);
   const then = byName({ ...cluster.state, directives: [...cluster.state.directives, wanted] });
   const newest = newestListed([...today.values()]);
-  const fixFor = ({ shadow, version = '' }: NodePlan): string | undefined => {
+  const fixFor = ({ shadow, version = '' }: ExplainedNode): string | undefined => {
     const listed = newest.get(shadow?.status.host?.variant ?? '');
     return listed && compareVersions(listed, version) > 0 ? listed : undefined;
   };

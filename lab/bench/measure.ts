@@ -50,6 +50,22 @@ export function residentMiB(pid: number | undefined, field: 'VmRSS' | 'VmHWM'): 
   return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]) / 1024;
 }
 
+/** The memory requests that docs/performance.md gives for a fleet of this size. */
+export function sizedRequestMiB(component: 'worker' | 'apiserver', nodes: number): number {
+  const [upTo1000, upTo5000] = component === 'worker' ? [384, 768] : [256, 384];
+  return nodes <= 1000 ? upTo1000 : upTo5000;
+}
+
+const EVICTION = /eviction/;
+export const besidesEvictions = (requests: Record<string, number>): number =>
+  Object.entries(requests).reduce((sum, [kind, count]) => sum + (EVICTION.test(kind) ? 0 : count), 0);
+
+export function describeRequests(requests: Record<string, number>): string {
+  const largest = Object.entries(requests).filter(([, count]) => count >= 0.5);
+  const parts = largest.sort(([, a], [, b]) => b - a).map(([kind, count]) => `${kind} ${count.toFixed(1)}`);
+  return `${besidesEvictions(requests).toFixed(1)} and the evictions (${parts.join(', ')})`;
+}
+
 export const PATIENCE_MS = 3 * 3_600_000;
 
 /** Lets a paused fleet go, and waits until it is updated with every promise kept. */

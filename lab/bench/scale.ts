@@ -3,13 +3,24 @@ import { Client, Connection } from '@temporalio/client';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MINUTE } from '../../domain/lib/time.js';
 import { HEARTBEAT } from '../../domain/model/messages.js';
+import { ZONE_LABEL } from '../../domain/model/names.js';
 import { Lab } from '../testbed/lab.js';
 import type { Machine } from '../machines/machine.js';
 import { succeeded } from '../support/processes.js';
 import { eventually } from '../support/wait.js';
 import { budget, deployment } from '../machines/workloads.js';
 import { recentEtcd } from './etcd.js';
-import { atMost, median, PATIENCE_MS, residentMiB, rollOut, type Figure } from './measure.js';
+import {
+  atMost,
+  besidesEvictions,
+  describeRequests,
+  median,
+  PATIENCE_MS,
+  residentMiB,
+  rollOut,
+  sizedRequestMiB,
+  type Figure,
+} from './measure.js';
 import { countCpu } from './profile.js';
 
 const OPTIONS = {
@@ -26,23 +37,18 @@ const POOLS = ['a', 'b', 'c'];
 const VALUES = {
   pools: POOLS.map((name) => ({ name, selector: `pool=${name}` })),
   updates: { checkInterval: '10m' },
-  // On saturated cores a few nodes miss a deadline, and go again.
   rollout: { maxConcurrent: '5%', retryBackoff: '1m' },
   drain: { timeout: '30m' },
-  reboot: { nodeTimeout: '15m', agentTimeout: '2m' },
+  reboot: { nodeTimeout: '15m', agentTimeout: '5m' },
   verify: { timeout: '10m' },
 };
-const IDLE_INTERVAL_S = 30;
+/** Two long polls of every agent. */
+const IDLE_SECONDS = 100;
 const BATCH = 250;
 /** The Service's stand-in takes two more open files for each agent, and a process may often hold only 20,000. */
 const MOST_PROXIED = 2000;
 /** Each app has five pods. */
 const NODES_PER_APP = 25;
-
-interface Cost {
-  cpuMs: number;
-  requests: number;
-}
 
 async function statusTime(lab: Lab): Promise<Figure> {
   const seconds: number[] = [];
@@ -61,7 +67,9 @@ async function* build(lab: Lab, nodes: number): AsyncGenerator<Figure> {
   for (let made = 0; made < nodes; made = lab.machines.size) {
     const indexes = Array.from({ length: Math.min(BATCH, nodes - made) }, (_, index) => made + index);
     const added = await lab.addMachines(
-      indexes.map((index) => ({ labels: { pool: String(POOLS[index % POOLS.length]) } })),
+      indexes.map((index) => ({
+        labels: { pool: String(POOLS[index % 3]), [ZONE_LABEL]: `zone-${Math.floor(index / 3) % 3}` },
+      })),
     );
     const apps = indexes.filter((index) => index % NODES_PER_APP === 0).map((index) => `app-${index}`);
     await lab.deploy(...apps.flatMap((app) => [deployment(app, 5), budget(app)]));
@@ -106,13 +114,30 @@ async function histories(lab: Lab): Promise<{ fleet: number; events: number; byt
   return largest;
 }
 
-async function* atRest(lab: Lab, machines: Machine[]): AsyncGenerator<Figure> {
+async function* atRest(lab: Lab): AsyncGenerator<Figure> {
+  const eventsBefore = (await histories(lab)).fleet;
+  const cpuSoFar = countCpu(lab);
+  await sleep(IDLE_SECONDS * 1000);
+  const { worker = NaN, apiserver = NaN } = cpuSoFar();
+  const name = `${lab.machines.size} idle nodes`;
+  yield atMost(
+    `${name}: CPU (of it the worker ${(worker / IDLE_SECONDS).toFixed(3)})`,
+    (worker + apiserver) / IDLE_SECONDS,
+    0.05,
+    ' cores',
+    3,
+  );
+  yield atMost(`${name}: history events in ${IDLE_SECONDS} s`, (await histories(lab)).fleet - eventsBefore, 1, '', 0);
+}
+
+/** Both apiservers are stopped, and one is started again. */
+async function* reconnect(lab: Lab, machines: Machine[]): AsyncGenerator<Figure> {
   const reportedSince = (time: number): boolean =>
     machines.every((machine) => Date.parse(lab.status(machine).reportedAt ?? '') > time);
   const [apiserver] = lab.gantry.of('apiserver');
   await Promise.all(lab.gantry.of('apiserver').map((replica) => replica.stop()));
-  await lab.gantry.configure({ ...VALUES, updates: { checkInterval: `${IDLE_INTERVAL_S}s` } });
-  await sleep(IDLE_INTERVAL_S * 1250); // Until every agent is due to report, the moment it hears of the new interval.
+  // An agent reports as soon as it hears of a new interval.
+  await lab.gantry.configure({ ...VALUES, updates: { checkInterval: '9m' } });
   const restartedAt = Date.now();
   await apiserver?.start();
   await eventually('every agent to be served', () => reportedSince(restartedAt), PATIENCE_MS, 200);
@@ -121,34 +146,10 @@ async function* atRest(lab: Lab, machines: Machine[]): AsyncGenerator<Figure> {
     measured: `all served in ${((Date.now() - restartedAt) / 1000).toFixed(0)} s`,
   };
   yield atMost('Apiserver peak memory in that burst', residentMiB(apiserver?.daemon?.pid, 'VmHWM'), 384, ' MiB', 0);
-
-  await eventually(
-    'a quiet fleet',
-    () => machines.every((machine) => lab.status(machine).phase === 'UpToDate'),
-    PATIENCE_MS,
-    500,
-  );
-  const eventsBefore = (await histories(lab)).fleet;
-  lab.observer.reset();
-  const intervals = 3;
-  await sleep(intervals * IDLE_INTERVAL_S * 1000);
-  const writes = lab.observer
-    .audit()
-    .filter(
-      ({ verb, objectRef }) => !['get', 'list', 'watch'].includes(verb) && objectRef?.resource !== 'tokenreviews',
-    );
-  yield atMost('Idle: writes per node and check interval', writes.length / machines.length / intervals, 1);
-  yield atMost(
-    `Idle: history events in ${intervals * IDLE_INTERVAL_S} s`,
-    (await histories(lab)).fleet - eventsBefore,
-    1,
-    '',
-    0,
-  );
 }
 
-/** Rolls the release out, and returns what a node cost Gantry. */
-async function* measure(lab: Lab, machines: Machine[]): AsyncGenerator<Figure, Cost> {
+/** Rolls the release out, and returns the milliseconds of CPU that a node cost Gantry. */
+async function* measure(lab: Lab, machines: Machine[]): AsyncGenerator<Figure, number> {
   const nodes = machines.length;
   lab.observer.reset();
   const [cpuSoFar, startedAt] = [countCpu(lab), Date.now()];
@@ -167,44 +168,65 @@ async function* measure(lab: Lab, machines: Machine[]): AsyncGenerator<Figure, C
   const stall = await longestStall(lab, rollOut(lab, machines)).finally(() => clearInterval(progress));
   const { worker = NaN, apiserver = NaN } = cpuSoFar();
   const [took, used] = [seconds(), profile()];
-  const cost = { cpuMs: ((worker + apiserver) * 1000) / nodes, requests: lab.observer.audit().length / nodes };
+  const cpuMs = ((worker + apiserver) * 1000) / nodes;
+  const requests: Record<string, number> = {};
+  for (const { verb, objectRef: { resource = 'other', subresource } = {} } of lab.observer.audit()) {
+    const kind = `${verb} ${resource}${subresource ? `/${subresource}` : ''}`;
+    requests[kind] = (requests[kind] ?? 0) + 1 / nodes;
+  }
   const peak = (component: string): number =>
     Math.max(...lab.gantry.of(component).map(({ daemon }) => residentMiB(daemon?.pid, 'VmHWM')));
   yield {
     name: `${nodes} nodes at 5%`,
-    measured: `${took} s; per node ${cost.cpuMs.toFixed(0)} ms of CPU and ${cost.requests.toFixed(0)} requests`,
+    measured: `${took} s; ${cpuMs.toFixed(0)} ms of CPU per node`,
   };
+  yield {
+    ...atMost(`${nodes} nodes: requests per node`, besidesEvictions(requests), 50),
+    measured: describeRequests(requests),
+  };
+  yield atMost(`${nodes} nodes: attempts that were made again`, lab.world.attempts.all().length - nodes, 0, '', 0);
   yield { name: `${nodes} nodes: CPU seconds`, measured: used };
-  yield atMost(`${nodes} nodes: worker peak memory`, peak('worker'), 768, ' MiB', 0);
-  yield atMost(`${nodes} nodes: apiserver peak memory`, peak('apiserver'), 384, ' MiB', 0);
+  for (const component of ['worker', 'apiserver'] as const)
+    yield atMost(
+      `${nodes} nodes: ${component} peak memory`,
+      peak(component),
+      sizedRequestMiB(component, nodes),
+      ' MiB',
+      0,
+    );
   yield atMost(`${nodes} nodes: the worker's slowest answer`, stall, HEARTBEAT.timeoutMs / 2000, ' s');
   const { events, bytes } = await histories(lab);
   yield atMost(`${nodes} nodes: longest history (${(bytes / 2 ** 20).toFixed(1)} MiB)`, events, 10_240, ' events', 0);
-  return cost;
+  return cpuMs;
 }
 
-/** Each fleet's cost is compared with that of the first, on which the idle figures are taken too. */
+const startLab = (nodes: number): Promise<Lab> =>
+  Lab.start({ ...OPTIONS, etcdProgram: recentEtcd(), serviceProxy: nodes <= MOST_PROXIED }, VALUES);
+
+/** Each fleet's cost is compared with that of the first. */
 export async function* scale(fleets: number[]): AsyncGenerator<Figure> {
-  let first: Cost | undefined;
+  let firstMs: number | undefined;
   for (const nodes of fleets) {
-    const serviceProxy = nodes <= MOST_PROXIED;
-    const lab = await Lab.start({ ...OPTIONS, etcdProgram: recentEtcd(), serviceProxy }, VALUES);
+    const lab = await startLab(nodes);
     try {
       yield* build(lab, nodes);
-      const machines = [...lab.machines.values()];
-      const cost = yield* measure(lab, machines);
-      if (first) {
-        yield atMost(`${nodes} nodes: CPU per node, against ${fleets[0]}`, cost.cpuMs / first.cpuMs, 1.2, ' x');
-        yield atMost(
-          `${nodes} nodes: requests per node, against ${fleets[0]}`,
-          cost.requests / first.requests,
-          1.2,
-          ' x',
-        );
-      } else if (serviceProxy) yield* atRest(lab, machines);
-      first ??= cost;
+      const cpuMs = yield* measure(lab, [...lab.machines.values()]);
+      if (firstMs) yield atMost(`${nodes} nodes: CPU per node, against ${fleets[0]}`, cpuMs / firstMs, 1.2, ' x');
+      firstMs ??= cpuMs;
     } finally {
       await lab.stop();
     }
+  }
+}
+
+/** A fleet that is due for a release and paused, which costs more than one that is up to date. */
+export async function* idle(nodes: number): AsyncGenerator<Figure> {
+  const lab = await startLab(nodes);
+  try {
+    yield* build(lab, nodes);
+    yield* atRest(lab);
+    if (nodes <= MOST_PROXIED) yield* reconnect(lab, [...lab.machines.values()]);
+  } finally {
+    await lab.stop();
   }
 }

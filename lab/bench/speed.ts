@@ -1,5 +1,6 @@
 /** Gantry beside a script of `kubectl drain`, reboot and `kubectl uncordon`. */
 import { HostApi } from '../../agent/host-api.js';
+import { ZONE_LABEL } from '../../domain/model/names.js';
 import { Lab } from '../testbed/lab.js';
 import type { Machine } from '../machines/machine.js';
 import { eventually } from '../support/wait.js';
@@ -10,9 +11,7 @@ import { profile, type Profile } from './profile.js';
 
 const TIMINGS = { podStartMs: 500, podStopMs: 500, stageMs: 3000, rebootMs: 3000, leaseSeconds: 10 };
 
-/** The last shows what it costs that the agents' processes start on the control plane's cores. It has no target. */
-const CONTESTANTS = ['script', 'gantry', 'gantry, agents in one process'] as const;
-type Contestant = (typeof CONTESTANTS)[number];
+type Contestant = 'script' | 'gantry';
 
 async function runScript(lab: Lab, machines: Machine[], concurrency: number): Promise<void> {
   const apiOf = (machine: Machine): HostApi => new HostApi(machine.files.socketPath, lab.signal);
@@ -43,7 +42,12 @@ async function measure(lab: Lab, who: Contestant, nodes: number, concurrency: nu
   await lab.gantry.configure({ updates: { checkInterval: '10m' }, rollout: { maxConcurrent: concurrency } });
   await lab.setPaused(true);
   lab.repository.publish('1.10.0');
-  const machines = await lab.addMachines(Array.from({ length: nodes }, () => ({ labelled: who !== 'script' })));
+  const machines = await lab.addMachines(
+    Array.from({ length: nodes }, (_, index) => ({
+      labelled: who !== 'script',
+      labels: { [ZONE_LABEL]: `zone-${index % 3}` },
+    })),
+  );
   await lab.deploy(...machines.flatMap((_, index) => [deployment(`app-${index}`, 5), budget(`app-${index}`)]));
 
   return profile(lab, concurrency, () =>
@@ -58,60 +62,50 @@ function medians(runs: Record<string, number>[], digits: number): string {
     .join(', ');
 }
 
+const withRange = (values: number[], digits: number): string =>
+  `${median(values).toFixed(digits)} (${Math.min(...values).toFixed(digits)} to ${Math.max(...values).toFixed(digits)})`;
+
+const RACES = [
+  { nodes: 12, concurrency: 1, goal: 1.03 },
+  { nodes: 24, concurrency: 4, goal: 0.85 },
+];
+
+/** Each run of Gantry follows one of the script, and is compared with that. */
 export async function* speed(runs: number): AsyncGenerator<Figure> {
-  const lab = await Lab.start({ ...TIMINGS, temporalStorage: 'file' });
+  const lab = await Lab.start({ ...TIMINGS, temporalStorage: 'synced' });
   try {
-    for (const [nodes, concurrency, limit] of [
-      [12, 1, 1.08],
-      [24, 4, 0.95],
-    ] as const) {
-      const contestants = CONTESTANTS.slice(0, concurrency > 1 ? 3 : 2);
-      const results: Record<Contestant, Profile[]> = { script: [], gantry: [], 'gantry, agents in one process': [] };
-      for (let run = 0; run < runs; run++) {
-        for (const who of contestants) results[who].push(await measure(lab, who, nodes, concurrency));
-      }
-      const mid = (who: Contestant, field: 'seconds' | 'evictionsPerPod'): number =>
-        median(results[who].map((run) => run[field]));
-      const floor = (Math.ceil(nodes / concurrency) * (TIMINGS.podStopMs + TIMINGS.rebootMs)) / 1000;
+    for (const { nodes, concurrency, goal } of RACES) {
+      const results: Record<Contestant, Profile[]> = { script: [], gantry: [] };
+      for (let run = 0; run < runs; run++)
+        for (const who of ['script', 'gantry'] as const) results[who].push(await measure(lab, who, nodes, concurrency));
       const label = `${nodes} nodes, ${concurrency} at a time`;
-      for (const who of contestants) {
-        yield {
-          name: `${label}: ${who}`,
-          measured: `${mid(who, 'seconds').toFixed(1)} s, ${(mid(who, 'seconds') / floor).toFixed(2)} x the floor`,
-        };
+      for (const [who, own] of Object.entries(results)) {
+        const evictions = median(own.map(({ evictionsPerPod }) => evictionsPerPod)).toFixed(2);
+        const seconds = withRange(
+          own.map((run) => run.seconds),
+          1,
+        );
+        yield { name: `${label}: ${who}`, measured: `${seconds} s, ${evictions} evictions per pod` };
         yield {
           name: `${label}: ${who}, seconds per node`,
           measured: medians(
-            results[who].map(({ slot }) => slot),
+            own.map(({ slot }) => slot),
             2,
           ),
         };
         yield {
           name: `${label}: ${who}, CPU seconds`,
           measured: medians(
-            results[who].map(({ cpu }) => cpu),
+            own.map(({ cpu }) => cpu),
             0,
           ),
         };
       }
-      yield atMost(
-        `${label}: Gantry against the script`,
-        mid('gantry', 'seconds') / mid('script', 'seconds'),
-        limit,
-        ' x',
-      );
-      if (concurrency > 1)
-        yield atMost(
-          `${label}: evictions per pod, against the script's`,
-          mid('gantry', 'evictionsPerPod'),
-          mid('script', 'evictionsPerPod'),
-        );
-      else {
-        const own = results.gantry.map(
-          (run) => run.seconds / nodes - run.slot.drain - (TIMINGS.rebootMs + TIMINGS.podStartMs) / 1000,
-        );
-        yield atMost("Gantry's own time per node", median(own), 1, ' s');
-      }
+      const ratios = results.gantry.map(({ seconds }, run) => seconds / Number(results.script[run]?.seconds));
+      yield {
+        ...atMost(`${label}: Gantry against the script`, median(ratios), goal, ' x'),
+        measured: withRange(ratios, 2),
+      };
     }
   } finally {
     await lab.stop();

@@ -3,6 +3,9 @@ import { freePort, type Daemon, type Supervisor } from '../support/processes.js'
 import { toolPath } from '../support/tools.js';
 import { eventually } from '../support/wait.js';
 
+/** A file outlives a restart. With `synced`, each write also waits for the disk, as in a user's database. */
+export type TemporalStorage = 'memory' | 'file' | 'synced';
+
 /** The real `temporal server start-dev`. It keeps its ports across restarts. */
 export class TemporalServer {
   readonly address: string;
@@ -25,7 +28,6 @@ export class TemporalServer {
       `--port=${port}`,
       `--ui-port=${uiPort}`,
       '--log-level=error',
-      '--sqlite-pragma=synchronous=OFF',
       '--dynamic-config-value=system.enableActivityEagerExecution=true',
     ];
     const env = { HOME: supervisor.directory, TEMPORAL_VERSION_CHECK_DISABLED: '1', GOGC: '300' };
@@ -40,10 +42,11 @@ export class TemporalServer {
     return this.daemon.pid;
   }
 
-  /** A file outlives a restart, and is slower than memory. */
-  async start(storage: 'file' | 'memory', dynamicConfig: Record<string, number> = {}): Promise<void> {
+  async start(storage: TemporalStorage, dynamicConfig: Record<string, number> = {}): Promise<void> {
     const settings = Object.entries(dynamicConfig).map(([key, value]) => `--dynamic-config-value=${key}=${value}`);
-    this.daemon.start([...(storage === 'file' ? [`--db-filename=${this.database}`] : []), ...settings]);
+    if (storage !== 'memory') settings.push(`--db-filename=${this.database}`);
+    if (storage !== 'synced') settings.push('--sqlite-pragma=synchronous=OFF');
+    this.daemon.start(settings);
     await eventually(
       'Temporal',
       async () => !this.pid || (await fetch(`${this.uiUrl}/api/v1/namespaces/default`)).ok,

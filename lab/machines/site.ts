@@ -2,7 +2,7 @@ import type { KubeClient } from '../../kube/client.js';
 import type { ControlPlane } from '../control-plane/control-plane.js';
 import type { Supervisor } from '../support/processes.js';
 import type { Repository } from './repository.js';
-import type { TemporalServer } from '../control-plane/temporal-server.js';
+import type { TemporalServer, TemporalStorage } from '../control-plane/temporal-server.js';
 import { ROOT } from '../support/tools.js';
 import type { World } from './world.js';
 
@@ -26,7 +26,7 @@ export const DEFAULT_OPTIONS = {
   apiservers: 1,
   /** Without it, each agent is given one apiserver's own port, which halves the files that the lab holds open. */
   serviceProxy: true,
-  temporalStorage: 'memory' as 'memory' | 'file',
+  temporalStorage: 'memory' as TemporalStorage,
   /** In place of the tool set's. */
   etcdProgram: undefined as string | undefined,
   /** Gantry reaches Kubernetes through a proxy that can delay, fail and cut its calls. */

@@ -21,6 +21,8 @@ interface Change {
   object: Item;
 }
 
+const FORGOTTEN: Change = { plural: '', type: 'DELETED', object: { metadata: { name: '' } } };
+
 const PATH = /^\/(?:api\/v1|apis\/[^/]+\/[^/]+)(?:\/namespaces\/([^/]+))?\/([^/]+)(?:\/([^/]+))?(?:\/([^/]+))?$/;
 
 export interface Target {
@@ -100,7 +102,10 @@ export class MemoryApi extends EventEmitter<{ change: [Change]; compacted: [] }>
   readonly history: Change[] = [];
   /** False saves CPU time in long runs: a watch outlives its timeout, and no other reply is streamed. */
   imitatesHttp = true;
+  protected keptChanges = Infinity;
   private compactedAt = 0;
+  /** The listings that have further pages, by the resource version that they show. */
+  private readonly listings = new Map<string, Item[]>();
   private readonly collections = new Map<string, Map<string, Item>>();
 
   constructor(protected readonly now: () => number) {
@@ -157,19 +162,29 @@ export class MemoryApi extends EventEmitter<{ change: [Change]; compacted: [] }>
     return this.write(plural, withOwners(object, sent, query.fieldManager, iso(this.now())));
   }
 
-  protected write(plural: string, object: Item): Item {
+  /** Keeps the object as it is, without defaults, admission or a copy. */
+  store(plural: string, object: Item): Item {
     return this.record(plural, this.find({ plural, ...object.metadata }) ? 'MODIFIED' : 'ADDED', object);
   }
 
+  discard(plural: string, object: Item): void {
+    this.record(plural, 'DELETED', object);
+  }
+
+  protected write(plural: string, object: Item): Item {
+    return this.store(plural, object);
+  }
+
+  /** Every page shows the moment of the first. */
   private list(target: Target, query: Query): object {
-    const items = this.all(target.plural).filter((item) => selects(target, query, item));
-    const from = Number(query.continue ?? 0);
-    const until = from + Number(query.limit ?? Infinity);
-    const metadata = {
-      resourceVersion: `${this.history.length}`,
-      continue: until < items.length ? `${until}` : undefined,
-    };
-    return { items: items.slice(from, until), metadata };
+    const [resourceVersion = `${this.history.length}`, from = '0'] = query.continue?.split(' ') ?? [];
+    const key = JSON.stringify([resourceVersion, target, query.fieldSelector, query.labelSelector]);
+    const items = this.listings.get(key) ?? this.all(target.plural).filter((item) => selects(target, query, item));
+    const until = Number(from) + Number(query.limit ?? Infinity);
+    if (until < items.length) this.listings.set(key, items);
+    else this.listings.delete(key);
+    const metadata = { resourceVersion, continue: until < items.length ? `${resourceVersion} ${until}` : undefined };
+    return { items: items.slice(Number(from), until), metadata };
   }
 
   private collection(plural: string): Map<string, Item> {
@@ -184,6 +199,7 @@ export class MemoryApi extends EventEmitter<{ change: [Change]; compacted: [] }>
     if (type === 'DELETED') this.collection(plural).delete(key);
     else this.collection(plural).set(key, stored);
     this.history.push({ plural, type, object: stored });
+    if (this.history.length - this.compactedAt > this.keptChanges) this.history[this.compactedAt++] = FORGOTTEN;
     this.emit('change', { plural, type, object: stored });
     return stored;
   }

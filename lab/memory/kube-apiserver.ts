@@ -50,11 +50,6 @@ export class KubeApiserver extends MemoryApi implements AuditSource {
     if (this.find(targetOf(path))) super.handle('DELETE', path);
   }
 
-  /** Keeps the object as it is, without defaults, admission or a copy. */
-  store(plural: string, object: Item): Item {
-    return super.write(plural, object);
-  }
-
   /** As the scheduler does, which leaves no owner of `spec.nodeName`. */
   bind(pod: V1Pod, nodeName: string): void {
     const bound = { ...pod, spec: { ...pod.spec, nodeName }, status: { phase: 'Pending' } };

@@ -9,8 +9,8 @@ import { TICK_MS } from './model.js';
 const SHORT_WAIT_MS = 100;
 /** The polls come this long after each tick, when the watches have brought its changes. */
 const POLL_OFFSET_MS = 10;
-/** The planner rests 15 times as long as a plan took. That is no short wait, so it plans once a tick at most. */
-const PLAN_CPU_MS = 10;
+/** The planner's rest after a plan that took this long is no short wait, so it plans once a tick at most. */
+const PLAN_CPU_MS = 30;
 
 const realSetImmediate = globalThis.setImmediate;
 const RealDate = Date;

@@ -97,7 +97,7 @@ test('bad tokens and bad bodies are refused, and change nothing', async () => {
   ]);
   expect(await outcome(good, {}, '/v2/report')).toEqual([404, expect.stringContaining('/v1/report')]);
   lab.apiFaults.fail = (_method, path) => (path.includes('tokenreviews') ? 'before' : undefined);
-  expect(await outcome(good)).toEqual([503, expect.stringContaining('could not be reviewed')]);
+  expect(await outcome(await mint({ pod: 'good' }))).toEqual([503, expect.stringContaining('could not be reviewed')]);
   expect(await shadows()).toEqual([]);
 });
 

@@ -1,0 +1,35 @@
+import { expect, test } from '@jest/globals';
+import { createServer } from 'node:https';
+import { issueCertificate } from '../apiserver/issue.js';
+import { DAY } from '../domain/lib/time.js';
+import { aPod } from '../lab/memory/fixtures.js';
+import { serve } from '../lab/support/network.js';
+import { eventually } from '../lab/support/wait.js';
+import { KubeClient, LANES } from './client.js';
+import { kubeOver } from './index.js';
+
+test('an uncordon does not wait while evictions, dry runs and Events hang', async () => {
+  const [life, { cert, key }, hanging] = [new AbortController(), await issueCertificate(['127.0.0.1'], DAY), []];
+  const server = createServer({ cert, key }, (request, response) =>
+    request.method === 'POST' ? hanging.push(response) : response.end('{"metadata":{"name":"a"}}'),
+  );
+  const { port } = await serve(server, life.signal);
+  const client = new KubeClient({ server: `https://127.0.0.1:${port}`, credentials: async () => ({ ca: cert }) });
+  const { pods, events, records } = kubeOver(client, 'gantry');
+  const slow = Array.from({ length: 70 }, () => [
+    pods.evict(aPod('web')),
+    pods.evict(aPod('web'), { dryRun: true }),
+    events.record(aPod('web'), { reason: 'Slow', message: '', occasion: '' }),
+  ]);
+  const limit = LANES.eviction + LANES.dryRun + LANES.display;
+  await eventually('the slow requests', () => hanging.length >= limit);
+
+  expect(await records.writeNode({ name: 'a' }, { unschedulable: null })).toMatchObject({ name: 'a' });
+  expect(hanging).toHaveLength(limit);
+
+  server.removeAllListeners('request').on('request', (_request, response) => response.end('{}'));
+  for (const response of hanging) response.end('{}');
+  await Promise.all(slow.flat());
+  client.close();
+  life.abort();
+});
