@@ -26,7 +26,7 @@ const CANCELLED: Outcome = { reason: 'Aborted', message: 'Its workflow was cance
 type Step<Result = void> = (attempt: AttemptRef) => Promise<Result>;
 
 export interface Activities {
-  nextStep: (node: NodeRef) => Promise<NextStep>;
+  nextStep: (node: NodeRef & { expectsWork?: boolean }) => Promise<NextStep>;
   allowRetry: (node: NodeRef) => Promise<void>;
   stage: (node: NodeRef) => Promise<void>;
   cordon: Step;

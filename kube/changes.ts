@@ -90,6 +90,3 @@ export const topics = {
   workload: (key: string): string => `workload:${key}`,
   pdb: (key: string): string => `pdb:${key}`,
 };
-
-/** A workload or a PDB with this many pods changes all the time, so its topic would wake every step. Those look again at each poll. */
-export const LARGE_WORKLOAD = 100;

@@ -1,5 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { createServer } from 'node:https';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { issueCertificate } from '../apiserver/issue.js';
 import { DAY } from '../domain/lib/time.js';
 import { aPod } from '../lab/memory/fixtures.js';
@@ -27,9 +28,16 @@ test('an uncordon does not wait while evictions, dry runs and Events hang', asyn
   expect(await records.writeNode({ name: 'a' }, { unschedulable: null })).toMatchObject({ name: 'a' });
   expect(hanging).toHaveLength(limit);
 
-  server.removeAllListeners('request').on('request', (_request, response) => response.end('{}'));
+  // One that is taken back while it waits is never sent.
+  const [takenBack, later] = [new AbortController(), []];
+  const late = pods.evict(aPod('late'), { signal: takenBack.signal });
+  await nextTurn();
+  takenBack.abort();
+
+  server.removeAllListeners('request').on('request', ({ url }, response) => later.push(url) && response.end('{}'));
   for (const response of hanging) response.end('{}');
-  await Promise.all(slow.flat());
+  await Promise.all([...slow.flat(), late]);
+  expect(later.filter((url) => url.includes('/late/'))).toEqual([]);
   client.close();
   life.abort();
 });

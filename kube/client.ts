@@ -18,7 +18,7 @@ const CREDENTIALS_TTL_MS = 10_000;
  * How many requests of each kind may be under way. Each kind has its own connections, so a step such as an uncordon never
  * waits behind a slow webhook's evictions or dry runs, or behind statuses and Events.
  */
-export const LANES = { step: 48, eviction: 32, dryRun: 32, display: 16, watch: Infinity };
+export const LANES = { step: 48, eviction: 64, dryRun: 32, display: 16, watch: Infinity };
 const PAGE_SIZE = 500;
 /** A reply is parsed whole, which takes several times its size. */
 export const MAX_REPLY_BYTES = 16 * 2 ** 20;

@@ -31,7 +31,10 @@ export class Pods {
     return raw?.metadata?.uid === uid ? podView(raw) : undefined;
   }
 
-  async evict({ namespace, name, uid }: PodView, { dryRun = false } = {}): Promise<EvictionReply> {
+  async evict(
+    { namespace, name, uid }: PodView,
+    { dryRun = false, signal }: { dryRun?: boolean; signal?: AbortSignal } = {},
+  ): Promise<EvictionReply> {
     const body = {
       apiVersion: 'policy/v1',
       kind: 'Eviction',
@@ -45,6 +48,7 @@ export class Pods {
         query: { dryRun: dryRun ? 'All' : undefined },
         timeoutMs: EVICTION_TIMEOUT_MS,
         noRetry: true,
+        signal,
         lane: dryRun ? 'dryRun' : 'eviction',
       });
       return { result: 'evicted', detail: '' };

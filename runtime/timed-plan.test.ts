@@ -26,7 +26,7 @@ test('scrapes that come together share one plan, and a plan that failed is not k
 test.each([
   ['a small fleet answers at once', 2, { urgent: 10, changed: 30, unchanged: 560 }],
   ['a middling one puts off what is not urgent', 60, { urgent: 600, changed: 8000, unchanged: 16_500 }],
-  ['the largest still plans twice a minute', 2000, { urgent: 5000, changed: 30_000, unchanged: 30_000 }],
+  ['the largest still plans three times a minute', 2000, { urgent: 5000, changed: 20_000, unchanged: 20_000 }],
 ])('after a pass, %s', (_name, cpuMs, rest) => {
   expect(restAfter(cpuMs)).toEqual(rest);
 });

@@ -28,6 +28,8 @@ export async function timedPlan(observed: Snapshot, gates: Gates): Promise<Timed
 
 /** A plan that takes no longer is not worth putting off. */
 const CHEAP_PLAN_MS = 20;
+/** Well below the 45 s after which a planner counts as stopped. */
+const LONGEST_REST_MS = 20 * SECOND;
 
 /**
  * How long the planner rests after a plan: after news that may free a slot or that a person waits for, after any other
@@ -35,9 +37,9 @@ const CHEAP_PLAN_MS = 20;
  */
 export function restAfter(cpuMs: number): Record<'urgent' | 'changed' | 'unchanged', number> {
   const excessMs = Math.max(0, cpuMs - CHEAP_PLAN_MS);
-  const changed = Math.min(30 * SECOND, Math.max(10, 15 * cpuMs, 200 * excessMs));
+  const changed = Math.min(LONGEST_REST_MS, Math.max(10, 15 * cpuMs, 200 * excessMs));
   const urgent = Math.min(5 * SECOND, Math.max(10, 15 * excessMs));
-  return { urgent, changed, unchanged: Math.min(30 * SECOND, 2 * changed + SECOND / 2) };
+  return { urgent, changed, unchanged: Math.min(LONGEST_REST_MS, 2 * changed + SECOND / 2) };
 }
 
 /** A plan that was not cheap serves later callers too, for a minute at most. Those who come while it is made share it. */

@@ -254,3 +254,11 @@ test('an attempt that a frozen planner makes late does not hide the one that hol
   await worker.kube.attempts.create(newAttempt(state.grants['uid-a']));
   expect((await nextStep(worker, attempt)).attempt).toEqual(attempt);
 });
+
+test("a workflow that is woken for a slot finds it, although its worker's cache has yet to", async () => {
+  const { fleet, worker } = await memoryFleet(['a']);
+  const lagging = await fleet.process();
+  lagging.client.withholdEvents(true);
+  const [attempt] = await grant(worker);
+  expect(await nextStep(lagging, { nodeName: 'a', expectsWork: true })).toMatchObject({ step: 'update', attempt });
+});

@@ -44,7 +44,8 @@ export class Planner {
   private readonly reportAudit;
   private readonly reportMigration;
   private latest?: Plan;
-  private planCpuMs = 0;
+  /** Of the last plans. The least counts, since a cold start or a garbage collection makes one slow. */
+  private planCpuMs = [0];
   private auditAt = 0;
 
   constructor(
@@ -76,7 +77,7 @@ export class Planner {
         // If NodeUpdates cannot be made, grants lapse and are made again for ever, which must show as a stall.
         else if (Object.values(planned.state.grants).every(({ id }) => kube.cache.cluster.attempts.get(id)))
           Object.assign(this, { plannedAt: passedAt, problem: undefined });
-        const rest = restAfter(this.planCpuMs);
+        const rest = restAfter(Math.min(...this.planCpuMs));
         if (this.plannedAt === passedAt) this.restsUntil = passedAt + rest.unchanged;
         await sleepUnlessAborted(rest.urgent, signal);
         await changes.wait(passedAt + rest.unchanged - now());
@@ -107,7 +108,7 @@ export class Planner {
     if (orphans.length > 0) return Promise.all(orphans.map((one) => this.noteDeletion(one))).then(() => undefined);
     const gates = this.prometheus.lastAnswers();
     const { planned, cpuMs } = await timedPlan(observed, gates);
-    this.planCpuMs = cpuMs;
+    this.planCpuMs = [...this.planCpuMs, cpuMs].slice(-3);
 
     const names = new Set(planned.admitted);
     const admitted = planned.nodes.filter(({ node }) => names.has(node.name));
@@ -116,7 +117,7 @@ export class Planner {
       (await this.prometheus.read(pool, SECOND / 2)).state !== gates(pool).state;
     if ((await Promise.all(poolsOf(observed, planned.admitted).map(hasMoved))).includes(true)) return undefined;
     for (const pool of poolsOf(observed, planned.queue)) void this.prometheus.read(pool, 3 * SECOND);
-    if (!(await this.dryRun.confirms(admitted)) || !(await this.confirmUnused(observed.state, planned.state)))
+    if (!(await this.dryRun.confirms(admitted)) || !(await this.confirmUnused(observed, planned.state)))
       return undefined;
     const { notices, state } = withEventsTold(observed, planned);
     const store = async (told: FleetState): Promise<void> => {
@@ -154,10 +155,10 @@ export class Planner {
   }
 
   /** A cache that has not seen an attempt yet must not pass for proof that its slot is unused. */
-  private async confirmUnused(before: FleetState, after: FleetState): Promise<boolean> {
-    const { cache, attempts } = this.context.kube;
+  private async confirmUnused({ state: before, attempts: seen }: Snapshot, after: FleetState): Promise<boolean> {
+    const { attempts } = this.context.kube;
     for (const [uid, { id }] of Object.entries(before.grants))
-      if (after.grants[uid]?.id !== id && !cache.cluster.attempts.get(id) && (await attempts.read(id))) return false;
+      if (after.grants[uid]?.id !== id && !seen.get(id) && (await attempts.read(id))) return false;
     return true;
   }
 

@@ -18,12 +18,15 @@ const MAX_COPIES_PER_AUDIT = 50;
 
 /** Crashlooping pods make a message flicker. This bounds what that costs in writes. */
 const REWORD_EVERY_MS = 5 * SECOND;
+/** What a node in line waits for changes with every slot, and for all such nodes at once. So that rest grows with the fleet. */
+const REWORD_IN_LINE_MS_PER_NODE = SECOND / 2;
 /** An attempt that goes well needs the API server for its own steps, and its display can skip the brief ones. */
 const PROGRESS_EVERY_MS = 3 * SECOND;
 
 export class StatusWriter {
   private readonly queue = new PQueue({ concurrency: LANES.display });
   private readonly writing = new Set<string>();
+  private fleetSize = 0;
   private readonly restsUntil = new Map<string, number>();
 
   constructor(
@@ -33,6 +36,7 @@ export class StatusWriter {
 
   /** Replaces whatever is still queued from an earlier plan. */
   publish({ nodes }: Plan): void {
+    this.fleetSize = nodes.length;
     const now = this.context.now();
     for (const [name, until] of this.restsUntil) if (until < now) this.restsUntil.delete(name);
     const { cache, namespace } = this.context.kube;
@@ -98,7 +102,10 @@ export class StatusWriter {
     const moved = hasMoved(planned);
     const reworded = !moved && shadow.status.message !== status.message;
     if (runsByItself(status)) this.restsUntil.set(node.name, now + PROGRESS_EVERY_MS);
-    else if (reworded) this.restsUntil.set(node.name, now + REWORD_EVERY_MS);
+    else if (reworded) {
+      const inLineMs = status.reason === 'Queued' ? this.fleetSize * REWORD_IN_LINE_MS_PER_NODE : 0;
+      this.restsUntil.set(node.name, now + Math.max(REWORD_EVERY_MS, inLineMs));
+    } else if (moved) this.restsUntil.delete(node.name);
 
     if (moved && status.reason) {
       const level = needsPerson(status.reason) ? 'warn' : 'debug';

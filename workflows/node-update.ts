@@ -10,7 +10,7 @@ import {
   type HookStage,
 } from '../domain/model/messages.js';
 import { isNodeName, nodeWorkflowId } from '../domain/model/names.js';
-import type { Phase } from '../domain/model/reasons.js';
+import { isActive, type Phase } from '../domain/model/reasons.js';
 import { NodeSignals } from './node-signals.js';
 import { deadline, finishesBefore, isSetback, quickStep, step } from './activity-options.js';
 
@@ -107,10 +107,12 @@ async function runHooks(attempt: AttemptRef, stage: HookStage, names: string[]):
 async function awaitWork(signals: NodeSignals): Promise<Exclude<NextStep, { step: 'wait' }>> {
   const { nodeName } = signals;
   for (;;) {
-    if (signals.take()) await step('Clear the backoff').allowRetry({ nodeName });
+    const isWokenForWork = signals.hasNews && isActive(signals.shown.phase);
+    const isRetried = signals.take();
+    if (isRetried) await step('Clear the backoff').allowRetry({ nodeName });
     if ((workflowInfo().continueAsNewSuggested || signals.hasNewCause) && !signals.hasNews)
       await makeContinueAsNewFunc<typeof updateNode>({})(inputShowing(nodeName, signals.shown));
-    const next = await quickStep('See what is next').nextStep({ nodeName });
+    const next = await quickStep('See what is next').nextStep({ nodeName, expectsWork: isWokenForWork || isRetried });
     if (next.step === 'wait') await signals.news();
     else if (next.step !== 'done' || !signals.hasNews) return next;
   }

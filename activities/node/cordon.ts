@@ -25,6 +25,13 @@ export interface WorkflowRun {
 /** The fleet asked the gate just before the grant, so this answer is usually that one. */
 const GATE_ANSWER_MAX_AGE_MS = 3 * SECOND;
 
+/** Before the cordon no deadline frees the slot, so retrying a refusal would keep it for ever. */
+class CordonRefused extends Setback {
+  constructor(words: string) {
+    super(stepAside(drainBlockedBy(`The API server refused the cordon: ${words}`), 'backoff'));
+  }
+}
+
 /**
  * The cordon and its claim land in one conditional write. So a first try takes the Node from the cache, and the shadow
  * too, since the activation checks the host again. Whatever stops that try is asked again, on fresh reads.
@@ -53,11 +60,7 @@ async function cordonIfGranted(
   const { obstruction, exits } = situation.fleet.forecast(node);
   const change = cordonChange(situation, held, runId);
   const cordoned = await writeChange(context, held, change).catch((error: unknown) => {
-    // Before the cordon no deadline frees the slot, so retrying a refusal would keep it for ever.
-    if (!isRefusal(error)) throw error;
-    throw new Setback(
-      stepAside(drainBlockedBy(`The API server refused the cordon: ${errorMessage(error)}`), 'backoff'),
-    );
+    throw isRefusal(error) ? new CordonRefused(errorMessage(error)) : error;
   });
   const { from, to, request } = attempt.goal;
   const despite = obstruction ? ', although its drain looks blocked' : '';
@@ -77,7 +80,7 @@ export async function cordon(
   const tryCordon = (isFirst: boolean): Promise<Attempt> =>
     cordonIfGranted(context, ref, run.runId, prometheus, isFirst);
   const attempt = await tryCordon(true).catch((error: unknown) => {
-    if (!(error instanceof Setback) && !hasCode(error, 409)) throw error;
+    if (error instanceof CordonRefused || !(error instanceof Setback || hasCode(error, 409))) throw error;
     return retryOnConflict(() => tryCordon(false));
   });
   if (attempt.runId !== run.runId && mayBeStopped(attempt)) {

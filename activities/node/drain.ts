@@ -11,7 +11,8 @@ import type { Attempt } from '../../domain/model/attempt.js';
 import type { AttemptRef } from '../../domain/model/messages.js';
 import { pdbsFor, podCount, podsOn } from '../../domain/model/snapshot.js';
 import { SECOND } from '../../domain/lib/time.js';
-import { LARGE_WORKLOAD, topics } from '../../kube/changes.js';
+import { LARGE_WORKLOAD } from '../../domain/model/workloads.js';
+import { topics } from '../../kube/changes.js';
 import { answerTimeoutMs } from '../../domain/rules/limits.js';
 import { snapshot, type Context } from '../../runtime/context.js';
 import { announce, changeAttempt, heldAfter, peekHeld, Setback, watchHeld } from './attempt-store.js';
@@ -47,7 +48,7 @@ function blockerReporter(
 
 /**
  * Returns once no pod must leave, or the reboot is ordered. Anything else is a setback. With `confirm`, only a fresh
- * listing counts as empty; that is costly in a large cluster, so it is asked for once, just before the reboot.
+ * listing counts as empty; that is costly in a large cluster, so it is asked for only just before the reboot.
  */
 export async function emptyNode(context: Context, ref: AttemptRef, { confirm = false } = {}): Promise<void> {
   const { cache, pods: podApi } = context.kube;
@@ -71,8 +72,9 @@ export async function emptyNode(context: Context, ref: AttemptRef, { confirm = f
     await changes.wait(Math.min(until - context.now(), POLL_MS));
     await cache.changes.ownTurn();
   };
+  let evictor: Evictor | undefined;
   try {
-    const evictor = new Evictor(
+    evictor = new Evictor(
       context,
       (await heldAfter(context, ref, isPastHooks)).node,
       () => confirmPermitted(context, ref),
@@ -96,7 +98,7 @@ export async function emptyNode(context: Context, ref: AttemptRef, { confirm = f
         node,
         attempt,
         pods,
-        refused: [...pods.flatMap((pod) => evictor.blocker(pod) ?? []), ...notDetached],
+        refused: [...pods.flatMap((pod) => evictor?.blocker(pod) ?? []), ...notDetached],
         answerMs: answerTimeoutMs(context.policyFor(node)),
         mayEvict: () => mayEvict(context, held),
         forecast: () => drainForecaster(snapshot(context))(node).obstruction,
@@ -112,6 +114,9 @@ export async function emptyNode(context: Context, ref: AttemptRef, { confirm = f
       notDetached = await detach(move.detach ?? []);
       await report(held, move);
     }
+  } catch (error) {
+    evictor?.stop();
+    throw error;
   } finally {
     changes.close();
   }

@@ -1,4 +1,5 @@
 /** Evicts the pods of one node, each on its own clock, so that a refused pod holds up no other. */
+import { setMaxListeners } from 'node:events';
 import { isLive, qualified, type NodeView, type PdbView, type PodView } from '../../domain/model/cluster.js';
 import type { Blocker } from '../../domain/drain/blockers.js';
 import { evictionDelayMs } from '../../domain/drain/eviction.js';
@@ -23,11 +24,13 @@ interface Tries {
 const ACCEPTED: (string | undefined)[] = ['evicted', 'gone'];
 
 export class Evictor {
+  private readonly life = new AbortController();
+  private hasListed = false;
   private readonly tries = new Map<string, Tries>();
   /** Evictions sent against each state of a PDB, which the cache will only show a moment later. */
   private readonly spent = new WeakMap<PdbView, number>();
   /** The pods whose evictions start in this turn, and the reads that they share. */
-  private batch?: { pods: PodView[]; fresh: Promise<PodView[]> };
+  private batch?: { pods: PodView[]; fresh: Promise<(PodView | undefined)[]> };
 
   constructor(
     private readonly context: Context,
@@ -35,7 +38,14 @@ export class Evictor {
     /** Throws unless a fresh read shows that the drain may go on. */
     private readonly confirm: () => Promise<void>,
     private readonly onReply: () => void,
-  ) {}
+  ) {
+    setMaxListeners(0, this.life.signal);
+  }
+
+  /** Takes back the evictions that still wait for a connection, or they could land after the uncordon. */
+  stop(): void {
+    this.life.abort();
+  }
 
   /** Starts every eviction that is due, and returns when the next one will be. */
   advance(pods: PodView[], nodeReady: boolean): number {
@@ -105,16 +115,18 @@ export class Evictor {
   /** The pod as it is now, once a fresh read has shown that the drain may go on. Evictions that start together share those reads. */
   private async confirmed(cached: PodView): Promise<PodView | undefined> {
     const { pods: podApi } = this.context.kube;
-    const read = async (pods: PodView[]): Promise<PodView[]> => {
+    const read = async (pods: PodView[]): Promise<(PodView | undefined)[]> => {
       this.batch = undefined;
-      const reading =
-        pods.length > 1 ? podApi.on(this.node.name) : podApi.reread(cached).then((pod) => (pod ? [pod] : []));
+      // A listing can be costly for the API server, so only the bulk of the pods gets one.
+      const lists = pods.length > 2 && !this.hasListed;
+      this.hasListed ||= lists;
+      const reading = lists ? podApi.on(this.node.name) : Promise.all(pods.map((pod) => podApi.reread(pod)));
       return (await Promise.all([reading, this.confirm()]))[0];
     };
     const pods: PodView[] = [];
     const batch = (this.batch ??= { pods, fresh: Promise.resolve(pods).then(read) });
     batch.pods.push(cached);
-    return (await batch.fresh).find(({ uid }) => uid === cached.uid);
+    return (await batch.fresh).find((pod) => pod?.uid === cached.uid);
   }
 
   private async remove(cached: PodView, nodeReady: boolean): Promise<EvictionReply> {
@@ -124,7 +136,7 @@ export class Evictor {
     if (!pod) return { result: 'gone', detail: '' };
     if (protection(snapshot(this.context), pod, policyFor(this.node).drain) || pod.detachedHash !== cached.detachedHash)
       return { result: 'error', detail: 'the pod became protected just before its eviction' };
-    const reply = await kube.pods.evict(pod);
+    const reply = await kube.pods.evict(pod, { signal: this.life.signal });
     metrics?.evictions.inc({ result: reply.result });
     log[reply.result === 'evicted' ? 'info' : 'debug'](`eviction of ${qualified(pod)}: ${reply.result}`);
     // The statuses of a silent node's pods are frozen, and prove nothing.

@@ -114,7 +114,12 @@ export async function finish(
   try {
     const cached = await peekHeld(context, ref);
     // An outcome is set once, and after its uncordon only the conditional write of its end is left.
-    const isSettled = cached.attempt.outcome && cached.attempt.uncordonedAt && !cached.node.claim && cached.node.ready;
+    const isSettled =
+      context.kube.cache.live &&
+      cached.attempt.outcome &&
+      cached.attempt.uncordonedAt &&
+      !cached.node.claim &&
+      cached.node.ready;
     const held = isSettled ? cached : await changeAttempt(context, ref, stop(fallback));
     // Without an outcome its reboot was ordered and has no verdict yet; the planner starts a workflow to see it through.
     const { outcome, ended } = held.attempt;

@@ -72,8 +72,11 @@ function workFor(situation: Situation): NextStep | undefined {
   return version ? { step: 'stage', version } : undefined;
 }
 
-/** The cache is enough. Every step checks for itself, and the planner's audit wakes a workflow that rests by mistake. */
-export async function nextStep(context: Context, { nodeName }: NodeRef): Promise<NextStep> {
+/** The cache is enough, since every step checks for itself. But a signal that announces work may have outrun it. */
+export async function nextStep(
+  context: Context,
+  { nodeName, expectsWork }: NodeRef & { expectsWork?: boolean },
+): Promise<NextStep> {
   const { cache, attempts } = context.kube;
   // A deleted node's hooks come first. The planner wakes the workflow again if this cache has yet to see them.
   for (const { id } of departures(cache.cluster).filter(({ node }) => node.name === nodeName)) {
@@ -81,7 +84,9 @@ export async function nextStep(context: Context, { nodeName }: NodeRef): Promise
     if (attempt && whatComesNext(attempt) === 'afterUncordon')
       return workOn(attempt, poolNamed(context.fleetPolicy(), attempt.pool));
   }
-  const now = cachedSituation(context, nodeName) ?? (await readSituation(context, nodeName));
+  const cached = cachedSituation(context, nodeName);
+  const mayLag = !cached || (expectsWork && (workFor(cached)?.step ?? 'wait') === 'wait');
+  const now = mayLag ? await readSituation(context, nodeName) : cached;
   if (!now)
     return { step: 'done', shown: { phase: 'Waiting', message: 'The node was deleted or is no longer labelled.' } };
   const work = workFor(now);

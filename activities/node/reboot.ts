@@ -9,7 +9,7 @@ import { answer, type Shadow } from '../../domain/model/shadow.js';
 import { podsOn } from '../../domain/model/snapshot.js';
 import type { Context } from '../../runtime/context.js';
 import { disarmCommand, postCommand } from './agent-commands.js';
-import { announce, changeAttempt, peekHeld, peekShadow, readHeld, Setback } from './attempt-store.js';
+import { changeAttempt, peekHeld, peekShadow, readHeld, Setback } from './attempt-store.js';
 import { emptyNode } from './drain.js';
 import { expectPermitted } from './permission.js';
 
@@ -67,14 +67,7 @@ export async function reboot(context: Context, ref: AttemptRef): Promise<number>
     command,
     async (current) => current?.id === `${id}-activate` && (await stillSafe()),
   );
-  if (posted)
-    announce(
-      context,
-      node,
-      id,
-      'UpdateRebooting',
-      `ordered the reboot ${attempt.goal.request ? 'with no update' : `into ${version}`}`,
-    );
+  if (posted) context.log.info(`ordered the reboot ${attempt.goal.request ? 'with no update' : `into ${version}`}`);
   else await takeBackUnsentOrder(context, ref, { node, attempt });
   return Date.parse(attempt.deadline);
 }

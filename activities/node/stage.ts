@@ -18,7 +18,11 @@ export async function forgetDownload({ kube }: Context, node: NodeView): Promise
 export async function stage(context: Context, { nodeName }: NodeRef, commandId: string): Promise<void> {
   const { kube } = context;
   const cached = cachedSituation(context, nodeName);
-  const now = cached && versionToStage(cached) ? cached : await readSituation(context, nodeName);
+  // After an earlier download, the cache may have yet to show how that ended.
+  const now =
+    cached && versionToStage(cached) && cached.shadow?.spec.command?.action !== 'stage'
+      ? cached
+      : await readSituation(context, nodeName);
   const version = now && versionToStage(now);
   if (!now || !version) return;
   const { node } = now;

@@ -8,6 +8,7 @@ import { HOUR, iso, SECOND } from '../lib/time.js';
 import { isLive, qualified } from '../model/cluster.js';
 import { readyCount } from '../model/snapshot.js';
 import { appsIn, isServing } from './availability.js';
+import { placementIn } from './placement.js';
 import { shortfalls } from './workloads.js';
 
 const NODES = ['a', 'b', 'c', 'd'];
@@ -108,9 +109,24 @@ test.each([
   ['is on the updated node', { nodeName: 'a' }, [WEB]],
   ['cannot pull its image', { waiting: 'ImagePullBackOff' }, [WEB]],
   ['has crashed', STATES.crashing, [WEB]],
-])('a verification beside a starting pod that %s waits for %j', (_what, fields, awaited) => {
+  ['belongs to a small workload that no other drain has touched', { replicas: 2 }, [WEB]],
+])('a verification beside a starting pod that %s waits for %j', (_what, { replicas = 100, ...fields }, awaited) => {
   const pods = [aPod('up', { nodeName: 'b' }), aPod('new', { nodeName: 'c', ...STATES.starting, ...fields })];
-  const snapshot = fleet({ pods, around: { replicaSets: [{ key: WEB, replicas: 2 }] } });
+  const snapshot = fleet({ pods, around: { replicaSets: [{ key: WEB, replicas }] } });
   const attempt = { ...snapshot.nodes.get('a').attempt, before: { workloads: [{ key: WEB, ready: 2 }] } };
   expect(shortfalls(snapshot, 'a', attempt)).toEqual(awaited);
+});
+
+test('a pod that a local volume ties to its node costs no search of the other nodes', () => {
+  const names = Array.from({ length: 50 }, (_, number) => `node-${number}`);
+  let asked = 0;
+  const values = new Proxy(['node-7'], { get: (list, key) => ((asked += Number(key === 'includes')), list[key]) });
+  const volumes = [
+    { name: 'local', claim: 'shop/data', nodes: [{ matchExpressions: [{ key: 'host', operator: 'In', values }] }] },
+  ];
+  const snapshot = aSnapshot({ nodes: names.map((name) => ({ name, labels: { host: name } })), around: { volumes } });
+  expect([placementIn(snapshot).hasOtherNode(aPod('db', { nodeName: 'node-7', claims: ['data'] })), asked]).toEqual([
+    false,
+    1,
+  ]);
 });

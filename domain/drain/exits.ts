@@ -2,7 +2,7 @@
 import { memoized } from '../lib/memo.js';
 import type { Attempt } from '../model/attempt.js';
 import { gantryComponent, type NodeView, type PodView } from '../model/cluster.js';
-import { pdbsFor, volumesOf, type Snapshot } from '../model/snapshot.js';
+import { nodesBy, pdbsFor, volumesOf, type Snapshot } from '../model/snapshot.js';
 import type { VolumeView } from '../model/workloads.js';
 import { appKeyOf, appName, appsIn, isKeptUp, isServing, type App } from './availability.js';
 import type { Blocker } from './blockers.js';
@@ -38,8 +38,6 @@ export function exitsIn(snapshot: Snapshot): Exits {
   const { policyFor } = snapshot;
   const [appOf, placement] = [appsIn(snapshot), placementIn(snapshot)];
   const [webhookOf, brokenByReboot] = [webhooksIn(snapshot), rebootPdbsIn(snapshot)];
-  const domains = memoized((key: string) => Map.groupBy(snapshot.nodes.all(), ({ labels }) => labels[key]));
-
   const nodesAhead = memoized((own: NodeView) => {
     const granted = Object.values(snapshot.state.grants).map(({ node }) => node.name);
     return new Set(granted.filter((nodeName) => isAhead(snapshot, { nodeName }, own)));
@@ -49,7 +47,7 @@ export function exitsIn(snapshot: Snapshot): Exits {
   function whyStranded(pod: PodView, node: NodeView, { pods, servingPods, target }: App): string | undefined {
     // An even spread keeps a place on a node that is alone in its domain, even while that is cordoned.
     const isSpread =
-      pod.needs.spreadsOver.some((key) => domains(key).get(node.labels[key])?.length === 1) &&
+      pod.needs.spreadsOver.some((key) => nodesBy(snapshot, key).get(node.labels[key])?.length === 1) &&
       servingPods().some(({ nodeName }) => nodeName !== node.name);
     if (isSpread || !placement.hasOtherNode(pod)) return 'no other node can run its pods';
     const isContested = (volume: VolumeView | undefined): boolean =>

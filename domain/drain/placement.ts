@@ -6,7 +6,7 @@ import { memoized } from '../lib/memo.js';
 import { matches, type Selector } from '../lib/selector.js';
 import { isFinished, isLive, type NodeView, type PodView } from '../model/cluster.js';
 import { isHeld } from '../attempt/next.js';
-import { isInService, podsIn, podsOn, volumesOf, type Cluster } from '../model/snapshot.js';
+import { isInService, nodesBy, podsIn, podsOn, volumesOf, type Cluster } from '../model/snapshot.js';
 import { HOST_PORT, NODE_NAME_FIELD, type Needs, type PodTerm, type Taint } from '../model/workloads.js';
 
 /** With this many nodes to choose from, the pods of one node are taken to find room. */
@@ -82,6 +82,22 @@ export function placementIn(cluster: Cluster): Placement {
     );
   }
 
+  /** A pod that is tied to a few nodes, as by a local volume, must not cost a search of all the others. */
+  function candidatesFor(pod: PodView): IteratorObject<NodeView> {
+    const fewest = (lists: (NodeView[] | undefined)[]): NodeView[] | undefined =>
+      lists.filter((list) => list !== undefined).sort((a, b) => a.length - b.length)[0];
+    const named = ({ matchLabels = {}, matchExpressions = [] }: Selector): NodeView[] | undefined =>
+      fewest([
+        ...Object.entries(matchLabels).map(([key, value]) => nodesBy(cluster, key).get(value) ?? []),
+        ...matchExpressions.map(({ key, operator, values = [] }) =>
+          operator === 'In' && values.length === 1 ? (nodesBy(cluster, key).get(values[0]) ?? []) : undefined,
+        ),
+      ]);
+    const required = [...pod.needs.nodes, ...volumesOf(cluster, pod).map((volume) => volume?.nodes ?? [])];
+    const few = fewest(required.map(([term, ...others]) => (term && others.length === 0 ? named(term) : undefined)));
+    return few?.values() ?? cluster.nodes.values();
+  }
+
   /** The first `count` nodes that pass, which may include the pod's own. The answer is shared among pods that need the same, and nothing of their neighbours. */
   function search(count: number, passes: (pod: PodView, node: NodeView) => boolean): (pod: PodView) => NodeView[] {
     const known = new Map<object, NodeView[]>();
@@ -89,8 +105,7 @@ export function placementIn(cluster: Cluster): Placement {
       const { needs, claims } = pod;
       const key = claims || needs.awayFrom.length + needs.beside.length > 0 ? pod : needs;
       const found = known.get(key) ?? [
-        ...cluster.nodes
-          .values()
+        ...candidatesFor(pod)
           .filter((node) => !node.leaving && passes(pod, node))
           .take(count),
       ];

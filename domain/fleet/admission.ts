@@ -91,7 +91,10 @@ export function* admit(queue: Candidate[], fleet: Fleet, now: number): Sliced<Ad
   const leaving = out.filter(({ node }) => !wasOrdered(node.attempt)).length;
   const slots = queue.reduce((most, candidate) => Math.max(most, slotsFor(candidate)), 0);
   const places = Math.max(0, stagingLimit(slots) - leaving);
-  const staging = new Set(ahead.slice(0, places).filter(({ staged }) => !staged));
+  // A download cannot be called off, so one that was allowed stays so when the order changes.
+  const isAllowed = ({ shadow, update }: Candidate, place: number): boolean =>
+    place < places || shadow?.status.mayStage === update.to;
+  const staging = new Set(ahead.filter((candidate, place) => !candidate.staged && isAllowed(candidate, place)));
 
   const spent = new Map<PdbView, number>();
   const spend = (node: NodeView): void =>

@@ -37,7 +37,10 @@ export function nextLease(lease: PlannerLease, worker: Contender, now: number): 
     renewedAt: now,
     plannedAt: later(worker.plannedAt, lease.plannedAt),
     temporalAt: later(worker.temporalAt, lease.temporalAt),
-    problem: worker.problem ?? (age(worker.plannedAt, 0) < age(lease.plannedAt, 0) ? undefined : lease.problem),
+    // One failure after a long rest is no stall yet.
+    problem:
+      (age(worker.restsUntil, now) > RENEW_EVERY_MS ? worker.problem : undefined) ??
+      (age(worker.plannedAt, 0) < age(lease.plannedAt, 0) ? undefined : lease.problem),
   };
   if (!lease.holder || age(lease.renewedAt, now) > LEASE_DURATION_MS) return next;
   if (lease.holder !== worker.identity)

@@ -1,6 +1,13 @@
 /** Everything a decision may read. */
 import { Incidents, subjectOf } from './incidents.js';
-import type { ControllerView, JobView, ServiceView, VolumeView, WebhooksView } from './workloads.js';
+import {
+  NODE_NAME_FIELD,
+  type ControllerView,
+  type JobView,
+  type ServiceView,
+  type VolumeView,
+  type WebhooksView,
+} from './workloads.js';
 import type { Attempt } from './attempt.js';
 import { gantryComponent, isLive, isReady, qualified, type PdbView, type NodeView, type PodView } from './cluster.js';
 import type { Policies, Policy } from '../config/policies.js';
@@ -145,6 +152,14 @@ export function withAttempts({ attempts }: Pick<Cluster, 'attempts'>, node: Node
   const unreadableAttempt = own.find(({ unreadable }) => unreadable);
   return { ...node, attempt, unreadableAttempt, past: own.filter(({ ended }) => ended) };
 }
+
+/** By their value of the label. The name counts as a label, as it does for the scheduler. */
+export const nodesBy = ({ nodes }: Cluster, key: string): Map<string | undefined, NodeView[]> =>
+  nodes.remember(nodesBy, () =>
+    memoized((label: string) =>
+      Map.groupBy(nodes.values(), (node) => (label === NODE_NAME_FIELD ? node.name : node.labels[label])),
+    ),
+  )(key);
 
 export const heldNodes = ({ nodes }: Pick<Cluster, 'nodes'>): NodeView[] => nodes.find('held');
 export const markedCanaries = ({ nodes }: Pick<Cluster, 'nodes'>): NodeView[] => nodes.find('canary');

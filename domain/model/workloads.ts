@@ -8,6 +8,9 @@ export type Share = number | string;
 export const shareOf = (share: Share, total: number, round: (value: number) => number): number =>
   typeof share === 'number' ? share : round((parseFloat(share) * total) / 100);
 
+/** A workload with this many pods changes all the time. So no step is woken by it, and each looks again at its next poll. */
+export const LARGE_WORKLOAD = 100;
+
 export interface Taint {
   key: string;
   value?: string;

@@ -99,6 +99,8 @@ export function needsRedisplay(planned: NodePlan, resting: boolean, now: number)
   const { shadow, node, status } = planned;
   // A shadow is created a moment before the first report lands in it, and that is no missing agent.
   if (!shadow || (!shadow.status.host && !isHeld(node))) return false;
+  // Its cordon follows within moments, and would need another write. If it does not, the node reports `Stalled`.
+  if (status.phase === 'Draining' && !isHeld(node)) return false;
   // The reboot is never skipped. It waits for its order, whose conditional write would otherwise lose to this one.
   const rebootOrdered = status.phase === 'Rebooting' && shadow.spec.command?.action === 'reboot';
   if (resting && !rebootOrdered && runsByItself(status) && runsByItself(shadow.status)) return false;

@@ -114,7 +114,7 @@ export class ControlPlane {
       .daemon('etcd', {
         command: etcdProgram,
         args,
-        env: process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {},
+        env: { GOGC: '300', ...(process.arch === 'arm64' && { ETCD_UNSUPPORTED_ARCH: 'arm64' }) },
       })
       .start();
     const certificate = await issueCertificate(realNodes ? [realNodes.address, '10.96.0.1'] : ['127.0.0.1'], 30 * DAY);

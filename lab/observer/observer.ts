@@ -311,7 +311,8 @@ export class Observer {
   }
 
   private watchedState(): SeenState {
-    return stateOf(this.site.world.configMaps.get(STATE_MAP));
+    const { store } = this.site.world.configMaps;
+    return store.remember(this, () => stateOf(store.get(STATE_MAP)));
   }
 
   /** The watch on the state may trail the one on Nodes and miss a resume, so a fresh read has to agree with it. */

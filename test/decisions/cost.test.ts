@@ -39,12 +39,12 @@ test('a node of a fleet three times as large takes no more requests, passes or v
   const [small, large] = [await work(36), await work(108)];
   expect([small.problems, large.problems, large.attempts]).toEqual([[], [], 108]);
   expect(besidesEvictions(large.requests)).toBeLessThan(besidesEvictions(small.requests) * 1.05);
-  expect(besidesEvictions(large.requests)).toBeLessThan(65);
+  expect(besidesEvictions(large.requests)).toBeLessThan(56);
   expect(large.passes).toBeLessThan(small.passes * 1.2);
   expect(large.visited).toBeLessThan(small.visited * 1.2);
 });
 
-test('a large fleet in which only pods and heartbeats change is planned twice a minute, and keeps its planner', async () => {
+test('a large fleet in which only pods and heartbeats change is planned three times a minute, and keeps its planner', async () => {
   const passes = countPasses();
   const counts = {};
   const meanwhile = async (cluster) => {
@@ -55,5 +55,5 @@ test('a large fleet in which only pods and heartbeats change is planned twice a 
     Object.assign(counts, { passes: passes.total - before, requests: [...cluster.requests.keys()] });
   };
   await productionRollout(30, { values: { updates: { deny: ['1.10.0'] } }, cpuUsage: costlyPlans, meanwhile });
-  expect(counts).toEqual({ passes: 20, requests: ['PATCH leases'] });
+  expect(counts).toEqual({ passes: 30, requests: ['PATCH leases'] });
 });
