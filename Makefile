@@ -3,10 +3,11 @@ SHELL := bash
 TOOLS = tools=$$(scripts/toolchain.sh) && export PATH="$$tools:$$PWD/node_modules/.bin:$$PATH" &&
 JEST = node --experimental-vm-modules --disable-warning=ExperimentalWarning node_modules/jest/bin/jest.js
 
-IMAGE ?= gantry:0.3.0
+VERSION := $(shell sed -n 's/^  "version": "\(.*\)",$$/\1/p' package.json)
+IMAGE ?= gantry:$(VERSION)
 IMAGE_FLAGS ?= --load
 
-.PHONY: build lint format generate image test test-unit test-decisions test-scenarios test-long test-large test-ui test-package test-cluster chaos simulate untidy bench demo
+.PHONY: build lint format generate image release publish test test-unit test-decisions test-scenarios test-long test-large test-ui test-package test-cluster chaos simulate untidy bench bench-5000 demo
 
 node_modules/.package-lock.json: package-lock.json
 	@$(TOOLS) echo 'Installing the npm packages' >&2 && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
@@ -20,7 +21,7 @@ lint: node_modules/.package-lock.json
 format: node_modules/.package-lock.json
 	@$(TOOLS) prettier --write --log-level warn .
 
-# Rewrites the chart's values, their JSON schema and the reference page from domain/config.
+# Rewrites the chart's version, values and JSON schema, and the reference page, from package.json and domain/config.
 generate: build
 	@$(TOOLS) node dist/scripts/generate.js
 
@@ -62,6 +63,15 @@ test-cluster: build
 image:
 	docker buildx build --tag $(IMAGE) $(IMAGE_FLAGS) .
 
+# IMAGE has no tag here. DOWNLOADS is the URL from which the files will be served, which krew needs.
+release: build
+	@$(TOOLS) node dist/scripts/release/main.js '$(IMAGE)' --downloads '$(DOWNLOADS)' $(ARGS)
+
+# The image goes first, so that no published chart names an image that is missing.
+publish: release
+	$(MAKE) image IMAGE='$(IMAGE):$(VERSION)' IMAGE_FLAGS='--platform linux/amd64,linux/arm64 --push'
+	@$(TOOLS) helm push release/gantry-$(VERSION).tgz 'oci://$(dir $(IMAGE))charts'
+
 chaos: build
 	@$(TOOLS) exec node dist/lab/chaos/main.js $(ARGS)
 
@@ -73,6 +83,10 @@ untidy: build
 
 bench: build
 	@$(TOOLS) exec node dist/lab/bench/main.js $(ARGS)
+
+# Over an hour on 2 cores. The smaller fleet is there to compare with.
+bench-5000: build
+	@$(TOOLS) exec node dist/lab/bench/main.js scale cost worker --nodes 500,5000
 
 demo: build
 	@$(TOOLS) exec node dist/client.js demo $(ARGS)

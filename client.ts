@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 // Imports are dynamic, because on an old Node the Kubernetes client crashes as it loads, and the image has no lab.
 import { readFileSync } from 'node:fs';
+import { exitAfter } from './cli/exit.js';
 import type { Demo } from './cli/program.js';
 
 const NEEDED_NODE = 24;
@@ -18,12 +19,4 @@ async function run(): Promise<number> {
   throw new Error(`this command needs Node ${NEEDED_NODE} or later, and this is Node ${process.versions.node}`);
 }
 
-// A reader such as `head` may stop early.
-process.stdout.on('error', () => process.exit(0));
-
-const exitCode = await run().catch((error: unknown) => {
-  process.stderr.write(`gantry: ${(error as Error).message}\n`);
-  return 1;
-});
-// Watches and port-forwards would keep the process alive.
-process.stdout.write('', () => process.exit(exitCode));
+await exitAfter(run);

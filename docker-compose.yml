@@ -2,7 +2,7 @@
 name: gantry
 
 x-gantry: &gantry
-  image: ${GANTRY_IMAGE:-gantry:0.3.0}
+  image: ${GANTRY_IMAGE:-gantry:dev}
   restart: unless-stopped
   read_only: true
   # A kubeconfig is usually readable by its owner alone.

@@ -1,5 +1,6 @@
 /** The commands that talk to a cluster. Their libraries take a second to load, so `--help` and `check-config` do without this file. */
 export { approve } from './approve.js';
+export { doctorWithBundle } from './bundle.js';
 export { doctor } from './doctor.js';
 export { expedite } from './expedite.js';
 export { pause, recover, resume, rollback } from './fleet-commands.js';

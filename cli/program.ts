@@ -154,9 +154,18 @@ function buildProgram({ version, demo }: Invocation, done: (result: Result | num
     .requiredOption('--since <when>', 'a duration ago, or a UTC date', moment)
     .option('--until <when>', 'the same, for the end; that date is not included', moment)
     .action((options: object) => look([], (run, session) => run.report(session, options), { evenIfRemoved: true }));
-  command('doctor', 'Check the installation and the cluster. Exits with 3 if it finds a problem.', 'doctor').action(
-    () => look(WITH_PODS, (run, session) => run.doctor(session)),
-  );
+  command(
+    'doctor',
+    'Check the installation and the cluster. Exits with 3 if it finds a problem.',
+    'doctor',
+    'doctor --bundle gantry-bug.json',
+  )
+    .option('--bundle <file>', 'also write what a bug report needs to this JSON file, without credentials')
+    .action(({ bundle }: { bundle?: string }) =>
+      bundle === undefined
+        ? look(WITH_PODS, (run, session) => run.doctor(session))
+        : look([], (run, session) => run.doctorWithBundle(session, bundle, version), { evenIfRemoved: true }),
+    );
   command(
     'ui [node]',
     "Serve the Temporal web UI on loopback, and link to the stuck nodes or to one node's cause.",

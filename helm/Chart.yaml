@@ -1,6 +1,7 @@
+# Written by `make generate` from package.json.
 apiVersion: v2
 name: gantry
-description: Updates Bottlerocket nodes in place, one durable Temporal workflow per node
+description: Updates the Bottlerocket nodes of a Kubernetes cluster in place, one durable Temporal workflow per node
 type: application
 version: 0.3.0
 appVersion: 0.3.0

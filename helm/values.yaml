@@ -1,6 +1,6 @@
 # Written by `make generate` from domain/config/. Brupop's keys are accepted too: see docs/configuration.md.
 
-# Required. Gantry's image, as one string.
+# Gantry's image, as one string. A released chart has its own, and a checkout's needs one.
 image: ""
 # A name for this cluster, which every notification and the history carry.
 clusterName: ""

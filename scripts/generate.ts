@@ -1,4 +1,4 @@
-/** Writes the files that follow from the config schema. A test fails when they are out of date. */
+/** Writes the files that follow from the config schema and from package.json. A test fails when they are out of date. */
 import { writeFileSync } from 'node:fs';
 import { generatedFiles } from './generated-files.js';
 

@@ -1,4 +1,5 @@
 import { valuesJsonSchema, type JsonSchema } from '../domain/config/index.js';
+import { DESCRIPTION, VERSION } from './version.js';
 
 const NOTICE = 'Written by `make generate` from domain/config/.';
 
@@ -66,6 +67,18 @@ function referencePage(schema: JsonSchema): string[] {
 export function generatedFiles(): Record<string, string> {
   const schema = valuesJsonSchema();
   return {
+    'helm/Chart.yaml': [
+      '# Written by `make generate` from package.json.',
+      'apiVersion: v2',
+      'name: gantry',
+      `description: ${DESCRIPTION}`,
+      'type: application',
+      `version: ${VERSION}`,
+      `appVersion: ${VERSION}`,
+      '# Agent tokens name their node from 1.30 on.',
+      'kubeVersion: ">=1.30.0-0"',
+      '',
+    ].join('\n'),
     'helm/values.schema.json': `${JSON.stringify(schema, null, 2)}\n`,
     'helm/values.yaml': [
       `# ${NOTICE} Brupop's keys are accepted too: see docs/configuration.md.`,

@@ -9,10 +9,12 @@ case "${1:-lab}" in
     kubernetes-helm=4.2.0 etcd=3.4.16) ;;
   checks) packages=(prometheus=2.34.0 docker-compose=5.5.1 actionlint=1.7.12) ;;
   cluster) packages=(go-nocgo=1.26.3 crun=1.27 coredns=1.8.4) ;;
+  registry) packages=(crane=0.21.6) ;;
+  signing) packages=(sigtool=0.1.3 cctools_osx-arm64=1030.6.3) ;;
   # These two are copied into images, and have the path that they will have there compiled in.
   node-image) packages=(nodejs=24.16.0) flags=(--relocate-prefix /usr/local) ;;
   postgres-image) packages=(postgresql=16.14) flags=(--relocate-prefix /usr/local) ;;
-  *) echo "unknown tool set '$1': use lab, checks, cluster, node-image or postgres-image" >&2; exit 2 ;;
+  *) echo "unknown tool set '$1': use lab, checks, cluster, registry, signing, node-image or postgres-image" >&2; exit 2 ;;
 esac
 
 cache="${GANTRY_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/gantry}"

@@ -33,22 +33,21 @@ jobs:
     needs: [test, cluster]
     runs-on: ubuntu-24.04
     permissions:
-      contents: read
+      contents: write # For the release's files.
       packages: write
     env:
-      TOKEN: ${{ secrets.GITHUB_TOKEN }}
+      GH_TOKEN: ${{ secrets.GITHUB_TOKEN }}
     steps:
       - uses: actions/checkout@v4
       - uses: docker/setup-qemu-action@v3
       - uses: docker/setup-buildx-action@v3
-      - name: Publish the image and the chart
+      - name: Publish the image, the chart and the files
         run: |
-          version="${GITHUB_REF_NAME#v}"
-          repository="ghcr.io/${GITHUB_REPOSITORY,,}"
-          echo "$TOKEN" | docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin
-          make image IMAGE="$repository:$version" IMAGE_FLAGS="--platform linux/amd64,linux/arm64 --push"
-
           PATH="$(scripts/toolchain.sh):$PATH"
-          echo "$TOKEN" | helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin
-          helm package helm --version "$version" --app-version "$version"
-          helm push "gantry-$version.tgz" "oci://$repository/charts"
+          version="$(node -p 'require("./package.json").version')"
+          [ "$GITHUB_REF_NAME" = "v$version" ] || { echo "The tag has to be v$version, as in package.json."; exit 1; }
+          echo "$GH_TOKEN" | docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin
+          echo "$GH_TOKEN" | helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin
+          make publish IMAGE="ghcr.io/${GITHUB_REPOSITORY,,}" \
+            DOWNLOADS="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME"
+          gh release create "$GITHUB_REF_NAME" --verify-tag --notes 'CHANGELOG.md has the upgrade steps.' release/*

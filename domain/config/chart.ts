@@ -40,7 +40,11 @@ const withMisplaced = (part: z.ZodType): z.ZodType =>
   part.meta({ patternProperties: { '^(agent|controller|apiserver|temporal)$': {} } });
 
 export const chartShape = {
-  image: setting(is.text, '', "Required. Gantry's image, as one string."),
+  image: setting(
+    is.text,
+    '',
+    "Gantry's image, as one string. A released chart has its own, and a checkout's needs one.",
+  ),
   imagePullSecrets: setting(
     z.array(z.strictObject({ name: is.objectName })),
     [],

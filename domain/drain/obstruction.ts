@@ -1,6 +1,6 @@
 /**
  * What Gantry does about a node whose drain is forecast as blocked. Many operators let go only once they see a cordon or
- * a real eviction, so the node is tried all the same, unless that could change nothing. docs/stateful-workloads.md has the table.
+ * a real eviction, so the node is tried all the same, unless that could change nothing. docs/availability.md has the table.
  */
 import type { Policy } from '../config/policies.js';
 import { lines } from '../lib/text.js';

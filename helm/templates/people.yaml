@@ -22,6 +22,8 @@ rules:
   # To give a node back without a worker.
   - { apiGroups: [""], resources: [nodes], verbs: [patch] }
   - { apiGroups: [""], resources: [events], verbs: [create] }
+  # For gantry doctor --bundle. The Events of Nodes are in another namespace.
+  - { apiGroups: [""], resources: [events], verbs: [list] }
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -44,6 +46,8 @@ rules:
   - { apiGroups: [""], resources: [configmaps], resourceNames: [gantry-state], verbs: [patch] }
   - { apiGroups: [brupop.bottlerocket.aws], resources: [bottlerocketshadows, bottlerocketshadows/status], verbs: [patch] }
   - { apiGroups: [gantry.bottlerocket.aws], resources: [nodeupdates], verbs: [patch] }
+  # For gantry doctor --bundle.
+  - { apiGroups: [""], resources: [pods/log], verbs: [get] }
   # To reach Temporal and its web UI.
   - { apiGroups: [""], resources: [pods/portforward], verbs: [get, create] }
   {{- end }}

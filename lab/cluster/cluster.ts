@@ -9,7 +9,7 @@ import { allowancesOf } from '../observer/values.js';
 import { succeeded, Supervisor } from '../support/processes.js';
 import { componentOf } from '../machines/programs.js';
 import { Testbed } from '../testbed/testbed.js';
-import { ROOT } from '../support/tools.js';
+import { ROOT, toolPath } from '../support/tools.js';
 import { eventually } from '../support/wait.js';
 import { WORKLOAD_NAMESPACE, type Manifest } from '../machines/workloads.js';
 import { isReady, keyOf } from '../machines/world.js';
@@ -18,21 +18,29 @@ import { run } from './cache.js';
 import { REGISTRY } from './images.js';
 import { CORE_DNS, STORAGE } from './manifests.js';
 import { RealNode } from './node.js';
-import { RELEASED_TREE, RUN } from './places.js';
+import { RELEASE_FILES, RELEASED_TREE, RUN } from './places.js';
 
-type Edition = keyof typeof REGISTRY;
+/** A checkout's chart, that of the last release's checkout, or the one that `make release` has packaged. */
+type Edition = keyof typeof REGISTRY | 'packaged';
 
-const CHECKOUTS = { current: ROOT, released: RELEASED_TREE };
+const CHECKOUTS = { current: ROOT, released: RELEASED_TREE, packaged: RELEASE_FILES };
 const PATIENCE_MS = 300_000;
+/** The network is the cluster's own, so the port is free. */
+const CHART_REGISTRY = '127.0.0.1:5000';
 
 const ip = (command: string): string => run('ip', command.split(' '));
 
-function readmeCommand(edition: Edition, start: string): string {
-  const lines = readFileSync(join(CHECKOUTS[edition], 'README.md'), 'utf8').split('\n');
-  const line = lines.find((one) => one.startsWith(start));
-  if (!line) throw new Error(`the README has no line that starts with "${start}"`);
-  return line.replace('REGISTRY', REGISTRY[edition]);
+function documented(checkout: string, start: string): string {
+  const pages = ['README.md', 'docs/installing.md'].map((page) => readFileSync(join(checkout, page), 'utf8'));
+  const line = pages.flatMap((page) => page.split('\n')).find((one) => one.startsWith(start));
+  if (!line) throw new Error(`the manual has no line that starts with "${start}"`);
+  return line;
 }
+
+const installCommand = (edition: Edition): string =>
+  edition === 'packaged'
+    ? `${documented(ROOT, 'helm install gantry oci://').replace('REGISTRY', CHART_REGISTRY)} --plain-http`
+    : documented(CHECKOUTS[edition], 'helm install gantry ./helm').replace('REGISTRY', REGISTRY[edition]);
 
 export class RealCluster extends Testbed<RealNode> {
   readonly directory = mkdtempSync(join(RUN, 'cluster-'));
@@ -93,18 +101,27 @@ export class RealCluster extends Testbed<RealNode> {
     return succeeded(await this.supervisor.run(launch));
   }
 
-  /** The README's own lines, for these nodes. */
+  /** Pushes the packaged chart to a registry on loopback. */
+  async publishChart(): Promise<void> {
+    const args = ['registry', 'serve', '--address', CHART_REGISTRY];
+    this.supervisor.daemon('registry', { command: toolPath('crane', 'registry'), args }).start();
+    await eventually('the push', () =>
+      this.shell(`helm push gantry-*.tgz oci://${CHART_REGISTRY}/charts --plain-http`, 'packaged').then(() => true),
+    );
+  }
+
+  /** The manual's own lines, for these nodes. */
   async install(edition: Edition = 'current', nodes = [...this.machines.keys()]): Promise<void> {
-    await this.shell(readmeCommand(edition, 'helm install'), edition);
+    await this.shell(installCommand(edition), edition);
     await this.noteAllowances();
-    await this.shell(readmeCommand(edition, 'kubectl label node').replace('NODE', nodes.join(' ')));
+    await this.shell(documented(ROOT, 'kubectl label node').replace('NODE', nodes.join(' ')));
   }
 
   /** `helm upgrade` to that edition's chart and image, with `values` over those that were set before. */
   async upgrade(values: Values, edition: Edition = 'current', flags = ''): Promise<void> {
     const file = this.supervisor.path('values.json');
     writeFileSync(file, JSON.stringify(values));
-    const line = readmeCommand(edition, 'helm install').replace('helm install', 'helm upgrade');
+    const line = installCommand(edition).replace('helm install', 'helm upgrade');
     await this.shell(`${line} --history-max=0 --reset-then-reuse-values --values ${file} ${flags}`, edition);
     await this.noteAllowances();
     // A kubelet refreshes a mounted ConfigMap within 90 s, or at once when its pod changes.

@@ -18,5 +18,8 @@ export const NODE_ROOT = join(RUN, 'node-root');
 export const IMAGE_STORE = join(RUN, 'image-store');
 export const RELEASED_TREE = join(RUN, 'released');
 
+/** What `make release` leaves. */
+export const RELEASE_FILES = join(RUN, 'release');
+
 /** buildah keeps notes here, whatever its flags say, so a run mounts a directory of its own over it. */
 export const BUILDAH_NOTES = '/var/lib/containers';

@@ -1,7 +1,7 @@
 /** The one part of a run that uses the network: it builds whatever the cache lacks. */
 import { globSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { ROOT } from '../support/tools.js';
+import { ROOT, toolPath } from '../support/tools.js';
 import { cached, run } from './cache.js';
 import { copyStore, importImages } from './image-store.js';
 import { buildGantry, contentsOf, REGISTRY, RELEASED_COMMIT, standIns } from './images.js';
@@ -22,6 +22,11 @@ const store = await cached('current-image', [lasting, contentsOf(ROOT)], (direct
   copyStore(lasting, directory);
   return importImages(root, directory, [buildGantry(ROOT, REGISTRY.current, archives)]);
 });
+
+toolPath('crane', 'registry');
+const platform = `linux-${process.arch === 'x64' ? 'amd64' : process.arch}`;
+const flags = ['--parent', RUN, '--platforms', platform];
+run(process.execPath, ['dist/scripts/release/main.js', `${REGISTRY.current}/gantry`, ...flags], { cwd: ROOT });
 
 symlinkSync(root, NODE_ROOT);
 symlinkSync(store, IMAGE_STORE);

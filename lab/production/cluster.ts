@@ -26,7 +26,7 @@ export const PRODUCTION_VALUES = {
 };
 
 /** The CPU time of this thread. A fake clock may replace the function, and not this copy. */
-const { threadCpuUsage } = process;
+const threadCpuUsage = process.threadCpuUsage.bind(process);
 export function threadCpuMs(): number {
   const { user, system } = threadCpuUsage();
   return (user + system) / 1000;

@@ -29,7 +29,7 @@ interface Options {
 }
 
 export async function productionRollout(nodes: number, options: Options = {}): Promise<RolloutCost> {
-  const { values, cpuUsage = process.threadCpuUsage, meanwhile = () => sleep(DAY) } = options;
+  const { values, cpuUsage = process.threadCpuUsage.bind(process), meanwhile = () => sleep(DAY) } = options;
   const stopClock = startClock(NOW, 1);
   process.threadCpuUsage = cpuUsage;
   const directory = mkdtempSync(join(tmpdir(), 'gantry-production-'));

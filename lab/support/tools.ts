@@ -10,7 +10,7 @@ function findRoot(directory: string): string {
 /** The checkout or the installed package. This file runs from the source in tests, and from `dist/` otherwise. */
 export const ROOT = findRoot(dirname(fileURLToPath(import.meta.url)));
 
-type ToolSet = 'lab' | 'checks' | 'cluster' | 'node-image' | 'postgres-image';
+type ToolSet = 'lab' | 'checks' | 'cluster' | 'registry' | 'node-image' | 'postgres-image';
 
 const binDirectories = new Map<string, string>();
 

@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
-import { readFileSync } from 'node:fs';
+import { globSync, readFileSync } from 'node:fs';
 import { app } from '../../lab/cluster/manifests.js';
+import { RELEASE_FILES } from '../../lab/cluster/places.js';
 import { budget } from '../../lab/machines/workloads.js';
 import { isReady } from '../../lab/machines/world.js';
 import { NEW } from '../support.js';
@@ -19,9 +20,10 @@ const settingsBefore = machineSettings();
 
 const scene = useCluster(1);
 
-test('the only node is updated at the first attempt, with no cluster DNS from the drain to the uncordon', async () => {
+test('with the released chart, the only node is updated at the first attempt, with no cluster DNS from the drain to the uncordon', async () => {
   const { lab, nodes } = scene;
-  await scene.install();
+  await lab.publishChart();
+  await scene.install('packaged');
   await lab.deploy(app('web', 2));
   scene.release();
   await scene.until('the reboot', () => nodes[0].reboots > 0);
@@ -32,6 +34,26 @@ test('the only node is updated at the first attempt, with no cluster DNS from th
   // An agent that needed DNS would be lost until the uncordon.
   expect(scene.status(nodes[0]).timeline.map(({ reason }) => reason)).not.toContain('AgentLost');
   expect([nodes[0].host.version, lab.podsOf('web').filter(isReady).length]).toEqual([NEW, 2]);
+});
+
+/** Runs the released executable, with no Node on its path. */
+const released = (...args) =>
+  scene.lab.supervisor.run({
+    command: globSync(`${RELEASE_FILES}/gantry-*-linux-*64`)[0],
+    args,
+    env: { ...scene.lab.env, PATH: '/nowhere' },
+  });
+
+test("the release's files match their checksums, and its executable rehearses and reaches Temporal", async () => {
+  const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
+  const checked = await scene.lab.shell('sha256sum --check SHA256SUMS', 'packaged');
+  for (const name of [`gantry-${version}.tgz`, `gantry-${version}.cdx.json`, 'gantry.yaml'])
+    expect(checked).toContain(`${name}: OK`);
+  expect((await released('--version')).stdout).toBe(`${version}\n`);
+  expect((await released('plan', '--to', '1.99.0')).stdout).toMatch(/^1 of 1 nodes? would be updated/);
+  await scene.until('doctor to reach Temporal', async () =>
+    (await released('doctor')).stdout.includes('temporal: reachable, and the fleet workflow runs'),
+  );
 });
 
 test('neither a pod that has always crashed nor an outage of Temporal is blamed on a release', async () => {
@@ -54,6 +76,13 @@ test('neither a pod that has always crashed nor an outage of Temporal is blamed 
   await scene.until('the workers to be unready for longer than verify.timeout', () =>
     lab.ownPods('worker').every((pod) => unreadyFor(pod) > 45_000),
   );
+  const file = lab.supervisor.path('bundle.json');
+  expect(await released('doctor', '--bundle', file)).toMatchObject({ code: 3 });
+  const { logs } = JSON.parse(readFileSync(file, 'utf8'));
+  for (const part of ['worker', 'apiserver', 'agent'])
+    expect(logs.filter(({ pod }) => pod.includes(part)).flatMap(({ lines }) => lines)).toContainEqual(
+      expect.objectContaining({ msg: expect.any(String) }),
+    );
   await scale(1);
   await scene.until('the canary to pass or fail', () => {
     const { canaries, halt } = scene.releaseState('1.11.0');

@@ -152,3 +152,48 @@ test('a webhook hears of the start, the stuck node and the end; one that hangs d
   await scene.updated(blocked);
   expect(worker.daemon.log).not.toMatch(/s3cret|webhook did not take/);
 });
+
+// It leaves Temporal and the workers down, so it is the last.
+test('a bundle has what a bug report needs and no planted credential, with Temporal and the workers down', async () => {
+  const { lab } = scene;
+  // It quotes the token in words that no pattern could know.
+  const hook = await serve(
+    createServer((request, response) =>
+      response.writeHead(400).end(`who is ${request.headers.authorization.split(' ')[1]}?`),
+    ),
+    lab.signal,
+  );
+  await lab.apply({
+    apiVersion: 'v1',
+    kind: 'Secret',
+    metadata: { name: 'ops', namespace: 'gantry' },
+    stringData: { token: 'planted-token' },
+  });
+  const url = `http://127.0.0.1:${hook.port}/planted-path?sig=planted-query`;
+  const values = { hooks: { beforeDrain: [{ name: 'demote', url, secretName: 'ops' }] } };
+  await lab.gantry.configure(values);
+  await Promise.all(lab.gantry.of('worker').map((worker) => worker.stop('SIGTERM')));
+  const worker = await lab.gantry.runOutside('worker');
+  const [machine] = await scene.fleet(1, values);
+  scene.release();
+  await scene.reports(machine, 'HookFailed');
+  await lab.cli('pause', '--reason', 'see https://ops:planted-password@wiki.example');
+  await Promise.all([worker.stop(), lab.temporal.kill()]);
+
+  const file = lab.supervisor.path('bundle.json');
+  expect(await lab.cli('doctor', '--bundle', file)).toMatchObject({ code: 3, stdout: expect.stringContaining(file) });
+  const bundle = readFileSync(file, 'utf8');
+  expect(bundle).not.toContain('planted');
+  expect(bundle).toContain('who is ***');
+  expect(JSON.parse(bundle)).toMatchObject({
+    versions: { kubernetes: expect.stringMatching(/^v1\./), chart: (await lab.cli('--version')).stdout.trim() },
+    config: { hooks: { beforeDrain: [{ name: 'demote', url: `http://127.0.0.1:${hook.port}/***` }] } },
+    state: { 'state.json': { format: 2 } },
+    attempts: expect.arrayContaining([expect.objectContaining({ status: expect.anything() })]),
+    events: { nodes: expect.arrayContaining([expect.objectContaining({ name: machine.name })]) },
+  });
+
+  await lab.kubectl('-n', 'gantry', 'delete', 'configmap', 'gantry-config');
+  expect((await lab.cli('doctor', '--bundle', file, '-n', 'gantry')).stdout).toContain('Could not read gantry-config');
+  expect(JSON.parse(readFileSync(file, 'utf8')).attempts).not.toEqual([]);
+});

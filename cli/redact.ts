@@ -1,0 +1,77 @@
+/** Takes credentials out of data that leaves the cluster: those that are known, and whatever is shaped like one. */
+import { unescape } from 'node:querystring';
+
+const HIDDEN = '***';
+
+const NAME = '(?:token|passw(?:or)?d|passphrase|secret|(?:api|access|private|secret)[-_ ]?key|credentials?|signature)';
+const HEADER = '(?:authorization|cookie|x-[\\w-]{0,40}auth[\\w-]{0,40})';
+const GIVEN = `\\\\?["']?[ \\t]{0,9}[:=][ \\t]{0,9}`;
+
+const CREDENTIAL_NAME = new RegExp(`(?:${NAME}|${HEADER})$`, 'i');
+export const namesCredential = (key: string): boolean => CREDENTIAL_NAME.test(key);
+
+const URL_IN_TEXT = /\b([a-z][a-z0-9+.-]{0,20}:\/\/)(\S+)/gi;
+const BARE_HOST = /^(?:[\w.-]+|\[[\da-f:]+\])(?::\d+)?(?=[/?#*]|[.,;:)"']*$)/i;
+
+/** A webhook's secret is its path, so only the host stays. With an `@` in it, even the host could be part of a password. */
+function hostOnly(_url: string, scheme: string, rest: string): string {
+  const host = rest.includes('@') ? undefined : BARE_HOST.exec(rest)?.[0];
+  if (!host) return scheme + HIDDEN;
+  return scheme + (/[/?#*]./.test(rest) ? `${host}/${HIDDEN}` : rest);
+}
+
+const SHAPES: [RegExp, string][] = [
+  [/-----BEGIN [A-Z ]*PRIVATE KEY-----[^]*?(?:-----END [A-Z ]*-----|$)/g, HIDDEN],
+  [new RegExp(`(${HEADER}${GIVEN}).*`, 'gi'), `$1${HIDDEN}`],
+  [/\b([Bb]earer|Basic) +[\w.~+/=-]{6,}/g, `$1 ${HIDDEN}`],
+  [new RegExp(`(${NAME}${GIVEN}|--[\\w-]{0,20}${NAME} )(?:"[^"]*"|'[^']*'|\\S+)`, 'gi'), `$1${HIDDEN}`],
+  [/\b[\w.-]{1,64}:[^\s/]{1,256}@(?!sha256:)/g, `${HIDDEN}@`],
+  [/\beyJ[\w-]{8,}\.[\w.-]*/g, HIDDEN],
+  // A word that was cut short could be the start of a known secret.
+  [/(?<!\S)\S+…/g, `${HIDDEN}…`],
+];
+
+/** A shorter value would match ordinary words. */
+const SHORTEST = 4;
+/** So would a shorter part of a URL's path. */
+const SHORTEST_IN_PATH = 12;
+
+/** The parts of a URL that a server may quote without the rest. */
+function credentialsInUrl(url: string): string[] {
+  const [, user = '', password, tail = ''] = /^\w+:\/\/(?:([^:@/]*)(?::(.*))?@)?[^/?#]*(.*)/s.exec(url) ?? [];
+  const login = password === undefined ? [user] : [password, `${user}:${password}`];
+  const long = [tail, ...tail.split(/[/?#&=]/)].filter(({ length }) => length >= SHORTEST_IN_PATH);
+  return [...login, ...long].flatMap((part) => [part, unescape(part)]);
+}
+
+/** The longest come first, since one may be part of another. */
+function spellingsOf(secrets: string[]): string[] {
+  const spellings = secrets
+    .map((secret) => secret.trim())
+    .flatMap((secret) => (/^\w+:\/\//.test(secret) ? credentialsInUrl(secret) : [secret]))
+    .filter((value) => value.length >= SHORTEST)
+    .flatMap((value) => [
+      value,
+      encodeURIComponent(value),
+      JSON.stringify(value).slice(1, -1),
+      Buffer.from(value).toString('base64'),
+    ]);
+  return [...new Set(spellings)].sort((a, b) => b.length - a.length);
+}
+
+/** Returns a copy of JSON data. */
+export function redact(data: unknown, secrets: string[]): unknown {
+  const known = spellingsOf(secrets);
+  const withoutKnown = (text: string): string => known.reduce((rest, secret) => rest.replaceAll(secret, HIDDEN), text);
+  const inText = (text: string): string =>
+    SHAPES.reduce(
+      (rest, [shape, replacement]) => rest.replace(shape, replacement),
+      withoutKnown(text).replace(URL_IN_TEXT, hostOnly),
+    );
+  return JSON.parse(JSON.stringify(data), (key, value: unknown) => {
+    if (value && namesCredential(key)) return HIDDEN;
+    if (typeof value === 'string') return inText(value);
+    if (!value || typeof value !== 'object' || Array.isArray(value)) return value;
+    return Object.fromEntries(Object.entries(value).map(([name, inner]) => [inText(name), inner]));
+  });
+}
