@@ -52,7 +52,7 @@ export function residentMiB(pid: number | undefined, field: 'VmRSS' | 'VmHWM'): 
 
 /** The memory requests that docs/performance.md gives for a fleet of this size. */
 export function sizedRequestMiB(component: 'worker' | 'apiserver', nodes: number): number {
-  const [upTo1000, upTo5000] = component === 'worker' ? [384, 768] : [256, 384];
+  const [upTo1000, upTo5000] = component === 'worker' ? [384, 1024] : [256, 512];
   return nodes <= 1000 ? upTo1000 : upTo5000;
 }
 

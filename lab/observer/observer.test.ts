@@ -2,6 +2,7 @@
 import { afterEach, beforeEach, expect, jest, test } from '@jest/globals';
 import { EventEmitter } from 'node:events';
 import { merged } from '../../domain/lib/json.js';
+import { Store } from '../../domain/lib/store.js';
 import { allowancesOf } from './values.js';
 import { Observer } from './observer.js';
 import { Repository } from '../machines/repository.js';
@@ -10,10 +11,10 @@ beforeEach(() => void jest.useFakeTimers({ doNotFake: ['nextTick', 'setImmediate
 afterEach(() => void jest.useRealTimers());
 
 function watched() {
-  const items = new Map();
+  const store = new Store(({ name }) => name);
   const events = new EventEmitter();
-  const put = (item) => (items.set(item.name, item), events.emit('change', item, true));
-  return Object.assign(events, { put, get: (name) => items.get(name), all: () => [...items.values()] });
+  const put = (item) => (store.put(item), events.emit('change', item, true));
+  return Object.assign(events, { store, put, get: (name) => store.get(name), all: () => store.all() });
 }
 
 function observed() {
