@@ -84,7 +84,7 @@ untidy: build
 bench: build
 	@$(TOOLS) exec node dist/lab/bench/main.js $(ARGS)
 
-# Over an hour on 2 cores. The smaller fleet is there to compare with.
+# Well over an hour on 2 cores. The smaller fleet is there to compare with.
 bench-5000: build
 	@$(TOOLS) exec node dist/lab/bench/main.js scale cost worker --nodes 500,5000
 
