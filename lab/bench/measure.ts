@@ -52,8 +52,8 @@ export function residentMiB(pid: number | undefined, field: 'VmRSS' | 'VmHWM'): 
 
 /** The memory requests that docs/performance.md gives for a fleet of this size. */
 export function sizedRequestMiB(component: 'worker' | 'apiserver', nodes: number): number {
-  const [upTo1000, upTo5000] = component === 'worker' ? [384, 1024] : [256, 512];
-  return nodes <= 1000 ? upTo1000 : upTo5000;
+  const [upTo500, upTo5000] = component === 'worker' ? [384, 1536] : [256, 512];
+  return nodes <= 500 ? upTo500 : upTo5000;
 }
 
 const EVICTION = /eviction/;
