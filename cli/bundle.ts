@@ -3,7 +3,8 @@ import type { CoreV1Event, V1ConfigMap, V1Pod, V1Secret } from '@kubernetes/clie
 import { writeFile } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
 import YAML from 'yaml';
-import { errorMessage, lines, oneLine } from '../domain/lib/text.js';
+import { errorMessage, lines } from '../domain/lib/text.js';
+import { iso } from '../domain/lib/time.js';
 import { APP_LABEL, COMPONENT_LABEL, CONFIG_KEY, CONFIG_MAP, STATE_MAP } from '../domain/model/names.js';
 import { overview } from '../domain/report/overview.js';
 import { AROUND_PODS, WITH_PODS } from '../kube/cache.js';
@@ -151,7 +152,7 @@ async function gather(session: Session, version: string): Promise<Gathered> {
   const { client, namespace, cache } = session.kube;
   const unread: string[] = [];
   const part = <T>(name: string, reading: Promise<T>): Promise<T | undefined> =>
-    reading.catch((error: unknown) => void unread.push(`${name}: ${oneLine(errorMessage(error))}`));
+    reading.catch((error: unknown) => void unread.push(`${name}: ${errorMessage(error)}`));
   const configMap = (name: string): Promise<V1ConfigMap | undefined> =>
     part(name, client.request<V1ConfigMap>('GET', paths.configMaps(namespace, name)));
 
@@ -161,7 +162,7 @@ async function gather(session: Session, version: string): Promise<Gathered> {
   const [configured, state] = await Promise.all([configMap(CONFIG_MAP), configMap(STATE_MAP)]);
   const config = parsed(configured?.data?.[CONFIG_KEY] ?? '', YAML.parse);
   const bundle = {
-    madeAt: new Date(session.now()).toISOString(),
+    madeAt: iso(session.now()),
     versions: {
       command: version,
       chart: configured?.metadata?.labels?.['app.kubernetes.io/version'],

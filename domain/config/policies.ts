@@ -36,8 +36,9 @@ function remembered(fleet: FleetPolicy, labels: Labels): Policy {
   const known = selected.get(fleet) ?? new WeakMap<Labels, Policy>();
   const found = known.get(labels);
   if (found) return found;
-  selected.set(fleet, known.set(labels, poolSelecting(fleet, labels)));
-  return remembered(fleet, labels);
+  const policy = poolSelecting(fleet, labels);
+  selected.set(fleet, known.set(labels, policy));
+  return policy;
 }
 
 /** They follow `config.current` as it changes. */
