@@ -216,12 +216,12 @@ resources:
     # Resource requests.
     requests: {"cpu":"50m","memory":"256Mi"}
     # Resource limits.
-    limits: {"memory":"512Mi"}
+    limits: {"memory":"1Gi"}
   controller:
     # Resource requests.
     requests: {"cpu":"100m","memory":"384Mi"}
     # Resource limits.
-    limits: {"memory":"1Gi"}
+    limits: {"memory":"2Gi"}
   temporal:
     # Resource requests.
     requests: {"cpu":"100m","memory":"256Mi"}

@@ -136,10 +136,10 @@ function toleratesCordon({ spec }: V1Pod): boolean | undefined {
   );
 }
 
-/** As Karpenter reads it: a duration counts from the pod's start, and any other value but `true` means nothing. */
+/** A duration counts from the pod's start, as for Karpenter. A value that cannot be read, such as `1d`, still asks for protection. */
 function protectedUntil(mark: string | undefined, startedAt = Infinity): number | undefined {
-  if (mark === undefined) return undefined;
-  const duration = mark === 'true' ? Infinity : parseGoDuration(mark);
+  if (!mark || /^false$/i.test(mark)) return undefined;
+  const duration = parseGoDuration(mark) ?? Infinity;
   return duration ? startedAt + duration : undefined;
 }
 

@@ -188,6 +188,7 @@ export const serviceView = ({ metadata, spec }: V1Service): ServiceView => ({
   namespace: metadata?.namespace ?? '',
   selector: spec?.selector,
   balances: spec?.type === 'LoadBalancer' ? targetLabels(metadata?.annotations?.[TARGET_NODES]) : undefined,
+  local: spec?.externalTrafficPolicy === 'Local' || undefined,
 });
 
 /** Without these, no pod starts or leaves, or Gantry cannot uncordon a node or record that it has. */

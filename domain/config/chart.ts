@@ -85,8 +85,8 @@ export const chartShape = {
   }),
   resources: section({
     agent: resources('5m', '64Mi', '128Mi'),
-    apiserver: resources('50m', '256Mi', '512Mi'),
-    controller: resources('100m', '384Mi', '1Gi'),
+    apiserver: resources('50m', '256Mi', '1Gi'),
+    controller: resources('100m', '384Mi', '2Gi'),
     temporal: resources('100m', '256Mi', '1Gi'),
     database: resources('50m', '256Mi', '512Mi'),
     ui: resources('10m', '32Mi', '256Mi'),

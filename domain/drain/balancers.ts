@@ -3,9 +3,11 @@ import type { Policy } from '../config/policies.js';
 import { waitBeforeDrainMs } from '../config/policy.js';
 import { matches, type Labels } from '../lib/selector.js';
 import { MINUTE } from '../lib/time.js';
-import type { NodeView } from '../model/cluster.js';
+import type { Attempt } from '../model/attempt.js';
+import type { NodeView, PodView } from '../model/cluster.js';
 import { LOAD_BALANCER_LABEL } from '../model/names.js';
-import type { Cluster } from '../model/snapshot.js';
+import { podsIn, servicesFor, type Cluster, type Snapshot } from '../model/snapshot.js';
+import { isServing } from './availability.js';
 
 const AUTO_BALANCER_WAIT_MS = MINUTE;
 
@@ -31,6 +33,24 @@ export const leavesBalancers = (cluster: Cluster, node: NodeView, policy: Policy
   balancersOf(cluster, node, policy).some((targets) =>
     cluster.nodes.values().some((other) => other.uid !== node.uid && isBalancerTarget(other, targets)),
   );
+
+/**
+ * Without the pod, its node would drop what a balancer still sends it. If no other node has a pod for that balancer,
+ * waiting would only make the gap longer. A short drain keeps half of its time.
+ */
+export function takesLastTraffic(snapshot: Snapshot, pod: PodView, attempt: Attempt, { drain }: Policy): boolean {
+  const until = Math.min(Date.parse(attempt.rebootFrom ?? ''), Date.parse(attempt.since) + drain.timeout / 2);
+  const isServedElsewhere = (matchLabels?: Labels): boolean =>
+    podsIn(snapshot, pod.namespace).some(
+      (other) =>
+        other.nodeName !== pod.nodeName && matches({ matchLabels }, other.labels) && isServing(snapshot, other),
+    );
+  return (
+    snapshot.now < until &&
+    pod.ready &&
+    servicesFor(snapshot, pod).some(({ balances, local, selector }) => balances && local && isServedElsewhere(selector))
+  );
+}
 
 /** How long ago Gantry put the node back into the load balancers. */
 export function sinceReturnMs({ attempt, past = [] }: NodeView, now: number): number {

@@ -162,6 +162,9 @@ export function appsAtCordon(all: Exit[]): Attempt['apps'] {
 export const movesWithGap = ({ goesDown, stranded, surges }: Exit): boolean =>
   goesDown !== undefined && !stranded && !surges;
 
+/** Its replacement starts first, and the cordon would not keep that off the node. */
+export const mayFollowBack = ({ pod, surges }: Exit): boolean => Boolean(surges && pod.ignoresCordon);
+
 /** One sentence for each app that cannot be kept up. */
 export const describeDowntime = (exits: Exit[]): string[] =>
   [

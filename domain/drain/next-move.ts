@@ -9,6 +9,7 @@ import * as transitions from '../attempt/transitions.js';
 import { isStuckTerminating } from '../model/incidents.js';
 import { podsOn, unscheduledPods, type Snapshot } from '../model/snapshot.js';
 import { appKeyOf } from './availability.js';
+import { takesLastTraffic } from './balancers.js';
 import { describeBlockers, type Blocker } from './blockers.js';
 import { isFromWebhook } from './eviction.js';
 import { awaitedStarts, waitsUntilAtMost, LOADED } from './evidence-wait.js';
@@ -101,9 +102,14 @@ function evictSpared(state: DrainState, due: PodView[], exits: Exit[]): Move {
   const own = exits.filter(({ pod }) => due.includes(pod));
   const detach = own.flatMap(({ pod, surges, blocker }) => (surges && !blocker && !pod.detachedHash ? pod : []));
   const waiting = own.flatMap(({ blocker }) => blocker ?? []);
+  const { snapshot, node, attempt } = state;
+  const stays = (pod: PodView): boolean =>
+    detach.includes(pod) ||
+    waiting.some((blocker) => blocker.pod === pod) ||
+    takesLastTraffic(snapshot, pod, attempt, snapshot.policyFor(node));
   const move = evict(
     state,
-    due.filter((pod) => !detach.includes(pod) && !waiting.some((blocker) => blocker.pod === pod)),
+    due.filter((pod) => !stays(pod)),
     waiting,
   );
   return move.to === 'evict' ? { ...move, detach } : move;

@@ -1,4 +1,4 @@
-/** Since when each node has been behind, and when a release has reached every node. docs/deadline.md tells it in words. */
+/** Since when each node has been behind, and when a release has reached every node. docs/monitoring.md tells it in words. */
 import type { Policy } from '../config/policies.js';
 import { memoized, once } from '../lib/memo.js';
 import { releaseKey, splitReleaseKey, type FleetState, type Release } from '../model/fleet-state.js';

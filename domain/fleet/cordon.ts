@@ -1,7 +1,8 @@
 /** What the cordon writes, once the rules have allowed it. */
+import { repelsPods, withTaintToggled } from '../attempt/marks.js';
 import { beginCordon, type Change, type Held } from '../attempt/transitions.js';
 import { balancerWaitMs, leavesBalancers } from '../drain/balancers.js';
-import { appsAtCordon } from '../drain/exits.js';
+import { appsAtCordon, mayFollowBack } from '../drain/exits.js';
 import { withReturningPods } from '../drain/pods.js';
 import { iso } from '../lib/time.js';
 import { archOf } from '../model/shadow.js';
@@ -29,5 +30,7 @@ export function cordonChange(situation: Situation, held: Held, runId?: string): 
     lookedBlocked: obstruction?.getsTry,
     scope: policy.hooks.afterUncordon.length > 0 ? scopeOf(fleetPolicy, policy.pool) : undefined,
   };
-  return beginCordon(held, now, policy, found, obstruction?.trial);
+  const change = beginCordon(held, now, policy, found, obstruction?.trial);
+  const needsTaint = exits.some(mayFollowBack) && !repelsPods(held.node);
+  return needsTaint ? { ...change, node: { ...change.node, ...withTaintToggled(held.node) } } : change;
 }

@@ -1,6 +1,6 @@
 /** The nodes that could be updated, in the order in which they should be. */
 import { lastCutShort } from '../attempt/past.js';
-import { movesWithGap } from '../drain/exits.js';
+import { mayFollowBack, movesWithGap } from '../drain/exits.js';
 import { gantryComponent, type NodeView, type PodView } from '../model/cluster.js';
 import { isStaged } from '../model/shadow.js';
 import { podsOn } from '../model/snapshot.js';
@@ -71,9 +71,16 @@ export function comparePriority(a: Candidate, b: Candidate): number {
   return index >= 0 ? Number(a.rank[index]) - Number(b.rank[index]) : compareVersions(a.update.from, b.update.from);
 }
 
-/** While a pod that has to go down could move, the nodes that go late repel it, or it would go down again with them. */
+/**
+ * While a pod that has to go down could move, the nodes that go late repel it, or it would go down again with them.
+ * A cordoned node repels the replacements that tolerate its cordon.
+ */
 export function nodesToAvoid(queue: Candidate[], fleet: Fleet): Set<NodeView> {
   const late = queue.filter(({ goesLate }) => goesLate);
   const movers = [...late, ...fleet.out()].filter(({ node }) => fleet.forecast(node).exits.some(movesWithGap));
-  return new Set(late.flatMap(({ node }) => (movers.some((mover) => mover.node !== node) ? node : [])));
+  const avoided = [
+    ...late.filter(({ node }) => movers.some((mover) => mover.node !== node)),
+    ...fleet.out().filter(({ node }) => node.claim && fleet.forecast(node).exits.some(mayFollowBack)),
+  ];
+  return new Set(avoided.map(({ node }) => node));
 }

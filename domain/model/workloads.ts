@@ -79,6 +79,8 @@ export interface ServiceView extends Stored {
   selector?: Labels;
   /** For a load balancer, the labels of the nodes that it sends traffic to. */
   balances?: Labels;
+  /** A node passes the balancer's traffic only to its own pods: `externalTrafficPolicy: Local`. */
+  local?: boolean;
 }
 
 /** A configuration's webhooks that fail closed. */

@@ -11,7 +11,13 @@
 {{- fail "image is required: build it with `make image`, push it, and pass --set image=REGISTRY/gantry:TAG" }}
 {{- end }}
 {{- if contains "bottlerocket-update-operator" .Values.image }}
-{{- fail (printf "image is %q, which is Brupop's image. Gantry has its own: build it with `make image`, and set image to that" .Values.image) }}
+{{- fail (printf "image is %q, which is Brupop's image. Remove image from your values to get a released chart's own, or set it to Gantry's" .Values.image) }}
+{{- end }}
+{{- /* An upgrade that reuses values keeps the image that an earlier chart needed. */}}
+{{- with regexFind ":v?0\\.[1-9][0-9]*\\.[0-9]+$" .Values.image | trimPrefix ":" }}
+{{- if semverCompare (printf "<%s" $.Chart.AppVersion) . }}
+{{- fail (printf "image is %q, which is older than this chart and cannot run under it. Pass --set image=REGISTRY/gantry:%s" $.Values.image $.Chart.AppVersion) }}
+{{- end }}
 {{- end }}
 
 {{- $cron := .Values.scheduler_cron_expression | default "" | trim }}

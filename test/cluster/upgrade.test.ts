@@ -157,7 +157,8 @@ describe('with a pause, a halt and a pin in force', () => {
     expect(await appliedObjects(lab)).toEqual(applied);
     const [repeat] = /^helm get values .*/m.exec(readFileSync(`${ROOT}/docs/installing.md`, 'utf8'));
     const history = JSON.parse(await lab.shell('helm history gantry -n gantry -o json'));
-    await lab.shell(repeat.replace('revision N', `revision ${history.at(-2).revision}`) + ' --server-side=false');
+    const filledIn = repeat.replace('revision N', `revision ${history.at(-2).revision}`).replace('CHART', './helm');
+    await lab.shell(`${filledIn} --server-side=false`);
     expect(await scene.json('status')).toMatchObject({ pause, halts });
     expect(locks()).toEqual(Array(2).fill(`v${NEW}`));
 
