@@ -215,7 +215,8 @@ const database: Check = async ({ kube: { client, namespace }, config }) => {
 };
 
 const pods: Check = async (session) => {
-  const own = [...(await listOwnPods(session, 'worker')), ...(await listOwnPods(session, 'apiserver'))];
+  const listed = [...(await listOwnPods(session, 'worker')), ...(await listOwnPods(session, 'apiserver'))];
+  const own = listed.filter(({ deletionAt }) => !deletionAt);
   const unready = own.filter(({ ready }) => !ready).map(({ name }) => name);
   if (own.length === 0) return warn('no worker or apiserver runs in the cluster');
   return unready.length === 0

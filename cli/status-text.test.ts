@@ -73,3 +73,8 @@ test("one node's trouble is told once, however many messages quote it", () => {
   ];
   expect(text({ nodes }).split(trouble)).toHaveLength(2);
 });
+
+test('a node whose published phase is behind counts its time from the reboot order, not from the cordon', () => {
+  const attempt = anAttempt({ stage: { is: 'Rebooting' }, since: iso(NOW - HOUR), orderedAt: iso(NOW - 5000) });
+  expect(text({ nodes: [{ name: 'a', attempt, ...shown('Draining') }] })).toMatch(/Rebooting +5s/);
+});

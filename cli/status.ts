@@ -69,7 +69,9 @@ function statusResult(session: Session, health: Health, options: StatusOptions):
   const { all, exitCode, pool } = options;
   const focus = { keep: nodeFilter(session, options), pool };
   const { lease, agentCause, estimatedFinish } = health;
-  const fleet = { ...withAgentCause(overview(snapshot(session), lease, focus), agentCause), estimatedFinish };
+  const seen = withAgentCause(overview(snapshot(session), lease, focus), agentCause);
+  // A watch renews its estimate less often than its nodes.
+  const fleet = { ...seen, estimatedFinish: seen.counts.upToDate < seen.counts.total ? estimatedFinish : null };
   const troubled = exitCode && isTroubled(fleet);
   const warnings = [...health.warnings, ...fleet.warnings];
   return {

@@ -32,9 +32,20 @@ export async function forwardPort(
   await readyPod();
   const server = createServer((socket) => {
     socket.on('error', () => socket.destroy());
+    const forward = async (pod: string): Promise<void> => {
+      const tunnel = await new PortForward(session.kubeConfig).portForward(
+        namespace,
+        pod,
+        [podPort],
+        socket,
+        null,
+        socket,
+      );
+      (typeof tunnel === 'function' ? tunnel() : tunnel)?.on('close', () => socket.end());
+    };
+    // A pod that is moving is no error here, and the caller reports the closed connection.
     readyPod()
-      .then((pod) => new PortForward(session.kubeConfig).portForward(namespace, pod, [podPort], socket, null, socket))
-      .then((tunnel) => (typeof tunnel === 'function' ? tunnel() : tunnel)?.on('close', () => socket.end()))
+      .then(forward, () => void socket.destroy())
       .catch((error: unknown) => {
         process.stderr.write(`gantry: cannot forward to the ${component} pod: ${errorMessage(error)}\n`);
         socket.destroy();

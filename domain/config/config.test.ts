@@ -58,6 +58,10 @@ test.each([
     'rollout: {maxConcurrent: -1}',
     'rollout.maxConcurrent is -1; allowed: a count, a percentage such as 10%, or unlimited',
   ],
+  [
+    'image: public.ecr.aws/bottlerocket/bottlerocket-update-operator:v1.4.0',
+    "image is Brupop's image; remove it from your values to get a released chart's own, or set it to Gantry's",
+  ],
   ['drain: {timeout: 30}', 'drain.timeout is 30; allowed: a duration from 1s to 7d, such as 45s, 10m or 1h30m'],
   [
     'exclude_from_lb_wait_time_in_sec: "6O"',

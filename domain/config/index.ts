@@ -156,6 +156,12 @@ function contradiction({ schedule, rollout }: ResolvedValues): string | undefine
   return undefined;
 }
 
+/** The chart refuses it too, but only once Brupop has been uninstalled. */
+const foreignImage = (image: string): string | undefined =>
+  image.includes('bottlerocket-update-operator')
+    ? "image is Brupop's image; remove it from your values to get a released chart's own, or set it to Gantry's"
+    : undefined;
+
 function shortestWindowMs({ windows, cron }: Config['schedule']): number {
   const opens = cron?.kind === 'window' ? cron.next(0) : undefined;
   const cronWindow = opens === undefined ? Infinity : (cron?.endOfMatch(opens) ?? Infinity) - opens;
@@ -204,7 +210,7 @@ export function configFrom(values: unknown, { asTyped = false } = {}): Config {
   const cleaned = withoutNulls(values ?? {});
   const parsed = parseValues(cleaned);
   const top = resolve(parsed, asTyped && cleaned);
-  const problem = contradictionAmong(parsed.pools);
+  const problem = foreignImage(parsed.image) ?? contradictionAmong(parsed.pools);
   if (problem) throw new ConfigError(problem);
 
   const inherited = doubts(top);

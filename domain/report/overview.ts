@@ -114,6 +114,7 @@ function nodeRow(snapshot: Snapshot, member: Member, behind: Behind | undefined)
   const fresher = evidentStatus(snapshot, member);
   const overruled = fresher && (fresher.phase !== phase || fresher.reason !== reason);
   const status = overruled ? fresher : published;
+  const stepSince = node.attempt?.returned?.at ?? node.attempt?.orderedAt ?? node.attempt?.since;
   return {
     name: node.name,
     pool: snapshot.policyFor(node).pool,
@@ -122,7 +123,7 @@ function nodeRow(snapshot: Snapshot, member: Member, behind: Behind | undefined)
     phase: status.phase,
     reason: status.reason ?? null,
     message: plainLines(status.message),
-    since: (overruled ? (node.attempt?.since ?? reportedAt ?? iso(node.createdAt)) : since) ?? null,
+    since: (overruled ? (stepSince ?? reportedAt ?? iso(node.createdAt)) : since) ?? null,
     needsAttention: needsPerson(status.reason),
     behindSince: behind?.since ?? null,
     overdue: behind?.overdue ?? false,

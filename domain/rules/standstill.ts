@@ -46,7 +46,7 @@ export function standstills({ fleetPolicy, state, crdMissing, namespace }: Snaps
     stalls.push({
       cause: 'CrdMissing',
       message:
-        'A CRD of Gantry, bottlerocketshadows or nodeupdates, has been deleted, so no node is updated.\nNext: apply the chart again, for example with helm upgrade',
+        'A CRD of Gantry, bottlerocketshadows or nodeupdates, is missing. If it was deleted, no node is updated.\nNext: apply the chart again, for example with helm upgrade. If Gantry is older than this command, upgrade it or use its own command.',
     });
   return stalls;
 }

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { expendablePod, budget, deployment } from '../../lab/machines/workloads.js';
+import { barePod, expendablePod, budget, deployment } from '../../lab/machines/workloads.js';
 import { barrier, OPT_IN } from '../support.js';
 import { useMemoryLab } from './support.js';
 
@@ -85,4 +85,20 @@ test('Gantry does not run beside a live Brupop', async () => {
   expect(machine.host.commands).not.toContain('prepare');
   await scene.lab.remove(brupop);
   await scene.updated(machine);
+});
+
+test('doctor does not count a worker that an upgrade is stopping as one that is not Ready', async () => {
+  const { lab } = scene;
+  const [machine] = await scene.fleet(1);
+  const labels = { 'app.kubernetes.io/name': 'gantry', 'app.kubernetes.io/component': 'worker' };
+  const options = { namespace: 'gantry', labels, behaviour: 'unready', stopMs: 20_000 };
+  const level = async () =>
+    JSON.parse((await lab.cli('doctor', '-o', 'json')).stdout).checks.find(({ name }) => name === 'pods').level;
+  await lab.apply(barePod('old-worker', machine.name, options));
+  await scene.until('the pod to run', () =>
+    lab.world.pods.all().some(({ name, status }) => name === 'old-worker' && status.phase === 'Running'),
+  );
+  expect(await level()).toBe('fail');
+  await lab.remove('/api/v1/namespaces/gantry/pods/old-worker');
+  expect([await level(), lab.world.pods.all().some(({ name }) => name === 'old-worker')]).toEqual(['warn', true]);
 });
