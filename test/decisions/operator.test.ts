@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { barePod, expendablePod, budget, deployment } from '../../lab/machines/workloads.js';
+import { expendablePod, budget, deployment } from '../../lab/machines/workloads.js';
 import { barrier, OPT_IN } from '../support.js';
 import { useMemoryLab } from './support.js';
 
@@ -94,11 +94,11 @@ test('doctor does not count a worker that an upgrade is stopping as one that is 
   const options = { namespace: 'gantry', labels, behaviour: 'unready', stopMs: 20_000 };
   const level = async () =>
     JSON.parse((await lab.cli('doctor', '-o', 'json')).stdout).checks.find(({ name }) => name === 'pods').level;
-  await lab.apply(barePod('old-worker', machine.name, options));
+  await lab.apply(expendablePod('old-worker', machine.name, options));
   await scene.until('the pod to run', () =>
     lab.world.pods.all().some(({ name, status }) => name === 'old-worker' && status.phase === 'Running'),
   );
   expect(await level()).toBe('fail');
-  await lab.remove('/api/v1/namespaces/gantry/pods/old-worker');
+  await lab.plane.admin.create('/api/v1/namespaces/gantry/pods/old-worker/eviction', {});
   expect([await level(), lab.world.pods.all().some(({ name }) => name === 'old-worker')]).toEqual(['warn', true]);
 });
