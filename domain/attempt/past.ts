@@ -126,6 +126,14 @@ export function lastCutShort({ past = [] }: NodeView): Attempt | undefined {
   return last?.outcome?.reason === 'OutsideWindow' ? last : undefined;
 }
 
+/** Those that cordoned the node and ended with no backoff, since a person last retried it. */
+export const recentInterruptions = ({ past = [] }: NodeView, shadow: Shadow | undefined, now: number): Attempt[] =>
+  past.filter((attempt) => {
+    const { at = '' } = attempt.ended ?? {};
+    const isRecent = at > (shadow?.status.retriedAt ?? '') && now - Date.parse(at) < KEEP_INTERRUPTED_MS;
+    return isRecent && attempt.bootId && !counts(attempt);
+  });
+
 /** The attempts that the functions above read. */
 function stillNeeded(node: NodeView): (Attempt | undefined)[] {
   const { past = [] } = node;

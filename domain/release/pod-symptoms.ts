@@ -1,10 +1,10 @@
 /** What a rollout waits for while pods are sick, and what becomes of those that no experiment can test. */
 import { appName, appsIn, appKeyOf } from '../drain/availability.js';
 import { shortList } from '../lib/text.js';
-import { iso } from '../lib/time.js';
+import { iso, SECOND } from '../lib/time.js';
 import { qualified, type PodView, type NodeView } from '../model/cluster.js';
 import type { Experiment } from '../model/fleet-state.js';
-import { unscheduledPods } from '../model/snapshot.js';
+import { openAttemptsOnApp, unscheduledPods } from '../model/snapshot.js';
 import { awaitsCanary } from './canary.js';
 import { isSick, isWell, type Case, type Sample } from './cases.js';
 import { WAIT, isTesting, hasWellSibling } from './experiment.js';
@@ -41,7 +41,11 @@ function unstarted({ snapshot, release, timeout, updated }: Inquiry, cases: Case
   const waitsFor = (pod: PodView, node: NodeView | undefined, text: string): Symptom | [] => {
     const { key, before, serving, target } = appOf(appKeyOf(snapshot, pod));
     const isYoung = now - Date.parse(state.leftShort?.[key]?.since ?? iso(now)) < OUTAGE_WAIT * timeout;
-    const isOwed = before !== undefined && serving < target && isYoung;
+    // Otherwise an older sick pod would stop each drain at its first eviction.
+    const isReplacement = openAttemptsOnApp(snapshot, key).some(
+      ({ since }) => Date.parse(since) < pod.createdAt + SECOND,
+    );
+    const isOwed = before !== undefined && serving < target && isYoung && (state.leftShort?.[key] ?? isReplacement);
     return isOwed && node && snapshot.policyFor(node).rollout.canary.nodes > 0
       ? {
           node,

@@ -1,6 +1,6 @@
 /** What one node needs, and the rules about the node itself. permission.ts puts them in order. */
 import { wasLeftCordoned } from '../attempt/marks.js';
-import { lastTally, hasRebootLeft, isAborted } from '../attempt/past.js';
+import { lastTally, hasRebootLeft, isAborted, recentInterruptions } from '../attempt/past.js';
 import type { NodeView } from '../model/cluster.js';
 import { SKIP_ANNOTATION } from '../model/names.js';
 import { DEFAULT_CHECK_INTERVAL_MS, ignoresLock, type HostFacts } from '../protocol/index.js';
@@ -9,8 +9,9 @@ import { isClear } from '../drain/forecast.js';
 import { asked, type Abort } from '../model/directives.js';
 import { haltOf, releaseKey, shortUid, splitReleaseKey, type FleetState, type Release } from '../model/fleet-state.js';
 import { REASONS, meaningOf, type Obstacle } from '../model/reasons.js';
+import { backoffMs } from '../lib/backoff.js';
 import { lines, plural } from '../lib/text.js';
-import { clock, SECOND } from '../lib/time.js';
+import { clock, DAY, SECOND } from '../lib/time.js';
 import { tallyIn, type Situation } from './situation.js';
 import type { Inputs } from './inputs.js';
 import { whyStray } from './strays.js';
@@ -273,6 +274,18 @@ export function tooYoung({ node, update, policy: { rollout }, now }: Situation):
     message: `The node reaches rollout.minNodeAge at ${clock(oldEnoughAt)}.`,
     until: oldEnoughAt,
   };
+}
+
+const FREE_INTERRUPTIONS = 2;
+
+/** A drain may itself cause what interrupts it, and would then evict pods in a loop. */
+export function keepsBeingInterrupted({ node, shadow, update, policy, now }: Situation): Obstacle | undefined {
+  const tries = update ? recentInterruptions(node, shadow, now) : [];
+  const { ended, outcome } = tries.at(-1) ?? {};
+  if (!ended || tries.length <= FREE_INTERRUPTIONS) return undefined;
+  const until = Date.parse(ended.at) + backoffMs(tries.length - FREE_INTERRUPTIONS, policy.rollout.retryBackoff, DAY);
+  const message = `Its drain was interrupted ${tries.length} times within an hour, last by ${outcome?.reason}. The next try is at ${clock(until)}. To try now: gantry retry ${node.name}`;
+  return now < until ? { reason: 'Interrupted', message, until } : undefined;
 }
 
 const blockedDrain =

@@ -108,6 +108,7 @@ const RULES: Rule[] = [
   { scope: 'fleet', steps: span('grant', 'cordon'), obstacle: fleet.unhealthy, waivedFor: ['urgentRollback'] },
   { scope: 'fleet', steps: span('grant', 'cordon'), obstacle: fleet.closedGate, waivedFor: ['urgentRollback'] },
   { scope: 'fleet', steps: span('stage', 'grant'), obstacle: fleet.withoutTemporal },
+  { scope: 'fleet', steps: span('grant'), obstacle: own.keepsBeingInterrupted, waivedFor: ['rollback'] },
 
   { scope: 'room', steps: span('grant'), obstacle: fleet.temporalGoesLast },
   { scope: 'room', steps: span('grant'), obstacle: checkpoints.unprovenRelease },

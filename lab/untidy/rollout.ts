@@ -112,7 +112,7 @@ async function play(lab: MemoryLab, dice: Dice, twice: boolean): Promise<Result>
   const tookMs = Date.now() - from;
   const { outages } = lab.observer.workloads;
   const mustStayUp = (outage: Outage): boolean => apps.some((app) => app.mustStayUp && app.name === outage.name);
-  const forecast = compare(excusesFor(apps, full));
+  const forecast = compare(excusesFor(apps, full, (name) => lab.status({ name }).reason));
   const problems = [
     ...forecast.wrong,
     ...(lab.observer.hasSeenBreach ? [] : await leftDown(lab, apps)),

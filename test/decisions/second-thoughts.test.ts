@@ -9,6 +9,22 @@ import { useMemoryLab } from './support.js';
 const scene = useMemoryLab();
 const REQUIRED = { rollout: { approval: 'required' } };
 
+test('a drain that keeps being interrupted rests before its fourth try, unless a person retries it', async () => {
+  const [machine] = await scene.fleet([{}, { labelled: false }], { rollout: { retryBackoff: '5m' } });
+  await scene.lab.deploy(deployment('web', 6, { near: machine.name, startMs: 10_000 }));
+  scene.release();
+  for (let round = 0; round < 3; round++) {
+    await scene.until('the cordon', () => scene.cordoned(machine));
+    await scene.run('pause');
+    await scene.run('resume');
+  }
+  await sleep(4 * MINUTE);
+  expect([scene.attempts(machine).length, scene.status(machine).reason]).toEqual([3, 'Interrupted']);
+  await scene.run('retry', machine.name);
+  await scene.until('the fourth try', () => scene.attempts(machine).length === 4, MINUTE / 2);
+  await scene.run('abort', machine.name);
+});
+
 /** Holds the next attempt in its beforeDrain hook while `change` is made, and then lets the hook succeed. */
 async function inMidHook(machine, begin, change) {
   const { hooks } = scene.lab;

@@ -8,6 +8,7 @@ test.each([
   [27, 'full nodes behind a load balancer', 'finished'],
   [141, 'a quorum that is one short', 'held'],
   [42, 'an image that is gone', 'held'],
+  [735, 'a pod that was sick before its sibling was evicted', 'held'],
 ])('seed %i, with %s, takes nothing down needlessly and is %s', async (seed, _what, end) => {
   expect(await untidyRollout(seed)).toMatchObject({ problems: [], end });
 });
