@@ -1,7 +1,7 @@
 /** Reaches Temporal: at TEMPORAL_ADDRESS, at the configured external address, or through a port-forward to the bundled one. */
 import { PortForward, type V1SelfSubjectAccessReview } from '@kubernetes/client-node';
 import { once } from 'node:events';
-import { createServer, type AddressInfo } from 'node:net';
+import { createServer, type AddressInfo, type Socket } from 'node:net';
 import { Temporal } from '../runtime/temporal-client.js';
 import { activeTaskQueue, Workflows } from '../runtime/workflows.js';
 import type { PodView } from '../domain/model/cluster.js';
@@ -24,32 +24,23 @@ export async function forwardPort(
   localPort = 0,
 ): Promise<string> {
   const { namespace } = session.kube;
-  const readyPod = async (): Promise<string> => {
-    const pod = (await listOwnPods(session, component)).find(({ ready, deletionAt }) => ready && !deletionAt);
-    if (!pod) throw new Error(`no ${component} pod in ${namespace} is Ready`);
-    return pod.name;
+  const readyPod = async (): Promise<PodView | undefined> =>
+    (await listOwnPods(session, component)).find(({ ready, deletionAt }) => ready && !deletionAt);
+  if (!(await readyPod())) throw new Error(`no ${component} pod in ${namespace} is Ready`);
+  const forward = async (socket: Socket): Promise<void> => {
+    const pod = await readyPod();
+    // A pod that is moving is no error here, and the caller reports the closed connection.
+    if (!pod) return void socket.destroy();
+    const forwarder = new PortForward(session.kubeConfig);
+    const tunnel = await forwarder.portForward(namespace, pod.name, [podPort], socket, null, socket);
+    (typeof tunnel === 'function' ? tunnel() : tunnel)?.on('close', () => socket.end());
   };
-  await readyPod();
   const server = createServer((socket) => {
     socket.on('error', () => socket.destroy());
-    const forward = async (pod: string): Promise<void> => {
-      const tunnel = await new PortForward(session.kubeConfig).portForward(
-        namespace,
-        pod,
-        [podPort],
-        socket,
-        null,
-        socket,
-      );
-      (typeof tunnel === 'function' ? tunnel() : tunnel)?.on('close', () => socket.end());
-    };
-    // A pod that is moving is no error here, and the caller reports the closed connection.
-    readyPod()
-      .then(forward, () => void socket.destroy())
-      .catch((error: unknown) => {
-        process.stderr.write(`gantry: cannot forward to the ${component} pod: ${errorMessage(error)}\n`);
-        socket.destroy();
-      });
+    forward(socket).catch((error: unknown) => {
+      process.stderr.write(`gantry: cannot forward to the ${component} pod: ${errorMessage(error)}\n`);
+      socket.destroy();
+    });
   });
   await once(server.listen(localPort, '127.0.0.1'), 'listening');
   return `127.0.0.1:${(server.address() as AddressInfo).port}`;

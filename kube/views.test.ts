@@ -10,7 +10,7 @@ test.each([
   ['+.5h250ms', iso(NOW), NOW + 30 * MINUTE + 250],
   ['2000µs', iso(NOW), NOW + 2],
   ['4h', undefined, Infinity],
-  ...['false', 'False', '', '0s'].map((mark) => [mark, iso(NOW), undefined]),
+  ...['false', 'False', '', '0', '0s'].map((mark) => [mark, iso(NOW), undefined]),
   ...['True', 'yes', '-1h', '4', '1d', '4 h'].map((mark) => [mark, iso(NOW), Infinity]),
 ])('do-not-disrupt: %j on a pod started at %s', (mark, startTime, expected) => {
   const pod = { metadata: { annotations: { 'karpenter.sh/do-not-disrupt': mark } }, status: { startTime } };

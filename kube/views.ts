@@ -138,7 +138,7 @@ function toleratesCordon({ spec }: V1Pod): boolean | undefined {
 
 /** A duration counts from the pod's start, as for Karpenter. A value that cannot be read, such as `1d`, still asks for protection. */
 function protectedUntil(mark: string | undefined, startedAt = Infinity): number | undefined {
-  if (!mark || /^false$/i.test(mark)) return undefined;
+  if (!mark || /^(false|0)$/i.test(mark)) return undefined;
   const duration = parseGoDuration(mark) ?? Infinity;
   return duration ? startedAt + duration : undefined;
 }

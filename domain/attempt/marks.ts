@@ -52,6 +52,12 @@ export function withCordon(
   };
 }
 
+export function outOfBalancers({ claim, labels }: NodeView): NodeChange | undefined {
+  if (!claim?.marks || LOAD_BALANCER_LABEL in labels) return undefined;
+  const marks = { ...claim.marks, labels: [...new Set([...claim.marks.labels, LOAD_BALANCER_LABEL])] };
+  return { claim: { ...claim, marks }, labels: { [LOAD_BALANCER_LABEL]: 'true' } };
+}
+
 /** For a claim that cannot be read: the marks that Gantry is on record as having written, if its cordon is still on. */
 export function marksAmong(labels: Labels, isOwn: (kind: keyof Marks, key: string) => boolean): Marks | undefined {
   if (!(UPDATING_LABEL in labels)) return undefined;

@@ -8,7 +8,7 @@ import { iso, MINUTE, SECOND } from '../lib/time.js';
 import type { Attempt, AttemptEvent, AttemptStatus, Outcome, Stage } from '../model/attempt.js';
 import type { NodeView } from '../model/cluster.js';
 import type { Grant } from '../model/fleet-state.js';
-import { withCordon, withoutCordon, type NodeChange } from './marks.js';
+import { outOfBalancers, withCordon, withoutCordon, type NodeChange } from './marks.js';
 import { awaitsReboot, awaitsVerdict, isDraining, mayBeStopped, whatComesNext } from './next.js';
 import { interrupted } from './outcomes.js';
 import { owesHooks, type HookChange } from './owed-hooks.js';
@@ -161,6 +161,14 @@ export const awaitSlowStop = (deadline: number): Transition =>
 
 export const endSlowStop = (now: number, drain: Policy['drain']): Transition =>
   when(isAt('Stopping'), beginEvictions(now, drain));
+
+/** For a node that was a balancer's only target at its cordon. */
+export const leaveBalancers =
+  (rebootFrom: number): Transition =>
+  ({ node, attempt }) =>
+    isAt('Evicting')(attempt) && !attempt.leftBalancers
+      ? { status: { leftBalancers: true, rebootFrom: iso(rebootFrom) }, node: outOfBalancers(node) }
+      : undefined;
 
 export const awaitBalancers =
   (deadline: number): Transition =>

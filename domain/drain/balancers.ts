@@ -6,7 +6,8 @@ import { MINUTE } from '../lib/time.js';
 import type { Attempt } from '../model/attempt.js';
 import type { NodeView, PodView } from '../model/cluster.js';
 import { LOAD_BALANCER_LABEL } from '../model/names.js';
-import { podsIn, servicesFor, type Cluster, type Snapshot } from '../model/snapshot.js';
+import { podsIn, podsOn, servicesFor, type Cluster, type Snapshot } from '../model/snapshot.js';
+import type { ServiceView } from '../model/workloads.js';
 import { isServing } from './availability.js';
 
 const AUTO_BALANCER_WAIT_MS = MINUTE;
@@ -27,28 +28,40 @@ export function balancersOf({ services }: Cluster, node: NodeView, policy: Polic
   return [...(waitBeforeDrainMs(policy) > 0 ? [{}] : []), ...seen].filter((targets) => isBalancerTarget(node, targets));
 }
 
-/** Unless a wait is set, the only target stays in, since its leaving would only make the outage longer. */
-export const leavesBalancers = (cluster: Cluster, node: NodeView, policy: Policy): boolean =>
+/** For each balancer whose nodes pass its traffic only to their own pods, those that serve it on its other nodes. */
+function localPeersOf(snapshot: Snapshot, pod: PodView): PodView[][] {
+  const services = pod.ready && !pod.nodeBound ? servicesFor(snapshot, pod) : [];
+  const isPeer = (other: PodView, { selector, balances }: ServiceView): boolean => {
+    const node = other.nodeName === pod.nodeName ? undefined : snapshot.nodes.get(other.nodeName ?? '');
+    const isIn = node !== undefined && isBalancerTarget(node, balances) && !(LOAD_BALANCER_LABEL in node.labels);
+    return isIn && matches({ matchLabels: selector }, other.labels) && isServing(snapshot, other);
+  };
+  return services
+    .filter(({ balances, local }) => balances && local)
+    .map((service) => podsIn(snapshot, pod.namespace).filter((other) => isPeer(other, service)));
+}
+
+/** Unless a wait is set, a balancer's only target stays in, since its leaving would be an outage. */
+export const leavesBalancers = (snapshot: Snapshot, node: NodeView, policy: Policy): boolean =>
   waitBeforeDrainMs(policy) > 0 ||
-  balancersOf(cluster, node, policy).some((targets) =>
-    cluster.nodes.values().some((other) => other.uid !== node.uid && isBalancerTarget(other, targets)),
-  );
+  (balancersOf(snapshot, node, policy).some((targets) =>
+    snapshot.nodes.values().some((other) => other.uid !== node.uid && isBalancerTarget(other, targets)),
+  ) &&
+    !podsOn(snapshot, node.name).some((pod) => localPeersOf(snapshot, pod).some((peers) => peers.length === 0)));
 
 /**
- * Without the pod, its node would drop what a balancer still sends it. If no other node has a pod for that balancer,
- * waiting would only make the gap longer. A short drain keeps half of its time.
+ * A balancer has yet to drop the pod's node, or to trust the node of its replacement. With no peer to wait for, the pod
+ * may go. A short drain or trial keeps half of its time.
  */
-export function takesLastTraffic(snapshot: Snapshot, pod: PodView, attempt: Attempt, { drain }: Policy): boolean {
-  const until = Math.min(Date.parse(attempt.rebootFrom ?? ''), Date.parse(attempt.since) + drain.timeout / 2);
-  const isServedElsewhere = (matchLabels?: Labels): boolean =>
-    podsIn(snapshot, pod.namespace).some(
-      (other) =>
-        other.nodeName !== pod.nodeName && matches({ matchLabels }, other.labels) && isServing(snapshot, other),
-    );
+export function awaitsBalancer(snapshot: Snapshot, pod: PodView, attempt: Attempt, policy: Policy): boolean {
+  const { since, deadline, rebootFrom } = attempt;
+  const settledAt = (peers: PodView[]): number =>
+    rebootFrom
+      ? Date.parse(rebootFrom)
+      : peers.reduce((first, peer) => Math.min(first, peer.readyChangedAt), Infinity) + balancerWaitMs(policy);
   return (
-    snapshot.now < until &&
-    pod.ready &&
-    servicesFor(snapshot, pod).some(({ balances, local, selector }) => balances && local && isServedElsewhere(selector))
+    snapshot.now < (Date.parse(since) + Date.parse(deadline)) / 2 &&
+    localPeersOf(snapshot, pod).some((peers) => peers.length > 0 && snapshot.now < settledAt(peers))
   );
 }
 

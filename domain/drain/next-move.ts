@@ -9,7 +9,7 @@ import * as transitions from '../attempt/transitions.js';
 import { isStuckTerminating } from '../model/incidents.js';
 import { podsOn, unscheduledPods, type Snapshot } from '../model/snapshot.js';
 import { appKeyOf } from './availability.js';
-import { takesLastTraffic } from './balancers.js';
+import { awaitsBalancer, balancerWaitMs, leavesBalancers } from './balancers.js';
 import { describeBlockers, type Blocker } from './blockers.js';
 import { isFromWebhook } from './eviction.js';
 import { awaitedStarts, waitsUntilAtMost, LOADED } from './evidence-wait.js';
@@ -106,7 +106,7 @@ function evictSpared(state: DrainState, due: PodView[], exits: Exit[]): Move {
   const stays = (pod: PodView): boolean =>
     detach.includes(pod) ||
     waiting.some((blocker) => blocker.pod === pod) ||
-    takesLastTraffic(snapshot, pod, attempt, snapshot.policyFor(node));
+    awaitsBalancer(snapshot, pod, attempt, snapshot.policyFor(node));
   const move = evict(
     state,
     due.filter((pod) => !stays(pod)),
@@ -141,6 +141,9 @@ function awaitEvidence({ snapshot, node, attempt }: DrainState, lateness: number
 /** For a node that no pod must leave. */
 function finish(state: DrainState, exits: Exits): Move {
   const { snapshot, node, attempt } = state;
+  const policy = snapshot.policyFor(node);
+  if (attempt.stage.is === 'Evicting' && !attempt.leftBalancers && leavesBalancers(snapshot, node, policy))
+    return change(transitions.leaveBalancers(snapshot.now + balancerWaitMs(policy)));
   const rebootFrom = Date.parse(attempt.rebootFrom ?? '');
   if (snapshot.now < rebootFrom)
     return attempt.stage.is === 'Evicting'

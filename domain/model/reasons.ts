@@ -61,7 +61,7 @@ export const REASONS = {
   AwaitingWave: waiting,
   ReleaseDenied: aside,
   ReleaseTooYoung: waiting,
-  Interrupted: waiting,
+  Interrupted: held,
   PinNotVisible: { ...blocked, workflows: 1 },
   SettingNotApplied: blocked,
   NoPool: { ...blocked, place: undefined },

@@ -284,7 +284,7 @@ export function keepsBeingInterrupted({ node, shadow, update, policy, now }: Sit
   const { ended, outcome } = tries.at(-1) ?? {};
   if (!ended || tries.length <= FREE_INTERRUPTIONS) return undefined;
   const until = Date.parse(ended.at) + backoffMs(tries.length - FREE_INTERRUPTIONS, policy.rollout.retryBackoff, DAY);
-  const message = `Its drain was interrupted ${tries.length} times within an hour, last by ${outcome?.reason}. The next try is at ${clock(until)}. To try now: gantry retry ${node.name}`;
+  const message = `Its drain was interrupted ${tries.length} times within an hour, last by ${outcome?.reason}. The next try is at ${clock(until)} at the latest. To try now: gantry retry ${node.name}`;
   return now < until ? { reason: 'Interrupted', message, until } : undefined;
 }
 

@@ -14,9 +14,9 @@
 {{- fail (printf "image is %q, which is Brupop's image. Remove image from your values to get a released chart's own, or set it to Gantry's" .Values.image) }}
 {{- end }}
 {{- /* An upgrade that reuses values keeps the image that an earlier chart needed. */}}
-{{- with regexFind ":v?0\\.[1-9][0-9]*\\.[0-9]+$" .Values.image | trimPrefix ":" }}
+{{- with regexFind ":v?0\\.[1-9][0-9]*\\.[0-9]+$" (splitList "@" .Values.image | first) | trimPrefix ":" }}
 {{- if semverCompare (printf "<%s" $.Chart.AppVersion) . }}
-{{- fail (printf "image is %q, which is older than this chart and cannot run under it. Pass --set image=REGISTRY/gantry:%s" $.Values.image $.Chart.AppVersion) }}
+{{- fail (printf "image is %q, which is older than this chart and cannot run under it. Pass --set image=REGISTRY/gantry:%s, and give a build of your own that tag too" $.Values.image $.Chart.AppVersion) }}
 {{- end }}
 {{- end }}
 

@@ -35,6 +35,7 @@ test("Brupop's values keep their meaning", () => {
 
 test.each([
   [{ image: '' }, /image is required/],
+  [{ image: 'gantry:0.2.0@sha256:0123' }, /older than this chart/],
   [{ image: 'registry.example:5000/gantry:0.2.0' }, /older than this chart.*--set image=/],
   [{ image: 'public.ecr.aws/bottlerocket/bottlerocket-update-operator:v1.4.0' }, /which is Brupop's image/],
   [{ exclude_from_lb_wait_time_in_sec: '6O' }, /exclude_from_lb_wait_time_in_sec.*6O/],

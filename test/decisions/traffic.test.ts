@@ -2,9 +2,11 @@
 import { expect, test } from '@jest/globals';
 import { MINUTE } from '../../domain/lib/time.js';
 import { deployment, service } from '../../lab/machines/workloads.js';
+import { isReady } from '../../lab/machines/world.js';
 import { useMemoryLab } from './support.js';
 
 const scene = useMemoryLab();
+const UNBALANCED = 'node.kubernetes.io/exclude-from-external-load-balancers';
 const LONG = 10 * MINUTE;
 const isOn = (app, { name }) =>
   scene.lab.podsOf(app).some(({ spec, metadata }) => spec.nodeName === name && !metadata.deletionTimestamp);
@@ -14,7 +16,7 @@ test.each([
   ['Local', 3, true],
   ['Cluster', 1, false],
 ])(
-  'behind a load balancer with the traffic policy %s, the last of %i pods stays until the node has left it: %s',
+  'behind a load balancer with the traffic policy %s, the last of %i pods stays until the balancer has had a minute: %s',
   async (externalTrafficPolicy, replicas, stays) => {
     const [machine] = await scene.fleet([{}, { labelled: false }], { drain: { timeout: '30m' } });
     const near = { near: machine.name };
@@ -30,6 +32,30 @@ test.each([
     expect(await leavesAfter('other')).toBeLessThan(MINUTE / 2);
     expect((await leavesAfter('web')) > MINUTE - 1000).toBe(stays);
     await scene.updated(machine, undefined, LONG);
+  },
+);
+
+test.each([
+  [1, 1],
+  [2, 1],
+  [2, 2],
+])(
+  'a balancer with the traffic policy Local always has a node with one of %i pods, with %i nodes at a time',
+  async (replicas, maxConcurrent) => {
+    const values = { drain: { timeout: '30m' }, rollout: { maxConcurrent } };
+    const [spare, ...machines] = await scene.fleet([{ labelled: false }, {}, {}], values);
+    const { lab } = scene;
+    await lab.cordonByHand(spare);
+    await lab.deploy(deployment('web', replicas, { startMs: 5000 }));
+    await lab.cordonByHand(spare, false);
+    await lab.apply(service('web', { type: 'LoadBalancer', externalTrafficPolicy: 'Local' }));
+    expect(machines.filter((machine) => isOn('web', machine))).toHaveLength(replicas);
+    const isTarget = (pod) => isReady(pod) && !(UNBALANCED in lab.node(pod.spec.nodeName).metadata.labels);
+    let gaps = 0;
+    const probe = setInterval(() => (gaps += Number(!lab.podsOf('web').some(isTarget))), 500);
+    scene.release();
+    await scene.updated(machines, undefined, LONG).finally(() => clearInterval(probe));
+    expect(gaps).toBe(0);
   },
 );
 
