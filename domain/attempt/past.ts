@@ -126,13 +126,18 @@ export function lastCutShort({ past = [] }: NodeView): Attempt | undefined {
   return last?.outcome?.reason === 'OutsideWindow' ? last : undefined;
 }
 
-/** Those that cordoned the node and ended with no backoff, since a person last retried it. */
-export const recentInterruptions = ({ past = [] }: NodeView, shadow: Shadow | undefined, now: number): Attempt[] =>
-  past.filter((attempt) => {
-    const { at = '' } = attempt.ended ?? {};
+/** The tries at `target` that cordoned the node and ended with no backoff, since its last reboot, setback or retry. */
+export function recentInterruptions(
+  { past = [] }: NodeView,
+  shadow: Shadow | undefined,
+  target: Target,
+  now: number,
+): Attempt[] {
+  return past.slice(past.findLastIndex(counts) + 1).filter(({ ended: { at = '' } = {}, bootId, goal }) => {
     const isRecent = at > (shadow?.status.retriedAt ?? '') && now - Date.parse(at) < KEEP_INTERRUPTED_MS;
-    return isRecent && attempt.bootId && !counts(attempt);
+    return isRecent && bootId && tallyKey(goal) === tallyKey(target);
   });
+}
 
 /** The attempts that the functions above read. */
 function stillNeeded(node: NodeView): (Attempt | undefined)[] {

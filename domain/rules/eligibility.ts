@@ -280,7 +280,7 @@ const FREE_INTERRUPTIONS = 2;
 
 /** A drain may itself cause what interrupts it, and would then evict pods in a loop. */
 export function keepsBeingInterrupted({ node, shadow, update, policy, now }: Situation): Obstacle | undefined {
-  const tries = update ? recentInterruptions(node, shadow, now) : [];
+  const tries = update ? recentInterruptions(node, shadow, update, now) : [];
   const { ended, outcome } = tries.at(-1) ?? {};
   if (!ended || tries.length <= FREE_INTERRUPTIONS) return undefined;
   const until = Date.parse(ended.at) + backoffMs(tries.length - FREE_INTERRUPTIONS, policy.rollout.retryBackoff, DAY);
