@@ -46,7 +46,7 @@ export function standstills({ fleetPolicy, state, crdMissing, namespace }: Snaps
     stalls.push({
       cause: 'CrdMissing',
       message:
-        'A CRD of Gantry, bottlerocketshadows or nodeupdates, is missing. If it was deleted, no node is updated.\nNext: apply the chart again, for example with helm upgrade. If Gantry is older than this command, upgrade it or use its own command.',
+        'A CRD of Gantry, bottlerocketshadows or nodeupdates, has been deleted, so no node is updated. An installation that is older than this command only looks that way.\nNext: apply the chart of this version, for example with helm upgrade',
     });
   return stalls;
 }
