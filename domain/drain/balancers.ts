@@ -6,7 +6,7 @@ import { MINUTE } from '../lib/time.js';
 import type { Attempt } from '../model/attempt.js';
 import type { NodeView, PodView } from '../model/cluster.js';
 import { LOAD_BALANCER_LABEL } from '../model/names.js';
-import { podsIn, podsOn, servicesFor, type Cluster, type Snapshot } from '../model/snapshot.js';
+import { podsBehind, podsOn, servicesFor, type Cluster, type Snapshot } from '../model/snapshot.js';
 import type { ServiceView } from '../model/workloads.js';
 import { isServing } from './availability.js';
 
@@ -28,18 +28,17 @@ export function balancersOf({ services }: Cluster, node: NodeView, policy: Polic
   return [...(waitBeforeDrainMs(policy) > 0 ? [{}] : []), ...seen].filter((targets) => isBalancerTarget(node, targets));
 }
 
-/** For each balancer whose nodes pass its traffic only to their own pods, those that serve it on its other nodes. */
-function localPeersOf(snapshot: Snapshot, pod: PodView): PodView[][] {
-  const services = pod.ready && !pod.nodeBound ? servicesFor(snapshot, pod) : [];
-  const isPeer = (other: PodView, { selector, balances }: ServiceView): boolean => {
+/** The pod's balancers whose nodes pass their traffic only to their own pods. */
+const localBalancersOf = (snapshot: Snapshot, pod: PodView): ServiceView[] =>
+  pod.ready && !pod.nodeBound ? servicesFor(snapshot, pod).filter(({ balances, local }) => balances && local) : [];
+
+/** Whether a pod serves the balancer on another of its nodes, and was Ready by `readyBy`. */
+const hasPeer = (snapshot: Snapshot, pod: PodView, service: ServiceView, readyBy = Infinity): boolean =>
+  podsBehind(snapshot, service).some((other) => {
     const node = other.nodeName === pod.nodeName ? undefined : snapshot.nodes.get(other.nodeName ?? '');
-    const isIn = node !== undefined && isBalancerTarget(node, balances) && !(LOAD_BALANCER_LABEL in node.labels);
-    return isIn && matches({ matchLabels: selector }, other.labels) && isServing(snapshot, other);
-  };
-  return services
-    .filter(({ balances, local }) => balances && local)
-    .map((service) => podsIn(snapshot, pod.namespace).filter((other) => isPeer(other, service)));
-}
+    const isIn = node && isBalancerTarget(node, service.balances) && !(LOAD_BALANCER_LABEL in node.labels);
+    return isIn && other.readyChangedAt <= readyBy && isServing(snapshot, other);
+  });
 
 /** Unless a wait is set, a balancer's only target stays in, since its leaving would be an outage. */
 export const leavesBalancers = (snapshot: Snapshot, node: NodeView, policy: Policy): boolean =>
@@ -47,7 +46,9 @@ export const leavesBalancers = (snapshot: Snapshot, node: NodeView, policy: Poli
   (balancersOf(snapshot, node, policy).some((targets) =>
     snapshot.nodes.values().some((other) => other.uid !== node.uid && isBalancerTarget(other, targets)),
   ) &&
-    !podsOn(snapshot, node.name).some((pod) => localPeersOf(snapshot, pod).some((peers) => peers.length === 0)));
+    podsOn(snapshot, node.name).every((pod) =>
+      localBalancersOf(snapshot, pod).every((one) => hasPeer(snapshot, pod, one)),
+    ));
 
 /**
  * A balancer has yet to drop the pod's node, or to trust the node of its replacement. With no peer to wait for, the pod
@@ -55,13 +56,12 @@ export const leavesBalancers = (snapshot: Snapshot, node: NodeView, policy: Poli
  */
 export function awaitsBalancer(snapshot: Snapshot, pod: PodView, attempt: Attempt, policy: Policy): boolean {
   const { since, deadline, rebootFrom } = attempt;
-  const settledAt = (peers: PodView[]): number =>
-    rebootFrom
-      ? Date.parse(rebootFrom)
-      : peers.reduce((first, peer) => Math.min(first, peer.readyChangedAt), Infinity) + balancerWaitMs(policy);
+  const { now } = snapshot;
+  const isSettled = (service: ServiceView): boolean =>
+    rebootFrom ? now >= Date.parse(rebootFrom) : hasPeer(snapshot, pod, service, now - balancerWaitMs(policy));
   return (
-    snapshot.now < (Date.parse(since) + Date.parse(deadline)) / 2 &&
-    localPeersOf(snapshot, pod).some((peers) => peers.length > 0 && snapshot.now < settledAt(peers))
+    now < (Date.parse(since) + Date.parse(deadline)) / 2 &&
+    localBalancersOf(snapshot, pod).some((service) => !isSettled(service) && hasPeer(snapshot, pod, service))
   );
 }
 

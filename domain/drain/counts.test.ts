@@ -8,6 +8,7 @@ import { HOUR, iso, SECOND } from '../lib/time.js';
 import { isLive, qualified } from '../model/cluster.js';
 import { readyCount } from '../model/snapshot.js';
 import { appsIn, isServing } from './availability.js';
+import { leavesBalancers } from './balancers.js';
 import { placementIn } from './placement.js';
 import { shortfalls } from './workloads.js';
 
@@ -129,4 +130,16 @@ test('a pod that a local volume ties to its node costs no search of the other no
     false,
     1,
   ]);
+});
+
+test("a look at a drain behind a Local balancer reads the namespace's pods once, and not once for each pod", () => {
+  let reads = 0;
+  const labels = new Proxy({ app: 'api' }, { get: (all, key) => ((reads += Number(key === 'app')), all[key]) });
+  const here = Array.from({ length: 30 }, (_, number) => aPod(`web-${number}`, { nodeName: 'a', labels: LABELS[WEB] }));
+  const pods = [aPod('api', { nodeName: 'b', labels }), ...here, aPod('peer', { nodeName: 'b', labels: LABELS[WEB] })];
+  const services = [{ name: 'web', namespace: 'shop', selector: LABELS[WEB], balances: {}, local: true }];
+  const snapshot = aSnapshot({ nodes: [{ name: 'a' }, { name: 'b' }], pods, around: { services } });
+  const node = snapshot.nodes.get('a');
+  reads = 0;
+  expect([leavesBalancers(snapshot, node, snapshot.policyFor(node)), reads]).toEqual([true, 1]);
 });

@@ -193,6 +193,11 @@ export const servicesFor = ({ services }: Cluster, { namespace, labels }: PodVie
     .find(`namespace:${namespace}`)
     .filter(({ selector }) => selector && matches({ matchLabels: selector }, labels));
 
+export const podsBehind = (cluster: Cluster, service: ServiceView): PodView[] =>
+  cluster.pods.remember(service, () =>
+    podsIn(cluster, service.namespace).filter(({ labels }) => matches({ matchLabels: service.selector }, labels)),
+  );
+
 export const unscheduledPods = ({ pods }: Cluster): PodView[] => pods.find('unscheduled');
 export const brupopPods = ({ pods }: Cluster): PodView[] => pods.find('brupop');
 
