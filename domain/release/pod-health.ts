@@ -58,7 +58,9 @@ export function healthOf(snapshot: Snapshot, pod: PodView, bootedAt: number, nor
   const from = Math.max(pod.createdAt, bootedAt, now - MEMORY * timeout);
   const times = incidents.lapses.of(pod.uid).filter((at) => at > Math.max(from, bootedAt + timeout / 10));
   const crashedAt = Math.max(0, ...(pod.restarts ?? []).map(({ lastExitAt = 0 }) => lastExitAt));
-  const crashes = crashedAt > from && (from === pod.createdAt || isCrashLooping(pod, 3, now)) ? restartsOf(pod) : 0;
+  // Times are in whole seconds, so a new pod may crash at the very time of its creation.
+  const hasExited = crashedAt > from || (from === pod.createdAt && crashedAt === from);
+  const crashes = hasExited && (from === pod.createdAt || isCrashLooping(pod, 3, now)) ? restartsOf(pod) : 0;
   const [first = from, last] = [times[0], Math.max(times.at(-1) ?? 0, crashedAt > from ? crashedAt : 0)];
 
   // Any pod may crash once or twice, most of all while the network or a dependency comes up.
@@ -74,7 +76,7 @@ export function healthOf(snapshot: Snapshot, pod: PodView, bootedAt: number, nor
   const changedAt = Math.max(pod.readyChangedAt, pod.createdAt, bootedAt);
   const since = keepsLapsing ? Math.min(first, isUp ? first : changedAt) : changedAt;
   const wellMs = isUp && pod.longRunning ? now - Math.max(changedAt, last) : 0;
-  const hasCrashed = crashedAt > from || pod.waiting === 'CrashLoopBackOff';
+  const hasCrashed = hasExited || pod.waiting === 'CrashLoopBackOff';
   const waits = !isUp && !hasCrashed && pod.waiting && `waits with ${pod.waiting}`;
   const text = waits || (hasCrashed ? 'keeps crashing' : keepsLapsing ? 'does not stay Ready' : 'is not Ready');
   if ((keepsLapsing || !isUp) && now - since >= patienceMs(norm, timeout)) return { is: 'sick', text, since, wellMs };
