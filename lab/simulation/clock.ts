@@ -9,6 +9,8 @@ import { TICK_MS } from './model.js';
 const SHORT_WAIT_MS = 100;
 /** The polls come this long after each tick, when the watches have brought its changes. */
 const POLL_OFFSET_MS = 10;
+/** Each round comes a little later, or a poll would just precede a deadline that an earlier round set, and be a tick late. */
+const POLL_DRIFT_MS = 5;
 /** The planner's rest after a plan that took this long is no short wait, so it plans once a tick at most. */
 const PLAN_CPU_MS = 30;
 
@@ -45,6 +47,7 @@ function dateClass(now: () => number): object {
 export class SteppedClock {
   private readonly queues = new Map<number, Set<Timer>>();
   private readonly restores;
+  private readonly firstPollAt;
 
   constructor(
     private now: number,
@@ -52,6 +55,7 @@ export class SteppedClock {
   ) {
     const clear = (timer?: Timer): void => void timer?.queue?.delete(timer);
     const startedAt = now;
+    this.firstPollAt = now + POLL_OFFSET_MS;
     this.restores = [
       replace(globalThis, {
         Date: dateClass(() => this.now),
@@ -90,13 +94,18 @@ export class SteppedClock {
 
   /** Moves this tick's polls to the next tick. */
   postponePolls(): void {
-    const at = this.now + POLL_OFFSET_MS;
-    for (const timer of this.queues.get(at) ?? []) this.add(timer, TICK_MS);
+    const at = this.roundAfter(this.now);
+    for (const timer of this.queues.get(at) ?? []) this.add(timer, at - this.now + TICK_MS);
     this.queues.delete(at);
   }
 
   stop(): void {
     for (const restore of this.restores) restore();
+  }
+
+  private roundAfter(time: number): number {
+    const periodMs = TICK_MS + POLL_DRIFT_MS;
+    return this.firstPollAt + Math.ceil((time - this.firstPollAt) / periodMs) * periodMs;
   }
 
   private takeQueueBefore(time: number): Set<Timer> | undefined {
@@ -110,7 +119,7 @@ export class SteppedClock {
 
   private add(timer: Timer, ms: number): Timer {
     const due = this.now + Math.max(1, Math.ceil(ms) || 0);
-    const at = ms <= SHORT_WAIT_MS ? due : Math.ceil((due - POLL_OFFSET_MS) / TICK_MS) * TICK_MS + POLL_OFFSET_MS;
+    const at = ms <= SHORT_WAIT_MS ? due : this.roundAfter(due);
     timer.queue = this.queues.get(at) ?? new Set();
     this.queues.set(at, timer.queue.add(timer));
     return timer;

@@ -76,7 +76,8 @@ function runDeployment(cluster: SimulatedCluster, app: App): void {
 function runStatefulSet(cluster: SimulatedCluster, app: App): void {
   const set = app.owners[0] ?? addOwner(app, 'StatefulSet', app.name, app.replicas);
   set.revision = app.revision;
-  for (const pod of set.pods) if (hasEnded(pod)) cluster.removePod(pod);
+  // A watch shows a pod's failure before its deletion, so the two cannot share a tick.
+  for (const pod of set.pods) if (cluster.now > (pod.endedAt ?? Infinity)) cluster.removePod(pod);
   const pods = [...set.pods];
   if (pods.length < app.replicas)
     for (let ordinal = 0; ordinal < app.replicas; ordinal++) {
