@@ -31,6 +31,8 @@ const doubtSchema = z.object({
   text: z.string(),
   since: time,
   needsPerson: z.boolean().optional(),
+  /** The pod waits for its image or its config. `since` starts anew once it runs. */
+  notRun: z.boolean().optional(),
   /** No further node starts, or drains are given up too. */
   stops: z.enum(['starts', 'drains']).optional(),
 });

@@ -112,7 +112,8 @@ function caseOf(inquiry: Inquiry, { subject, revision }: Code, records: Baseline
   const hasLeader =
     records.length > 0 &&
     records.every(({ ready, daemon }) => ready === 1 && !daemon) &&
-    pods.some(({ ready }) => ready);
+    pods.some(({ ready }) => ready) &&
+    pods.filter(({ detachedHash }) => !detachedHash).length > 1;
   const isStandby = (one: Sample): boolean => hasLeader && !!one.pod && standsBy(one.pod) && lapsesOf(one).length === 0;
   const sick = sides.release.filter((one) => isUnwell(one) && !isShared(one) && !isStandby(one));
   const oldSick = sides.old.filter(isUnwell).length;

@@ -81,13 +81,14 @@ export function noteSymptoms(inquiry: Inquiry, symptoms: Symptom[]): void {
     late && updated.has(node) && !symptoms.some((one) => one.node.name === node && one.verdict);
   release.failures = release.failures.filter((failure) => !hasPassed(failure));
 
-  const doubts = symptoms.map(({ node, subject, verdict, stops, needsPerson, ...symptom }): Doubt => {
+  const doubts = symptoms.map(({ node, subject, verdict, stops, needsPerson, notRun, ...symptom }): Doubt => {
     const [text, known] = [oneLine(symptom.text, 600), failureOf(release, node.name)];
     if (verdict && (!known || (known.late && verdict !== 'late'))) {
       const [{ pool }, late] = [snapshot.policyFor(node), verdict === 'late' || undefined];
       noteFailure(release, { node: node.name, uid: node.uid, pool, reason: 'NodeUnfit', text, late });
     }
-    return { node: node.name, subject, text, since: iso(seenSince(inquiry, node, subject)), stops, needsPerson };
+    const since = iso(seenSince(inquiry, node, subject, notRun));
+    return { node: node.name, subject, text, since, stops, needsPerson, notRun };
   });
   const order = ({ stops, since, node, subject }: Doubt): string => `${stops ?? 'z'} ${since} ${node} ${subject}`;
   doubts.sort((a, b) => order(a).localeCompare(order(b)));

@@ -5,6 +5,7 @@ import { shortList } from '../lib/text.js';
 import { hasPassedCanary, poolOfCohort, type Failure } from '../model/fleet-state.js';
 import { VANISHED, describeFailure } from './evidence.js';
 import type { Inquiry } from './inquiry.js';
+import { sharesOutage } from './node-symptoms.js';
 import { failureLimit } from '../rules/limits.js';
 import { cohortOf } from '../rules/members.js';
 
@@ -15,10 +16,10 @@ function poolOfFailure({ snapshot }: Inquiry, { node: name, pool, deleted }: Fai
 }
 
 /** Whether the failures that are counted with `pool` reach its limit. */
-function reachesLimit(inquiry: Inquiry, pool: Policy): boolean {
+function reachesLimit(inquiry: Inquiry, failures: Failure[], pool: Policy): boolean {
   const { snapshot, release } = inquiry;
   const counts = (other: Policy): boolean => countedWith('maxFailures', other) === countedWith('maxFailures', pool);
-  const failed = release.failures.map((one) => poolOfFailure(inquiry, one)).filter(counts);
+  const failed = failures.map((one) => poolOfFailure(inquiry, one)).filter(counts);
   const triedElsewhere = (release.triedIn ?? [])
     .filter((one) => !counts(poolNamed(snapshot.fleetPolicy(), one.pool)))
     .reduce((sum, { tried }) => sum + tried, 0);
@@ -39,7 +40,11 @@ function isOfCanary(inquiry: Inquiry, failure: Failure): boolean {
 /** The evidence for a halt, if there is enough. */
 export function failedTooOften(inquiry: Inquiry): string | undefined {
   const { snapshot, release } = inquiry;
-  const { failures, vanishedInARow, canaries } = release;
+  const { vanishedInARow, canaries } = release;
+  const failures = release.failures.filter(({ node: name, reason, deleted }) => {
+    const lost = reason === 'NodeLost' && !deleted && snapshot.nodes.get(name);
+    return !(lost && sharesOutage(inquiry, lost));
+  });
   if (vanishedInARow.length >= 2)
     return `${vanishedInARow.join(' and ')} were deleted while rebooting into it, one after the other.`;
   const hasCanary = (cohort: string): boolean =>
@@ -49,5 +54,5 @@ export function failedTooOften(inquiry: Inquiry): string | undefined {
   const list = shortList(failures.map(describeFailure));
   if (failures.some((failure) => isOfCanary(inquiry, failure))) return `the canary failed on ${list}.`;
   const pools = new Set(failures.map((failure) => poolOfFailure(inquiry, failure)));
-  return [...pools].some((pool) => reachesLimit(inquiry, pool)) ? `it failed on ${list}.` : undefined;
+  return [...pools].some((pool) => reachesLimit(inquiry, failures, pool)) ? `it failed on ${list}.` : undefined;
 }

@@ -43,8 +43,13 @@ export interface Symptom extends Omit<Doubt, 'node' | 'since'> {
 }
 
 /** Since when the symptom has been seen without a break. */
-export function seenSince({ release, snapshot }: Inquiry, { name }: NodeView, subject: string): number {
-  const doubt = release.doubts?.find((one) => one.node === name && one.subject === subject);
+export function seenSince(
+  { release, snapshot }: Inquiry,
+  { name }: NodeView,
+  subject: string,
+  notRun?: boolean,
+): number {
+  const doubt = release.doubts?.find((one) => one.node === name && one.subject === subject && one.notRun === notRun);
   return doubt ? Date.parse(doubt.since) : snapshot.now;
 }
 

@@ -3,7 +3,8 @@ import { anAttempt, anEndedAttempt, grantsFor, NOW } from '../../lab/memory/fixt
 import { withoutCordon } from '../attempt/marks.js';
 import { endWithoutNode } from '../attempt/transitions.js';
 import { iso, MINUTE, DAY, HOUR } from '../lib/time.js';
-import { REBOOT, OUTAGE } from '../model/incidents.js';
+import { REBOOT, OUTAGE, STUCK } from '../model/incidents.js';
+import { ZONE_LABEL } from '../model/names.js';
 import { withHaltLifted } from './halts.js';
 import {
   updated,
@@ -51,6 +52,13 @@ const vanished = (fields) => {
   return { deleted: { x: { ...attempt, ...endWithoutNode(attempt, NOW, NOW).status } }, state: holding };
 };
 const lost = { stage: 'Rebooting', orderedAt: longAgo, lostAt: iso(NOW), events: [{ type: 'Lost', at: iso(NOW) }] };
+/** The canary got its reboot order an hour ago, in zone a. */
+const lostBeside = (old, zone = 'a', episodes = {}) => ({
+  nodes: [{ name: 'x', ready: false, attempt: anAttempt(lost), labels: { [ZONE_LABEL]: 'a' } }],
+  old: [...oldNodes(9), { name: 'yak', labels: { [ZONE_LABEL]: zone }, ...old }],
+  state: holding,
+  episodes,
+});
 
 test.each([
   ['the canary has lost GPUs', { nodes: [fit({ resources: { 'nvidia.com/gpu': 3 } })] }],
@@ -96,6 +104,9 @@ test.each([
       state: holding,
     },
   ],
+  ['it is lost while an old node is down in another zone', lostBeside(down(58), 'b')],
+  ['it is lost beside an old node that has been down for longer', lostBeside(down(300))],
+  ['it stays lost after an outage of its zone', lostBeside({ readyChangedAt: NOW }, 'a', { yak: [OUTAGE, 58] })],
   [
     'a lost node was deleted, and another fails',
     { ...finished('BootFallback'), release: { ...passed, failures: [failed('gone', 'NodeLost')] } },
@@ -118,6 +129,18 @@ test.each([
   [
     'old nodes go down with it',
     { nodes: [fit(down(20), { at: iso(NOW - 22 * MINUTE) }), { name: 'yak', ...down(20) }], old: oldNodes(9) },
+  ],
+  ['the canary is lost as an old node of its zone goes down', lostBeside(down(58))],
+  [
+    'pods cannot terminate on a node that went down with another',
+    {
+      ...both(down(20), {}),
+      pods: [5, 10, 15].map((ago) => on('new-2', { name: `p${ago}`, deletionAt: NOW - ago * MINUTE })),
+    },
+  ],
+  [
+    'they could not until two nodes came back',
+    { ...both({ readyChangedAt: NOW }, {}), episodes: { new: [STUCK, 15, 10, 5], 'new-2': [STUCK, 15, 10, 5] } },
   ],
   ['old nodes report the same fault', { nodes: [fit(PRESSURE)], old: oldNodes(3, () => PRESSURE) }],
   ['two nodes go down at the same moment', both(down(20), {})],

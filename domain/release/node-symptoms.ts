@@ -7,6 +7,7 @@ import { DAY, iso } from '../lib/time.js';
 import type { NodeView, PodView } from '../model/cluster.js';
 import { fitnessLosses, type Loss } from '../model/fitness.js';
 import { OUTAGE, REBOOT, STUCK, type NodeIncident, type Sign } from '../model/incidents.js';
+import { ZONE_LABEL } from '../model/names.js';
 import { podsOn, podsOf } from '../model/snapshot.js';
 import { awaitsCanary } from './canary.js';
 import {
@@ -19,6 +20,7 @@ import {
   type Updated,
   type Symptom,
 } from './inquiry.js';
+import { alike } from './placing.js';
 import { isEvidence } from './pod-health.js';
 import { isStuck } from './stuck-pods.js';
 
@@ -53,7 +55,9 @@ function troublesOf(inquiry: Inquiry, node: NodeView, on?: Updated): Trouble[] {
   // A spot node can go at any time.
   if (node.cordonedBy === 'other' || (!node.ready && (isSpot(node) || node.cordonedBy))) return [];
   const from = on ? Math.max(on.at, Date.parse(release.excused?.at ?? '') || 0) : now - DAY;
-  const stuck = podsOn(snapshot, node.name).filter((pod) => isStuck(pod, now));
+  // No pod can finish terminating while its node is down.
+  const isUpSince = (at = 0): boolean => node.ready && at > node.readyChangedAt;
+  const stuck = podsOn(snapshot, node.name).filter((pod) => isStuck(pod, now) && isUpSince(pod.deletionAt));
   const isByHand = ({ taint, subject }: Loss): boolean =>
     Boolean(taint && node.taintedByHand && on && !isHeld(node) && seenSince(inquiry, node, subject) === now);
   const lasting = node.ready
@@ -64,7 +68,7 @@ function troublesOf(inquiry: Inquiry, node: NodeView, on?: Updated): Trouble[] {
       ]
     : [OUTAGE].filter(() => iso(node.readyChangedAt) > (release.excused?.at ?? ''));
   const episodes = [
-    ...incidents.ofNodes.of(node.name),
+    ...incidents.ofNodes.of(node.name).filter(({ subject, at }) => subject !== STUCK.subject || isUpSince(at)),
     ...stuck.map(({ deletionAt = 0 }) => ({ ...STUCK, at: deletionAt })),
     ...(node.ready ? [] : [{ ...OUTAGE, at: node.readyChangedAt }]),
   ].filter((sign) => sign.at > from && !(on && isHabit(inquiry, sign)));
@@ -79,6 +83,19 @@ function troublesOf(inquiry: Inquiry, node: NodeView, on?: Updated): Trouble[] {
       return { subject, text, node, times: times.filter(isNew), lasts: at === undefined };
     },
   );
+}
+
+/** An old node of its zone went down during its reboot, so the zone may have failed. It has to return when that one does. */
+export function sharesOutage(inquiry: Inquiry, lost: NodeView): boolean {
+  const { snapshot, old, timeout } = inquiry;
+  const orderedAt = Date.parse(lost.attempt?.orderedAt ?? '');
+  const isDuringReboot = ({ subject, times }: Trouble): boolean =>
+    subject === OUTAGE.subject && times.some((at) => Math.abs(at - orderedAt) < timeout);
+  return old()
+    .values()
+    .filter(alike(ZONE_LABEL, lost))
+    .filter((node) => lost.ready || !node.ready || snapshot.now - node.readyChangedAt < timeout)
+    .some((node) => node !== lost && troublesOf(inquiry, node).some(isDuringReboot));
 }
 
 /** `group` and `others` have the same subject, on the release and on old nodes. */

@@ -104,6 +104,21 @@ export function placeOnOld(inquiry: Inquiry, experiment: Experiment, sick: Case,
   return false;
 }
 
+/**
+ * Best first. The accused node has the same hardware, and much the same load. But a cure in another zone may only have
+ * escaped a fault of the zone, so a like node of that other zone comes before it.
+ */
+function retestNodes(
+  { snapshot, updated }: Inquiry,
+  { carriers, curedOn = '' }: Experiment,
+  accused: NodeView,
+): NodeView[][] {
+  const all = [...updated.values()].map(({ node }) => node);
+  const control = carriers ? undefined : snapshot.nodes.get(curedOn);
+  const twins = control && !alike(ZONE_LABEL, accused)(control) ? all.filter(alike(ZONE_LABEL, control)) : [];
+  return [twins.filter(alike(INSTANCE_TYPE_LABEL, accused)), [accused], all];
+}
+
 /** Says whether it is done: the subject, or each of its carriers, has a fresh pod on the release. */
 export function placeOnRelease(inquiry: Inquiry, experiment: Experiment, sick: Case, accused: NodeView): boolean {
   const { updated, mover, version, timeout } = inquiry;
@@ -112,15 +127,18 @@ export function placeOnRelease(inquiry: Inquiry, experiment: Experiment, sick: C
     mover.steer((node) => node === accused, Date.parse(experiment.since), timeout);
     return sick.release.some((one) => isFresh(experiment, one));
   }
+  const choices = retestNodes(inquiry, experiment, accused);
   const hasArrived = (pod: PodView): boolean => updated.has(pod.nodeName ?? '') && isFresh(experiment, pod);
   const groups = travellersOf(inquiry, experiment).filter((pods) => !pods.some(hasArrived));
   const errands = groups.map((pods) => {
     const [first] = pods;
     if (first?.nodeBound)
       return { pods, homes: [accused], choice: pods.filter((pod) => pod.nodeName === accused.name) };
-    // The same node has the same hardware, and much the same load.
-    const all = [...updated.values()].map(({ node }) => node);
-    const homes = mover.homesFor(first, [accused]).some(Boolean) ? [accused] : [...mover.homesFor(first, all)];
+    const homes =
+      choices
+        .values()
+        .map((nodes) => [...mover.homesFor(first, nodes)])
+        .find(({ length }) => length > 0) ?? [];
     // A workload is taken down for one retest at most.
     return { pods, homes, choice: pods.filter((pod) => experiment.streak === 1 || !mover.takesDown(pod)) };
   });

@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import { aPdb, aPod, aSnapshot, NO_NEEDS, NOW } from '../../lab/memory/fixtures.js';
 import { MINUTE, DAY, iso, HOUR } from '../lib/time.js';
 import { Incidents } from '../model/incidents.js';
-import { AVOID_TAINT } from '../model/names.js';
+import { AVOID_TAINT, INSTANCE_TYPE_LABEL, ZONE_LABEL } from '../model/names.js';
 import { takeRecord } from './baseline.js';
 import { liftHalts } from './halts.js';
 import { on, crashing, updated, WEB, longAgo, judge, passed, judgeOver, HALTED } from '../../test/judged-fleet.js';
@@ -36,6 +36,12 @@ const runs = (nodeName, ...phases) =>
 test.each([
   ['crashes on the release and not on old nodes', { pods: beside() }, true],
   ['never turns Ready there', { pods: [on('new', { ready: false }), on('old-1')] }, true],
+  [
+    'has one replica, whose replacement never turns Ready beside it',
+    { nodes: recorded(), pods: [on('new', { ready: false }), on('old-1', { detachedHash: 'r1' })] },
+    true,
+  ],
+  ['has a leader and a standby', { nodes: recorded(), pods: [on('new', { ready: false }), on('old-1')] }, false],
   ['runs nowhere else', { pods: (now) => [on('new', crashing(now))] }, true],
   ['stops being Ready now and then', lapsing(50, 30, 10), true],
   [
@@ -81,6 +87,13 @@ test.each([
     begins ? 0 : 3,
     undefined,
   ]);
+});
+
+test('a pod that crashed within the second of its creation is said to crash', () => {
+  const createdAt = NOW - 6 * MINUTE;
+  const restarts = [{ count: 2, state: 'terminated', lastExitAt: createdAt, lastRunMs: 0 }];
+  const { release } = judge({ pods: [on('new', { ready: false, createdAt, readyChangedAt: createdAt, restarts })] });
+  expect(release.experiments[0].story).toEqual(['shop/web-on-new keeps crashing on new']);
 });
 
 test('the taint comes first, and the move only once it is on', () => {
@@ -147,6 +160,29 @@ test.each([
     ]);
   },
 );
+
+test('the time that such a pod has waited for its image is not held against it once it runs', () => {
+  const pods = (now) => stranded(now < NOW + 90 * MINUTE ? { waiting: 'ImagePullBackOff' } : {});
+  const haltAfter = (...minutes) => Boolean(judgeOver({ nodes: recorded(), pods }, ...minutes).release.halt);
+  expect([haltAfter(89, 90, 100), haltAfter(89, 90, 140)]).toEqual([false, true]);
+});
+
+test.each([
+  ['in its own zone', 'a', 'm5', 'new'],
+  ['in another zone, which has a like node on the release', 'b', 'm5', 'twin'],
+  ['in another zone, whose updated node is of another type', 'b', 'c6i', 'new'],
+])('after a cure %s, the retest changes only the release', (_name, curedIn, type, target) => {
+  const kind = (zone, instanceType = 'm5') => ({ labels: { [ZONE_LABEL]: zone, [INSTANCE_TYPE_LABEL]: instanceType } });
+  const experiment = { subject: WEB, revision: 'r1', node: 'new', curedOn: 'old-1', step: 'retest', since: iso(NOW) };
+  const counts = { story: ['x'], began: longAgo, delayMs: 0, startMs: 0, witnesses: 1, begun: 1, streak: 1, moves: 1 };
+  const { retaint } = judge({
+    nodes: [updated('new', {}, kind('a')), updated('twin', {}, kind('b', type))],
+    old: [{ name: 'old-1', ...kind(curedIn) }],
+    pods: [on('old-1')],
+    release: { experiments: [{ ...experiment, ...counts }] },
+  });
+  expect(['new', 'twin'].filter((name) => !retaint.some((node) => node.name === name))).toEqual([target]);
+});
 
 test('evicted pods that start nowhere stop the rollout for two hours, and wake nobody meanwhile', () => {
   const pods = [on('old-1', { ready: false, waiting: 'ImagePullBackOff' }), on('old-2')];
