@@ -1,6 +1,7 @@
 /** Records what is seen of a release, so that it outlives the node. These functions edit a draft of the state. */
 import { oneLine } from '../lib/text.js';
-import { iso } from '../lib/time.js';
+import { clock, iso } from '../lib/time.js';
+import type { NodeView } from '../model/cluster.js';
 import {
   failureOf,
   poolOfCohort,
@@ -14,6 +15,9 @@ import { OUTAGE } from '../model/incidents.js';
 import type { Snapshot } from '../model/snapshot.js';
 import { isSpot, isSoonAfter, seenSince, type Inquiry, type Symptom } from './inquiry.js';
 import { subjectOn } from './node-symptoms.js';
+import { alike } from './placing.js';
+import { MEMORY } from './pod-health.js';
+import { KIND_LABELS } from '../rules/checkpoints.js';
 
 /** One node that is deleted with no sign that it was leaving is bad luck, even as the canary. */
 export const VANISHED = 'Vanished';
@@ -73,6 +77,23 @@ export function noteNodesAtRisk({ snapshot, release, updated, timeout }: Inquiry
   release.atRisk = entries.length > 0 ? Object.fromEntries(entries.slice(0, MAX_KEPT)) : undefined;
 }
 
+/**
+ * One failed node may be bad hardware. So the rollout waits until another of its instance type, and one of its zone,
+ * has run the release for longer than this one took to fail.
+ */
+function awaitedPeer({ snapshot, updated, timeout }: Inquiry, node: NodeView, since: number): string | undefined {
+  const delayMs = since - (updated.get(node.name)?.at ?? -Infinity);
+  if (delayMs > MEMORY * timeout) return undefined;
+  const peers = [...updated.values()].filter((on) => on.node !== node && on.node.ready).sort((a, b) => a.at - b.at);
+  const peer = KIND_LABELS.flatMap((label) => peers.find((on) => alike(label, node)(on.node)) ?? []).sort(
+    (a, b) => b.at - a.at,
+  )[0];
+  const until = Number(peer?.at) + 1.25 * delayMs + timeout;
+  return snapshot.now < until
+    ? `Gantry waits until ${clock(until)} to see whether ${peer?.node.name} fails too`
+    : undefined;
+}
+
 /** Keeps a clock for each symptom, and turns those with a verdict into failures. */
 export function noteSymptoms(inquiry: Inquiry, symptoms: Symptom[]): void {
   const { snapshot, release, updated } = inquiry;
@@ -87,8 +108,10 @@ export function noteSymptoms(inquiry: Inquiry, symptoms: Symptom[]): void {
       const [{ pool }, late] = [snapshot.policyFor(node), verdict === 'late' || undefined];
       noteFailure(release, { node: node.name, uid: node.uid, pool, reason: 'NodeUnfit', text, late });
     }
-    const since = iso(seenSince(inquiry, node, subject, notRun));
-    return { node: node.name, subject, text, since, stops, needsPerson, notRun };
+    const since = seenSince(inquiry, node, subject, notRun);
+    const doubt = { node: node.name, subject, text, since: iso(since), stops, needsPerson, notRun };
+    const wait = verdict && awaitedPeer(inquiry, node, since);
+    return wait ? { ...doubt, text: `${text}. ${wait}`, stops: 'starts' } : doubt;
   });
   const order = ({ stops, since, node, subject }: Doubt): string => `${stops ?? 'z'} ${since} ${node} ${subject}`;
   doubts.sort((a, b) => order(a).localeCompare(order(b)));

@@ -4,7 +4,7 @@ import { withoutCordon } from '../attempt/marks.js';
 import { endWithoutNode } from '../attempt/transitions.js';
 import { iso, MINUTE, DAY, HOUR } from '../lib/time.js';
 import { REBOOT, OUTAGE, STUCK } from '../model/incidents.js';
-import { ZONE_LABEL } from '../model/names.js';
+import { INSTANCE_TYPE_LABEL, ZONE_LABEL } from '../model/names.js';
 import { withHaltLifted } from './halts.js';
 import {
   updated,
@@ -193,6 +193,19 @@ test("one node's late trouble counts in silence, and only while it lasts", () =>
     [],
   ]);
 });
+
+test.each([
+  ['of its type was updated a minute ago', 'm5', 1, [0, 0, 3]],
+  ['of its type has run for longer than the trouble took', 'm5', 300, [3, 3, 3]],
+  ['of another type was updated a minute ago', 'c6i', 1, [3, 3, 3]],
+])(
+  'after one node has failed an hour into the release, others wait for as long if a node %s',
+  (_name, type, ago, starts) => {
+    const kind = (name) => ({ labels: { [INSTANCE_TYPE_LABEL]: name, [ZONE_LABEL]: `zone-of-${name}` } });
+    const nodes = [fit({ ...PRESSURE, ...kind('m5') }, {}), fit(kind(type), { at: iso(NOW - ago * MINUTE) }, 'twin')];
+    expect([11, 80, 90].map((minutes) => judgeOver({ nodes, release: passed }, minutes).admitted)).toEqual(starts);
+  },
+);
 
 test('the node that failed says so, and the others that the release is halted', () => {
   const [canary, other] = judgeOver({ nodes: [fit({ resources: {} })] }, 11).nodes;
