@@ -49,7 +49,7 @@ export interface App {
   whyShort: () => string;
 }
 
-export const appKeyOf = (cluster: Cluster, { workload = '' }: PodView): string =>
+export const appKeyOf = (cluster: Cluster, { workload = '' }: Pick<PodView, 'workload'>): string =>
   cluster.replicaSets.get(workload)?.deployment ?? workload;
 
 /** As kubectl would take it: `Deployment shop/web`. */

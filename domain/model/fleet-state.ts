@@ -31,7 +31,7 @@ const doubtSchema = z.object({
   text: z.string(),
   since: time,
   needsPerson: z.boolean().optional(),
-  /** The pod waits for its image or its config. `since` starts anew once it runs. */
+  /** The pod has yet to run, for want of its image or its config. `since` starts anew once it runs. */
   notRun: z.boolean().optional(),
   /** No further node starts, or drains are given up too. */
   stops: z.enum(['starts', 'drains']).optional(),
@@ -75,6 +75,8 @@ const experimentSchema = z.object({
 /** A test of a workload whose pod is stuck terminating. `side` is where the pod `uid` is stopped, and is absent once it is over. */
 const stopTrialSchema = z.object({
   subject: z.string(),
+  /** A pod got stuck on an old node too. */
+  natural: z.boolean().optional(),
   side: z.enum(['old', 'release']).optional(),
   uid: z.string().optional(),
   since: time,
@@ -94,6 +96,8 @@ const failureSchema = z.object({
   deleted: z.boolean().optional(),
   /** It was seen once, and only after the node had run well. So it may be the node's own, and lapses if it ends. */
   late: z.boolean().optional(),
+  /** The old node that went down as this one was lost. The failure then does not count. */
+  downWith: z.string().optional(),
 });
 
 /** One slot. The planner makes the attempt `id` of it, and drops it once that is finished. */

@@ -22,7 +22,8 @@ export interface Sign {
   text: string;
 }
 
-export type NodeIncident = Sign & { at: number; workload?: string };
+/** `workload` had a pod evicted or rejected, and `stuck` one that did not finish terminating. */
+export type NodeIncident = Sign & { at: number; workload?: string; stuck?: string };
 
 export const OUTAGE: Sign = { subject: 'outage', text: 'it went down after its update' };
 export const REBOOT: Sign = { subject: 'reboots', text: 'it has rebooted by itself' };
@@ -84,7 +85,7 @@ export class Incidents {
   notePodGone(pod: PodView, now: number): void {
     this.lapses.delete(pod.uid);
     if (pod.nodeName && isStuckTerminating(pod, now) && !isFinished(pod))
-      this.ofNodes.add(pod.nodeName, { ...STUCK, at: Number(pod.deletionAt) });
+      this.ofNodes.add(pod.nodeName, { ...STUCK, at: Number(pod.deletionAt), stuck: pod.workload });
   }
 
   /** Whoever has cordoned a node answers for what happens to it. */

@@ -1,7 +1,6 @@
 /** Records what is seen of a release, so that it outlives the node. These functions edit a draft of the state. */
 import { oneLine } from '../lib/text.js';
-import { clock, iso } from '../lib/time.js';
-import type { NodeView } from '../model/cluster.js';
+import { iso } from '../lib/time.js';
 import {
   failureOf,
   poolOfCohort,
@@ -15,9 +14,7 @@ import { OUTAGE } from '../model/incidents.js';
 import type { Snapshot } from '../model/snapshot.js';
 import { isSpot, isSoonAfter, seenSince, type Inquiry, type Symptom } from './inquiry.js';
 import { subjectOn } from './node-symptoms.js';
-import { alike } from './placing.js';
-import { MEMORY } from './pod-health.js';
-import { KIND_LABELS } from '../rules/checkpoints.js';
+import { waitsForPeers } from './peers.js';
 
 /** One node that is deleted with no sign that it was leaving is bad luck, even as the canary. */
 export const VANISHED = 'Vanished';
@@ -37,8 +34,9 @@ export function clearFailure(release: Release, nodeName: string): void {
 
 /** A node counts once, with its latest failure. */
 export function noteFailure(release: Release, failure: Failure): void {
+  const downWith = failure.reason === 'NodeLost' ? failureOf(release, failure.node)?.downWith : undefined;
   clearFailure(release, failure.node);
-  if (release.failures.length < MAX_KEPT) release.failures.push(failure);
+  if (release.failures.length < MAX_KEPT) release.failures.push({ ...failure, downWith });
 }
 
 export function noteVanished(release: Release, node: string, cohort: string, isCounted = false): void {
@@ -77,23 +75,6 @@ export function noteNodesAtRisk({ snapshot, release, updated, timeout }: Inquiry
   release.atRisk = entries.length > 0 ? Object.fromEntries(entries.slice(0, MAX_KEPT)) : undefined;
 }
 
-/**
- * One failed node may be bad hardware. So the rollout waits until another of its instance type, and one of its zone,
- * has run the release for longer than this one took to fail.
- */
-function awaitedPeer({ snapshot, updated, timeout }: Inquiry, node: NodeView, since: number): string | undefined {
-  const delayMs = since - (updated.get(node.name)?.at ?? -Infinity);
-  if (delayMs > MEMORY * timeout) return undefined;
-  const peers = [...updated.values()].filter((on) => on.node !== node && on.node.ready).sort((a, b) => a.at - b.at);
-  const peer = KIND_LABELS.flatMap((label) => peers.find((on) => alike(label, node)(on.node)) ?? []).sort(
-    (a, b) => b.at - a.at,
-  )[0];
-  const until = Number(peer?.at) + 1.25 * delayMs + timeout;
-  return snapshot.now < until
-    ? `Gantry waits until ${clock(until)} to see whether ${peer?.node.name} fails too`
-    : undefined;
-}
-
 /** Keeps a clock for each symptom, and turns those with a verdict into failures. */
 export function noteSymptoms(inquiry: Inquiry, symptoms: Symptom[]): void {
   const { snapshot, release, updated } = inquiry;
@@ -102,6 +83,7 @@ export function noteSymptoms(inquiry: Inquiry, symptoms: Symptom[]): void {
     late && updated.has(node) && !symptoms.some((one) => one.node.name === node && one.verdict);
   release.failures = release.failures.filter((failure) => !hasPassed(failure));
 
+  const waitForPeers = waitsForPeers(inquiry, symptoms);
   const doubts = symptoms.map(({ node, subject, verdict, stops, needsPerson, notRun, ...symptom }): Doubt => {
     const [text, known] = [oneLine(symptom.text, 600), failureOf(release, node.name)];
     if (verdict && (!known || (known.late && verdict !== 'late'))) {
@@ -110,7 +92,7 @@ export function noteSymptoms(inquiry: Inquiry, symptoms: Symptom[]): void {
     }
     const since = seenSince(inquiry, node, subject, notRun);
     const doubt = { node: node.name, subject, text, since: iso(since), stops, needsPerson, notRun };
-    const wait = verdict && awaitedPeer(inquiry, node, since);
+    const wait = verdict && waitForPeers(node, since);
     return wait ? { ...doubt, text: `${text}. ${wait}`, stops: 'starts' } : doubt;
   });
   const order = ({ stops, since, node, subject }: Doubt): string => `${stops ?? 'z'} ${since} ${node} ${subject}`;

@@ -5,7 +5,6 @@ import { shortList } from '../lib/text.js';
 import { hasPassedCanary, poolOfCohort, type Failure } from '../model/fleet-state.js';
 import { VANISHED, describeFailure } from './evidence.js';
 import type { Inquiry } from './inquiry.js';
-import { sharesOutage } from './node-symptoms.js';
 import { failureLimit } from '../rules/limits.js';
 import { cohortOf } from '../rules/members.js';
 
@@ -41,10 +40,7 @@ function isOfCanary(inquiry: Inquiry, failure: Failure): boolean {
 export function failedTooOften(inquiry: Inquiry): string | undefined {
   const { snapshot, release } = inquiry;
   const { vanishedInARow, canaries } = release;
-  const failures = release.failures.filter(({ node: name, reason, deleted }) => {
-    const lost = reason === 'NodeLost' && !deleted && snapshot.nodes.get(name);
-    return !(lost && sharesOutage(inquiry, lost));
-  });
+  const failures = release.failures.filter(({ downWith }) => !downWith);
   if (vanishedInARow.length >= 2)
     return `${vanishedInARow.join(' and ')} were deleted while rebooting into it, one after the other.`;
   const hasCanary = (cohort: string): boolean =>

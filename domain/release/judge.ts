@@ -19,6 +19,7 @@ import { isOnProbation, isForgiven, type Updated, type Inquiry } from './inquiry
 import { runExperiments } from './leads.js';
 import { MAX_STEERED, Mover } from './moves.js';
 import { subjectOn, nodeSymptoms } from './node-symptoms.js';
+import { noteSharedOutages } from './peers.js';
 import { podSymptoms } from './pod-symptoms.js';
 import { rescue } from './rescue.js';
 import { stuckPodSymptoms } from './stuck-pods.js';
@@ -71,6 +72,7 @@ function* examine(inquiry: Inquiry, isWanted: boolean): Sliced<Case[] | undefine
     .filter(({ subject }) => !isForgiven(release, subject));
   noteSymptoms(inquiry, symptoms);
   noteNodesAtRisk(inquiry);
+  noteSharedOutages(inquiry);
   const decisive = symptoms.find(({ verdict }) => verdict === 'halt');
   const evidence = decisive
     ? `${decisive.text.includes(decisive.node.name) ? '' : `the canary failed on ${decisive.node.name}: `}${oneLine(decisive.text, 600)}.`

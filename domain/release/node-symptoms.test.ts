@@ -142,6 +142,14 @@ test.each([
     'they could not until two nodes came back',
     { ...both({ readyChangedAt: NOW }, {}), episodes: { new: [STUCK, 15, 10, 5], 'new-2': [STUCK, 15, 10, 5] } },
   ],
+  [
+    'pods on two do not terminate, and neither did their sibling on an old node',
+    {
+      ...both({}, {}),
+      pods: [...stuck('new'), ...stuck('new-2')],
+      release: { ...passed, stopTrials: [{ subject: WEB, since: longAgo, natural: true }] },
+    },
+  ],
   ['old nodes report the same fault', { nodes: [fit(PRESSURE)], old: oldNodes(3, () => PRESSURE) }],
   ['two nodes go down at the same moment', both(down(20), {})],
   [
@@ -206,6 +214,31 @@ test.each([
     expect([11, 80, 90].map((minutes) => judgeOver({ nodes, release: passed }, minutes).admitted)).toEqual(starts);
   },
 );
+
+test('a node that has failed too is no sign that the release is sound', () => {
+  const nodes = [fit(PRESSURE, {}), fit(PRESSURE, {}, 'new-2'), fit({}, justNow, 'young')];
+  expect(judgeOver({ nodes, release: { ...passed, tried: 100 } }, 11, 80).admitted).toBe(0);
+});
+
+test.each([
+  ['the old node is deleted', { old: oldNodes(9) }],
+  ['the old node is cordoned', lostBeside({ ...down(58), cordonedBy: 'other' })],
+  ['the lost node is deleted', { nodes: [] }],
+  ['both are back, and the worker has restarted', { nodes: [{ name: 'x' }], old: [{ name: 'yak' }] }],
+  ['the outage has lasted for two days', { now: NOW + 2 * DAY }],
+])("a zone's outage still excuses a lost node once %s", (_name, later) => {
+  const { release } = judge(lostBeside(down(58)));
+  expect(judge({ ...lostBeside(down(58)), state: {}, release, ...later }).release.halt).toBeUndefined();
+});
+
+test("a node that stays down after its zone's outage counts again", () => {
+  const { release } = judge(lostBeside(down(58)));
+  const after = { ...lostBeside({ readyChangedAt: NOW }), state: {}, release };
+  expect([9, 11].map((minutes) => Boolean(judge({ ...after, now: NOW + minutes * MINUTE }).release.halt))).toEqual([
+    false,
+    true,
+  ]);
+});
 
 test('the node that failed says so, and the others that the release is halted', () => {
   const [canary, other] = judgeOver({ nodes: [fit({ resources: {} })] }, 11).nodes;

@@ -7,7 +7,6 @@ import { DAY, iso } from '../lib/time.js';
 import type { NodeView, PodView } from '../model/cluster.js';
 import { fitnessLosses, type Loss } from '../model/fitness.js';
 import { OUTAGE, REBOOT, STUCK, type NodeIncident, type Sign } from '../model/incidents.js';
-import { ZONE_LABEL } from '../model/names.js';
 import { podsOn, podsOf } from '../model/snapshot.js';
 import { awaitsCanary } from './canary.js';
 import {
@@ -20,9 +19,8 @@ import {
   type Updated,
   type Symptom,
 } from './inquiry.js';
-import { alike } from './placing.js';
 import { isEvidence } from './pod-health.js';
-import { isStuck } from './stuck-pods.js';
+import { isStuck, sticksAnywhere } from './stuck-pods.js';
 
 /** A node's trouble of one kind. `times` has one entry for each episode. */
 type Trouble = Sign & { node: NodeView; times: number[]; lasts: boolean };
@@ -55,9 +53,12 @@ function troublesOf(inquiry: Inquiry, node: NodeView, on?: Updated): Trouble[] {
   // A spot node can go at any time.
   if (node.cordonedBy === 'other' || (!node.ready && (isSpot(node) || node.cordonedBy))) return [];
   const from = on ? Math.max(on.at, Date.parse(release.excused?.at ?? '') || 0) : now - DAY;
-  // No pod can finish terminating while its node is down.
-  const isUpSince = (at = 0): boolean => node.ready && at > node.readyChangedAt;
-  const stuck = podsOn(snapshot, node.name).filter((pod) => isStuck(pod, now) && isUpSince(pod.deletionAt));
+  // No pod can finish terminating while its node is down, and some workloads' pods do not on any node.
+  const isToBlame = (at = 0, workload?: string): boolean =>
+    node.ready && at > node.readyChangedAt && !sticksAnywhere(inquiry, workload);
+  const stuck = podsOn(snapshot, node.name).filter(
+    (pod) => isStuck(pod, now) && isToBlame(pod.deletionAt, pod.workload),
+  );
   const isByHand = ({ taint, subject }: Loss): boolean =>
     Boolean(taint && node.taintedByHand && on && !isHeld(node) && seenSince(inquiry, node, subject) === now);
   const lasting = node.ready
@@ -68,7 +69,7 @@ function troublesOf(inquiry: Inquiry, node: NodeView, on?: Updated): Trouble[] {
       ]
     : [OUTAGE].filter(() => iso(node.readyChangedAt) > (release.excused?.at ?? ''));
   const episodes = [
-    ...incidents.ofNodes.of(node.name).filter(({ subject, at }) => subject !== STUCK.subject || isUpSince(at)),
+    ...incidents.ofNodes.of(node.name).filter((one) => one.subject !== STUCK.subject || isToBlame(one.at, one.stuck)),
     ...stuck.map(({ deletionAt = 0 }) => ({ ...STUCK, at: deletionAt })),
     ...(node.ready ? [] : [{ ...OUTAGE, at: node.readyChangedAt }]),
   ].filter((sign) => sign.at > from && !(on && isHabit(inquiry, sign)));
@@ -85,18 +86,9 @@ function troublesOf(inquiry: Inquiry, node: NodeView, on?: Updated): Trouble[] {
   );
 }
 
-/** An old node of its zone went down during its reboot, so the zone may have failed. It has to return when that one does. */
-export function sharesOutage(inquiry: Inquiry, lost: NodeView): boolean {
-  const { snapshot, old, timeout } = inquiry;
-  const orderedAt = Date.parse(lost.attempt?.orderedAt ?? '');
-  const isDuringReboot = ({ subject, times }: Trouble): boolean =>
-    subject === OUTAGE.subject && times.some((at) => Math.abs(at - orderedAt) < timeout);
-  return old()
-    .values()
-    .filter(alike(ZONE_LABEL, lost))
-    .filter((node) => lost.ready || !node.ready || snapshot.now - node.readyChangedAt < timeout)
-    .some((node) => node !== lost && troublesOf(inquiry, node).some(isDuringReboot));
-}
+/** When an old node has gone down by itself. */
+export const outagesOf = (inquiry: Inquiry, node: NodeView): number[] =>
+  troublesOf(inquiry, node).find(({ subject }) => subject === OUTAGE.subject)?.times ?? [];
 
 /** `group` and `others` have the same subject, on the release and on old nodes. */
 function compare(inquiry: Inquiry, group: Trouble[], judged: number, others: Trouble[]): Symptom[] {

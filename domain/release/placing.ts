@@ -105,17 +105,18 @@ export function placeOnOld(inquiry: Inquiry, experiment: Experiment, sick: Case,
 }
 
 /**
- * Best first. The accused node has the same hardware, and much the same load. But a cure in another zone may only have
- * escaped a fault of the zone, so a like node of that other zone comes before it.
+ * Best first. The accused node has the same hardware, and much the same load. But if its zone has no old node left, the
+ * cure may only have escaped a fault of the zone, so a like node beside the cure comes before it.
  */
 function retestNodes(
-  { snapshot, updated }: Inquiry,
+  { snapshot, updated, old }: Inquiry,
   { carriers, curedOn = '' }: Experiment,
   accused: NodeView,
 ): NodeView[][] {
   const all = [...updated.values()].map(({ node }) => node);
-  const control = carriers ? undefined : snapshot.nodes.get(curedOn);
-  const twins = control && !alike(ZONE_LABEL, accused)(control) ? all.filter(alike(ZONE_LABEL, control)) : [];
+  const control = snapshot.nodes.get(curedOn);
+  const hasOldInZone = old().values().filter(alike(ARCH_LABEL, accused)).some(alike(ZONE_LABEL, accused));
+  const twins = control && !carriers && !hasOldInZone ? all.filter(alike(ZONE_LABEL, control)) : [];
   return [twins.filter(alike(INSTANCE_TYPE_LABEL, accused)), [accused], all];
 }
 

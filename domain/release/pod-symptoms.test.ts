@@ -167,17 +167,27 @@ test('the time that such a pod has waited for its image is not held against it o
   expect([haltAfter(89, 90, 100), haltAfter(89, 90, 140)]).toEqual([false, true]);
 });
 
+test('a failed pull between its crashes does not start that time anew', () => {
+  const pods = (now) => stranded({ ...crashing(now), waiting: now === NOW + 40 * MINUTE ? 'ErrImagePull' : undefined });
+  const haltAfter = (...minutes) => Boolean(judgeOver({ nodes: recorded(), pods }, ...minutes).release.halt);
+  expect([haltAfter(40), haltAfter(40, 50)]).toEqual([false, true]);
+});
+
 test.each([
+  ['in another zone, though its own has an old node', 'b', 'm5', 'new', 'a'],
   ['in its own zone', 'a', 'm5', 'new'],
   ['in another zone, which has a like node on the release', 'b', 'm5', 'twin'],
   ['in another zone, whose updated node is of another type', 'b', 'c6i', 'new'],
-])('after a cure %s, the retest changes only the release', (_name, curedIn, type, target) => {
+])('after a cure %s, the retest changes only the release', (_name, curedIn, type, target, ...[alsoOldIn = 'c']) => {
   const kind = (zone, instanceType = 'm5') => ({ labels: { [ZONE_LABEL]: zone, [INSTANCE_TYPE_LABEL]: instanceType } });
   const experiment = { subject: WEB, revision: 'r1', node: 'new', curedOn: 'old-1', step: 'retest', since: iso(NOW) };
   const counts = { story: ['x'], began: longAgo, delayMs: 0, startMs: 0, witnesses: 1, begun: 1, streak: 1, moves: 1 };
   const { retaint } = judge({
     nodes: [updated('new', {}, kind('a')), updated('twin', {}, kind('b', type))],
-    old: [{ name: 'old-1', ...kind(curedIn) }],
+    old: [
+      { name: 'old-1', ...kind(curedIn) },
+      { name: 'old-2', ...kind(alsoOldIn) },
+    ],
     pods: [on('old-1')],
     release: { experiments: [{ ...experiment, ...counts }] },
   });

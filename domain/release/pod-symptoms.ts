@@ -85,14 +85,15 @@ function untested(inquiry: Inquiry, sick: Case, sample: Sample, isOutage: boolea
   const isComparable =
     sick.old.some(isWell) || (isSoonAfter(snapshot, on, since) && (isCanary || inquiry.old().size > 0));
   if (!((sick.ranWell && isComparable) || (sample.rejected && isCanary)) || !isOnProbation(snapshot, on)) return [];
-  const notRun = AWAITS_OTHERS.test(pod?.waiting ?? '') || undefined;
+  const awaitsOthers = AWAITS_OTHERS.test(pod?.waiting ?? '');
+  const notRun = (awaitsOthers && !pod?.restarts?.some(({ lastExitAt = 0 }) => lastExitAt > on.at)) || undefined;
   const [lastedMs, delayMs] = [
     snapshot.now - seenSince(inquiry, node, sick.subject, notRun),
     since - Math.max(createdAt, on.at),
   ];
   const words = `${name} ${text} on ${node.name}, and no old node can try it`;
   const symptom = { node, subject: sick.subject, text: words, notRun };
-  if (notRun) return waitOut(inquiry, symptom, lastedMs, pod);
+  if (awaitsOthers) return waitOut(inquiry, symptom, lastedMs, pod);
   // A canary has little else to explain its trouble. Later, an outage of a dependency is the likelier cause.
   if (lastedMs < (isCanary ? WAIT.outage - 0.5 : OUTAGE_WAIT) * timeout || isOutage)
     return { ...symptom, stops: 'starts' };

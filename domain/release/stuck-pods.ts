@@ -15,6 +15,9 @@ const MAX_TRIALS = 3;
 
 export const isStuck = (pod: PodView, now: number): boolean => isStuckTerminating(pod, now) && !isFinished(pod);
 
+export const sticksAnywhere = ({ snapshot, release }: Inquiry, workload: string | undefined): boolean =>
+  release.stopTrials?.some(({ subject, natural }) => natural && subject === appKeyOf(snapshot, { workload })) ?? false;
+
 /** Returns the pod that convicts the release, once there is one. */
 function advanceTrial({ snapshot, updated, old, mover, timeout }: Inquiry, trial: StopTrial): PodView | undefined {
   const { now } = snapshot;
@@ -22,7 +25,11 @@ function advanceTrial({ snapshot, updated, old, mover, timeout }: Inquiry, trial
     void Object.assign(trial, { side, since: iso(now), uid: undefined });
   const pods = appsIn(snapshot)(trial.subject).pods();
   const chosen = pods.find(({ uid }) => uid === trial.uid);
-  if (chosen && isStuck(chosen, now)) return trial.side === 'release' ? chosen : enter(undefined);
+  if (chosen && isStuck(chosen, now)) {
+    if (trial.side === 'release') return chosen;
+    trial.natural = true;
+    return enter(undefined);
+  }
   if (trial.uid && !chosen) return enter(trial.side === 'old' ? 'release' : undefined);
   if (now - Date.parse(trial.since) > WAIT.move * timeout) return enter(undefined);
   const nodes = trial.side === 'old' ? old() : updated;
