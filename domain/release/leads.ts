@@ -66,7 +66,7 @@ function carriersBefore({ snapshot, updated, mover, old, timeout }: Inquiry, tim
   for (const { all, first } of groups) {
     const isLikely = first.createdAt > time - timeout / 2;
     const fits = chosen.length + all.length <= MAX_CARRIED && (isLikely || !mover.takesDown(first));
-    if (fits && mover.homesFor(first, old().values()).some(Boolean)) chosen.push(...all);
+    if (fits && all.every((pod) => mover.homesFor(pod, old().values()).some(Boolean))) chosen.push(...all);
   }
   return chosen;
 }

@@ -10,6 +10,8 @@ import type { Case, Sample } from './cases.js';
 import type { Inquiry } from './inquiry.js';
 
 const MAX_MOVES = { inOneStep: 3, inAll: 30 };
+/** Each pod that is asked about costs a search of the nodes. */
+const MAX_ASKED = 10;
 
 /** Kubernetes rounds its times down to the second. */
 export const isSince = (time: number, since = ''): boolean => time + SECOND > Date.parse(since);
@@ -56,6 +58,12 @@ interface Errand {
   homes: NodeView[];
 }
 
+/** Replicas can be tied to different places, as by their volumes, so the homes are those of the first that has any. */
+function errandFor(pods: PodView[], choice: PodView[], homesOf: (pod: PodView | undefined) => NodeView[]): Errand {
+  const asked = [...choice.slice(0, MAX_ASKED), pods[0]].values();
+  return { pods, choice, homes: asked.map(homesOf).find(({ length }) => length > 0) ?? [] };
+}
+
 function send(inquiry: Inquiry, experiment: Experiment, errands: Errand[], why: string): void {
   const { snapshot, mover, timeout } = inquiry;
   const { since, sent = [], carriers } = experiment;
@@ -66,11 +74,13 @@ function send(inquiry: Inquiry, experiment: Experiment, errands: Errand[], why: 
   // A replacement takes a moment to show.
   const isEarly = snapshot.now - Date.parse(sent.at(-1) ?? '') < timeout / 10;
   if (!isSteered || isEarly || (!carriers && sent.length >= MAX_MOVES.inOneStep)) return;
-  for (const { pods, choice } of possible) {
+  for (const { pods, choice, homes } of possible) {
     const isInFlux = pods.some(
       (pod) => !pod.nodeName || (pod.deletionAt !== undefined && !isStuckTerminating(pod, snapshot.now)),
     );
-    if (isInFlux || !hasMovesLeft(experiment) || !choice.some((pod) => mover.order(pod, why, timeout))) continue;
+    const goes = (pod: PodView): unknown =>
+      (pod.nodeBound || mover.homesFor(pod, homes).some(isInService)) && mover.order(pod, why, timeout);
+    if (isInFlux || !hasMovesLeft(experiment) || !choice.some(goes)) continue;
     Object.assign(experiment, { moves: experiment.moves + 1, sent: [...sent, iso(snapshot.now)] });
   }
 }
@@ -86,19 +96,19 @@ export function placeOnOld(inquiry: Inquiry, experiment: Experiment, sick: Case,
   const suspects = sick.suspects.flatMap(({ pod }) => pod ?? []);
   const load = ({ nodeName = '' }: PodView): number => podsOn(snapshot, nodeName).length;
   const errands = groups.map((pods) => {
-    const [first] = pods;
-    const homes = carriers
-      ? [...mover.homesFor(first, inquiry.old().values())]
-      : bestControlsFor(inquiry, accused, first);
-    const names = new Set<string | undefined>(homes.map(({ name }) => name));
+    const homesOf = (pod: PodView | undefined): NodeView[] =>
+      carriers ? [...mover.homesFor(pod, inquiry.old().values())] : bestControlsFor(inquiry, accused, pod);
     // A DaemonSet's pod cannot move, so the one on the emptiest old node starts afresh.
-    if (first?.nodeBound) {
+    if (pods[0]?.nodeBound) {
+      const homes = homesOf(pods[0]);
+      const names = new Set<string | undefined>(homes.map(({ name }) => name));
       const there = pods.filter(({ nodeName }) => names.has(nodeName));
       return { pods, homes, choice: there.sort((a, b) => load(a) - load(b)) };
     }
     // The sick pod may have gone by itself, and then any other will do.
-    const choice = carriers ? pods.filter(isOnRelease) : suspects.length > 0 ? suspects : pods;
-    return { pods, homes, choice: choice.filter((pod) => carriers ?? !mover.takesDown(pod)) };
+    const sickest = suspects.length > 0 ? suspects : pods;
+    const choice = carriers ? pods.filter(isOnRelease) : sickest.filter((pod) => !mover.takesDown(pod));
+    return errandFor(pods, choice, homesOf);
   });
   send(inquiry, experiment, errands, `to see whether ${appName(subject)} recovers away from ${version}`);
   return false;
@@ -129,19 +139,19 @@ export function placeOnRelease(inquiry: Inquiry, experiment: Experiment, sick: C
     return sick.release.some((one) => isFresh(experiment, one));
   }
   const choices = retestNodes(inquiry, experiment, accused);
+  const homesOf = (pod: PodView | undefined): NodeView[] =>
+    choices
+      .values()
+      .map((nodes) => [...mover.homesFor(pod, nodes)])
+      .find(({ length }) => length > 0) ?? [];
   const hasArrived = (pod: PodView): boolean => updated.has(pod.nodeName ?? '') && isFresh(experiment, pod);
   const groups = travellersOf(inquiry, experiment).filter((pods) => !pods.some(hasArrived));
   const errands = groups.map((pods) => {
-    const [first] = pods;
-    if (first?.nodeBound)
+    if (pods[0]?.nodeBound)
       return { pods, homes: [accused], choice: pods.filter((pod) => pod.nodeName === accused.name) };
-    const homes =
-      choices
-        .values()
-        .map((nodes) => [...mover.homesFor(first, nodes)])
-        .find(({ length }) => length > 0) ?? [];
     // A workload is taken down for one retest at most.
-    return { pods, homes, choice: pods.filter((pod) => experiment.streak === 1 || !mover.takesDown(pod)) };
+    const choice = pods.filter((pod) => experiment.streak === 1 || !mover.takesDown(pod));
+    return errandFor(pods, choice, homesOf);
   });
   send(inquiry, experiment, errands, `to see whether ${appName(experiment.subject)} fails again with ${version}`);
   return groups.length === 0;

@@ -107,6 +107,21 @@ test('the taint comes first, and the move only once it is on', () => {
   ]);
 });
 
+test('a replica that is tied to its node is not evicted in place of a sibling that can move', () => {
+  const tiedTo = (name) => ({ needs: { ...NO_NEEDS, nodes: [[{ matchLabels: { 'metadata.name': name } }]] } });
+  const moved = (step, pods) => {
+    const experiment = { subject: WEB, revision: 'r1', step, node: 'new', since: iso(NOW - 3 * MINUTE) };
+    const rest = { began: longAgo, streak: 1, moves: 1, begun: 1, witnesses: 1, delayMs: 0, startMs: 0, story: ['x'] };
+    return judge({ pods, release: { experiments: [{ ...experiment, ...rest }] } }).moves.map(({ pod }) => pod.name);
+  };
+  const [elder, sick] = [{ createdAt: NOW - 2 * DAY }, crashing(NOW)];
+  const free = { name: 'free', uid: 'uid-free' };
+  expect([
+    moved('retest', [on('old-1', { ...elder, ...tiedTo('old-1') }), on('old-2')]),
+    moved('cure', [on('new', { ...sick, ...tiedTo('new') }), on('new', { ...sick, ...free, ...elder }), on('old-1')]),
+  ]).toEqual([['web-on-old-2'], ['free']]);
+});
+
 const pause = { by: 'x', at: longAgo };
 const hooks = { beforeDrain: [{ name: 'ask', url: 'http://hook.invalid' }] };
 
