@@ -91,7 +91,7 @@ function count(draft: FleetState, snapshot: Snapshot, grant: Grant, attempt: Att
   const isExcused = grant.grantedAt <= (release.excused?.at ?? '');
   if (type === 'Lost') noteFailure(release, { node: node.name, uid: node.uid, pool, reason: 'NodeLost' });
   else if (reason !== 'NodeLost' || givenUp) countReboot(draft, grant, givenUp && isExcused ? 'Aborted' : reason, now);
-  else if (ended?.nodeDeleted && !isExcused) {
+  else if (ended?.nodeDeleted && !isExcused && !release.failures.some((one) => one.uid === node.uid && one.downWith)) {
     release.vanishedInARow = [...release.vanishedInARow, node.name].slice(-2);
     const wasLost = attempt.events.some((event) => event.type === 'Lost');
     noteVanished(release, node.name, cohortKey(pool, arch), wasLost);

@@ -1,6 +1,6 @@
 /** Records what is seen of a release, so that it outlives the node. These functions edit a draft of the state. */
 import { oneLine } from '../lib/text.js';
-import { iso } from '../lib/time.js';
+import { clock, iso } from '../lib/time.js';
 import {
   failureOf,
   poolOfCohort,
@@ -75,12 +75,17 @@ export function noteNodesAtRisk({ snapshot, release, updated, timeout }: Inquiry
   release.atRisk = entries.length > 0 ? Object.fromEntries(entries.slice(0, MAX_KEPT)) : undefined;
 }
 
+const PEERS = 'the wait for a like node';
+
 /** Keeps a clock for each symptom, and turns those with a verdict into failures. */
 export function noteSymptoms(inquiry: Inquiry, symptoms: Symptom[]): void {
   const { snapshot, release, updated } = inquiry;
-  // What came late and has passed was the node's own trouble.
+  // What came late and has passed was the node's own trouble. Another's cordon only hides it.
   const hasPassed = ({ node, late }: Failure): unknown =>
-    late && updated.has(node) && !symptoms.some((one) => one.node.name === node && one.verdict);
+    late &&
+    updated.has(node) &&
+    updated.get(node)?.node.cordonedBy !== 'other' &&
+    !symptoms.some((one) => one.node.name === node && one.verdict);
   release.failures = release.failures.filter((failure) => !hasPassed(failure));
 
   const waitForPeers = waitsForPeers(inquiry, symptoms);
@@ -91,10 +96,18 @@ export function noteSymptoms(inquiry: Inquiry, symptoms: Symptom[]): void {
       noteFailure(release, { node: node.name, uid: node.uid, pool, reason: 'NodeUnfit', text, late });
     }
     const since = seenSince(inquiry, node, subject, notRun);
-    const doubt = { node: node.name, subject, text, since: iso(since), stops, needsPerson, notRun };
-    const wait = verdict && waitForPeers(node, since);
-    return wait ? { ...doubt, text: `${text}. ${wait}`, stops: 'starts' } : doubt;
+    const failure = verdict && failureOf(release, node.name);
+    if (failure) failure.awaits = waitForPeers(node, since);
+    return { node: node.name, subject, text, since: iso(since), stops, needsPerson, notRun };
   });
+  // The wait outlasts the node, which is often replaced at once.
+  for (const failure of release.failures) {
+    const { node, awaits } = failure;
+    if (!awaits || snapshot.now >= Date.parse(awaits.until)) continue;
+    const text = `${describeFailure(failure)} has failed. Gantry waits until ${clock(Date.parse(awaits.until))} to see whether ${awaits.peer} fails too`;
+    const since = iso(seenSince(inquiry, { name: node }, PEERS));
+    doubts.push({ node, subject: PEERS, text, since, stops: 'starts' });
+  }
   const order = ({ stops, since, node, subject }: Doubt): string => `${stops ?? 'z'} ${since} ${node} ${subject}`;
   doubts.sort((a, b) => order(a).localeCompare(order(b)));
   release.doubts = doubts.length > 0 ? doubts.slice(0, MAX_KEPT) : undefined;

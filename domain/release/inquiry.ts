@@ -45,7 +45,7 @@ export interface Symptom extends Omit<Doubt, 'node' | 'since'> {
 /** Since when the symptom has been seen without a break. */
 export function seenSince(
   { release, snapshot }: Inquiry,
-  { name }: NodeView,
+  { name }: { name: string },
   subject: string,
   notRun?: boolean,
 ): number {

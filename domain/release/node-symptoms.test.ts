@@ -5,6 +5,7 @@ import { endWithoutNode } from '../attempt/transitions.js';
 import { iso, MINUTE, DAY, HOUR } from '../lib/time.js';
 import { REBOOT, OUTAGE, STUCK } from '../model/incidents.js';
 import { INSTANCE_TYPE_LABEL, ZONE_LABEL } from '../model/names.js';
+import { hasFailedIn } from '../rules/promotion.js';
 import { withHaltLifted } from './halts.js';
 import {
   updated,
@@ -150,6 +151,28 @@ test.each([
       release: { ...passed, stopTrials: [{ subject: WEB, since: longAgo, natural: true }] },
     },
   ],
+  [
+    'they hang on old nodes too, where only other workloads have been tried',
+    {
+      ...both({}, {}),
+      old: oldNodes(2),
+      pods: [
+        ...[...stuck('new'), ...stuck('new-2')],
+        ...[...stuck('old-1'), ...stuck('old-2')].map((pod) => ({ ...pod, workload: 'shop/ReplicaSet/tried' })),
+      ],
+      release: { ...passed, stopTrials: [{ subject: 'shop/ReplicaSet/tried', since: longAgo, natural: true }] },
+    },
+  ],
+  [
+    'the canary is lost with two old nodes of its zone, of which one is back',
+    {
+      ...lostBeside({}, 'a', { ant: [OUTAGE, 58] }),
+      old: [
+        { name: 'ant', labels: { [ZONE_LABEL]: 'a' }, readyChangedAt: NOW - 50 * MINUTE },
+        ...lostBeside(down(58)).old,
+      ],
+    },
+  ],
   ['old nodes report the same fault', { nodes: [fit(PRESSURE)], old: oldNodes(3, () => PRESSURE) }],
   ['two nodes go down at the same moment', both(down(20), {})],
   [
@@ -215,6 +238,16 @@ test.each([
   },
 );
 
+test.each([
+  ['deleted', []],
+  ['cordoned', [fit({ ...PRESSURE, cordonedBy: 'other' }, {})]],
+])('the wait for a like node goes on once the failed one is %s, and ends at its time', (_name, failedNode) => {
+  const twin = fit({}, justNow, 'twin');
+  const { release } = judgeOver({ nodes: [fit(PRESSURE, {}), twin], release: passed }, 11);
+  const starts = (minutes) => judge({ nodes: [...failedNode, twin], release, now: NOW + minutes * MINUTE }).admitted;
+  expect([starts(12), starts(90)]).toEqual([0, 3]);
+});
+
 test('a node that has failed too is no sign that the release is sound', () => {
   const nodes = [fit(PRESSURE, {}), fit(PRESSURE, {}, 'new-2'), fit({}, justNow, 'young')];
   expect(judgeOver({ nodes, release: { ...passed, tried: 100 } }, 11, 80).admitted).toBe(0);
@@ -229,6 +262,17 @@ test.each([
 ])("a zone's outage still excuses a lost node once %s", (_name, later) => {
   const { release } = judge(lostBeside(down(58)));
   expect(judge({ ...lostBeside(down(58)), state: {}, release, ...later }).release.halt).toBeUndefined();
+});
+
+test("a node that is replaced in its zone's outage counts neither as vanished nor against its pool's proof", () => {
+  const { release, state } = judge(lostBeside(down(58)));
+  const after = judge({
+    ...vanished(lost),
+    nodes: [],
+    state: { grants: state.grants },
+    release: { ...release, vanishedInARow: ['w'] },
+  });
+  expect([after.release.halt, hasFailedIn(after.state, 'default', '1.10.0')]).toEqual([undefined, false]);
 });
 
 test("a node that stays down after its zone's outage counts again", () => {

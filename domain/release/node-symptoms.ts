@@ -55,7 +55,7 @@ function troublesOf(inquiry: Inquiry, node: NodeView, on?: Updated): Trouble[] {
   const from = on ? Math.max(on.at, Date.parse(release.excused?.at ?? '') || 0) : now - DAY;
   // No pod can finish terminating while its node is down, and some workloads' pods do not on any node.
   const isToBlame = (at = 0, workload?: string): boolean =>
-    node.ready && at > node.readyChangedAt && !sticksAnywhere(inquiry, workload);
+    node.ready && at > node.readyChangedAt && !(on && sticksAnywhere(inquiry, workload));
   const stuck = podsOn(snapshot, node.name).filter(
     (pod) => isStuck(pod, now) && isToBlame(pod.deletionAt, pod.workload),
   );

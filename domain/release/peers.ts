@@ -1,41 +1,41 @@
 /** What other nodes say about one that has failed: its zone may be down, or its hardware at fault. */
 import { wasOrdered } from '../attempt/next.js';
 import { memoized, once } from '../lib/memo.js';
-import { clock } from '../lib/time.js';
+import { iso } from '../lib/time.js';
 import type { NodeView } from '../model/cluster.js';
-import { failureOf } from '../model/fleet-state.js';
+import { failureOf, type Failure } from '../model/fleet-state.js';
 import { ZONE_LABEL } from '../model/names.js';
 import { KIND_LABELS } from '../rules/checkpoints.js';
 import type { Inquiry, Symptom } from './inquiry.js';
 import { outagesOf } from './node-symptoms.js';
-import { alike } from './placing.js';
 import { MEMORY } from './pod-health.js';
 
-/** Excuses each lost node during whose reboot an old node of its zone went down, unless it stays down after that one. */
+/** Excuses each lost node during whose reboot an old node of its zone went down, unless it stays down after those. */
 export function noteSharedOutages(inquiry: Inquiry): void {
   const { snapshot, release, old, timeout } = inquiry;
+  const witnesses = memoized((zone: string | undefined) =>
+    [...old().values()]
+      .filter((node) => node.labels[ZONE_LABEL] === zone && !wasOrdered(node.attempt) && !failureOf(release, node.name))
+      .flatMap((node) => outagesOf(inquiry, node).map((at) => ({ name: node.name, at }))),
+  );
+  const isLongBack = (node?: NodeView): unknown => node?.ready && snapshot.now - node.readyChangedAt > timeout;
   for (const failure of release.failures.filter(({ reason, deleted }) => reason === 'NodeLost' && !deleted)) {
     const lost = snapshot.nodes.get(failure.node) as NodeView;
     const orderedAt = Date.parse(lost.attempt?.orderedAt ?? '');
-    const wentDownToo = (node: NodeView): boolean =>
-      !wasOrdered(node.attempt) &&
-      !failureOf(release, node.name) &&
-      outagesOf(inquiry, node).some((at) => Math.abs(at - orderedAt) < timeout);
-    const name = failure.downWith ?? old().values().filter(alike(ZONE_LABEL, lost)).find(wentDownToo)?.name;
-    const witness = snapshot.nodes.get(name ?? '');
-    const staysDown = !lost.ready && witness?.ready && snapshot.now - witness.readyChangedAt > timeout;
-    failure.downWith = staysDown ? undefined : name;
+    const near = witnesses(lost.labels[ZONE_LABEL]).filter(({ at }) => Math.abs(at - orderedAt) < timeout);
+    const names = [failure.downWith, ...near.map(({ name }) => name)];
+    failure.downWith = names.find((name) => name && (lost.ready || !isLongBack(snapshot.nodes.get(name))));
   }
 }
 
 /**
  * After a node has failed, the rollout waits until a sound one of its instance type, and one of its zone, has run the
- * release for longer than it did. Returns that wait in words, for a node whose trouble began at `since`.
+ * release for longer than it did. Returns that wait, for a node whose trouble began at `since`.
  */
 export function waitsForPeers(
-  { snapshot, release, updated, timeout }: Inquiry,
+  { release, updated, timeout }: Inquiry,
   symptoms: Symptom[],
-): (node: NodeView, since: number) => string | undefined {
+): (node: NodeView, since: number) => Failure['awaits'] {
   const newestFirst = once(() => {
     const failed = new Set(symptoms.flatMap(({ node, verdict }) => (verdict ? node : [])));
     const isSound = (node: NodeView): boolean => node.ready && !failed.has(node) && !failureOf(release, node.name);
@@ -48,8 +48,6 @@ export function waitsForPeers(
       (a, b) => b.at - a.at,
     );
     const until = Number(peer?.at) + 1.25 * delayMs + timeout;
-    return delayMs <= MEMORY * timeout && snapshot.now < until
-      ? `Gantry waits until ${clock(until)} to see whether ${peer?.node.name} fails too`
-      : undefined;
+    return peer && delayMs <= MEMORY * timeout ? { peer: peer.node.name, until: iso(until) } : undefined;
   };
 }

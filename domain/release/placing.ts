@@ -58,10 +58,13 @@ interface Errand {
   homes: NodeView[];
 }
 
-/** Replicas can be tied to different places, as by their volumes, so the homes are those of the first that has any. */
-function errandFor(pods: PodView[], choice: PodView[], homesOf: (pod: PodView | undefined) => NodeView[]): Errand {
-  const asked = [...choice.slice(0, MAX_ASKED), pods[0]].values();
-  return { pods, choice, homes: asked.map(homesOf).find(({ length }) => length > 0) ?? [] };
+type Search = (pod: PodView | undefined) => NodeView[];
+
+/** Replicas can be tied to different places, as by their volumes. So each search, best first, asks about several. */
+function errandFor(pods: PodView[], choice: PodView[], searches: Search[]): Errand {
+  const asked = [...choice.slice(0, MAX_ASKED), pods[0]];
+  const found = searches.values().flatMap((search) => asked.values().map(search));
+  return { pods, choice, homes: found.find(({ length }) => length > 0) ?? [] };
 }
 
 function send(inquiry: Inquiry, experiment: Experiment, errands: Errand[], why: string): void {
@@ -96,7 +99,7 @@ export function placeOnOld(inquiry: Inquiry, experiment: Experiment, sick: Case,
   const suspects = sick.suspects.flatMap(({ pod }) => pod ?? []);
   const load = ({ nodeName = '' }: PodView): number => podsOn(snapshot, nodeName).length;
   const errands = groups.map((pods) => {
-    const homesOf = (pod: PodView | undefined): NodeView[] =>
+    const homesOf: Search = (pod) =>
       carriers ? [...mover.homesFor(pod, inquiry.old().values())] : bestControlsFor(inquiry, accused, pod);
     // A DaemonSet's pod cannot move, so the one on the emptiest old node starts afresh.
     if (pods[0]?.nodeBound) {
@@ -108,7 +111,7 @@ export function placeOnOld(inquiry: Inquiry, experiment: Experiment, sick: Case,
     // The sick pod may have gone by itself, and then any other will do.
     const sickest = suspects.length > 0 ? suspects : pods;
     const choice = carriers ? pods.filter(isOnRelease) : sickest.filter((pod) => !mover.takesDown(pod));
-    return errandFor(pods, choice, homesOf);
+    return errandFor(pods, choice, [homesOf]);
   });
   send(inquiry, experiment, errands, `to see whether ${appName(subject)} recovers away from ${version}`);
   return false;
@@ -138,12 +141,9 @@ export function placeOnRelease(inquiry: Inquiry, experiment: Experiment, sick: C
     mover.steer((node) => node === accused, Date.parse(experiment.since), timeout);
     return sick.release.some((one) => isFresh(experiment, one));
   }
-  const choices = retestNodes(inquiry, experiment, accused);
-  const homesOf = (pod: PodView | undefined): NodeView[] =>
-    choices
-      .values()
-      .map((nodes) => [...mover.homesFor(pod, nodes)])
-      .find(({ length }) => length > 0) ?? [];
+  const searches = retestNodes(inquiry, experiment, accused).map((nodes): Search => (pod) => [
+    ...mover.homesFor(pod, nodes),
+  ]);
   const hasArrived = (pod: PodView): boolean => updated.has(pod.nodeName ?? '') && isFresh(experiment, pod);
   const groups = travellersOf(inquiry, experiment).filter((pods) => !pods.some(hasArrived));
   const errands = groups.map((pods) => {
@@ -151,7 +151,7 @@ export function placeOnRelease(inquiry: Inquiry, experiment: Experiment, sick: C
       return { pods, homes: [accused], choice: pods.filter((pod) => pod.nodeName === accused.name) };
     // A workload is taken down for one retest at most.
     const choice = pods.filter((pod) => experiment.streak === 1 || !mover.takesDown(pod));
-    return errandFor(pods, choice, homesOf);
+    return errandFor(pods, choice, searches);
   });
   send(inquiry, experiment, errands, `to see whether ${appName(experiment.subject)} fails again with ${version}`);
   return groups.length === 0;

@@ -112,14 +112,16 @@ test('a replica that is tied to its node is not evicted in place of a sibling th
   const moved = (step, pods) => {
     const experiment = { subject: WEB, revision: 'r1', step, node: 'new', since: iso(NOW - 3 * MINUTE) };
     const rest = { began: longAgo, streak: 1, moves: 1, begun: 1, witnesses: 1, delayMs: 0, startMs: 0, story: ['x'] };
-    return judge({ pods, release: { experiments: [{ ...experiment, ...rest }] } }).moves.map(({ pod }) => pod.name);
+    const [nodes, release] = [[updated('new'), updated('new-2')], { experiments: [{ ...experiment, ...rest }] }];
+    return judge({ nodes, pods, release }).moves.map(({ pod }) => pod.name);
   };
   const [elder, sick] = [{ createdAt: NOW - 2 * DAY }, crashing(NOW)];
   const free = { name: 'free', uid: 'uid-free' };
   expect([
     moved('retest', [on('old-1', { ...elder, ...tiedTo('old-1') }), on('old-2')]),
+    moved('retest', [on('new-2', { ...elder, ...tiedTo('new-2') }), on('old-2')]),
     moved('cure', [on('new', { ...sick, ...tiedTo('new') }), on('new', { ...sick, ...free, ...elder }), on('old-1')]),
-  ]).toEqual([['web-on-old-2'], ['free']]);
+  ]).toEqual([['web-on-old-2'], ['web-on-old-2'], ['free']]);
 });
 
 const pause = { by: 'x', at: longAgo };

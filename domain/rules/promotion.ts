@@ -55,7 +55,8 @@ const proofOf = ({ proofs }: FleetState, pool: string, version: string): Proof |
 export const hasFailedIn = ({ releases }: FleetState, pool: string, version: string): boolean =>
   Object.entries(releases).some(
     ([key, release]) =>
-      splitReleaseKey(key).version === version && release.failures.some((failure) => failure.pool === pool),
+      splitReleaseKey(key).version === version &&
+      release.failures.some((failure) => failure.pool === pool && !failure.downWith),
   );
 
 export const doubtsAbout = ({ releases }: FleetState, version: string): Doubt[] =>
