@@ -112,6 +112,13 @@ async function rollOutUnderFaults(lab: Lab, seed: number): Promise<string[]> {
     }),
   ).finally(() => clearInterval(excusing));
 
+  // An eviction that a fault cut short keeps its share of the budget for two minutes, and the fault lasts until then.
+  await eventually(
+    'the budgets',
+    () => lab.world.budgets.all().every(({ status }) => !status?.disruptedPods),
+    CONVERGE_MS,
+  );
+
   // What an operator stopped stays stopped until an operator says otherwise.
   await lab.gantry.whenReady();
   await lab.setPaused(false);
