@@ -144,6 +144,7 @@ export const SABOTAGES: Sabotage[] = [
     async prepare(lab) {
       const at = iso(Date.now());
       const release = { ...newRelease(at), halt: { at, evidence: 'it failed elsewhere.', workloads: [] } };
+      await eventually('the first plan', () => lab.world.configMaps.get('gantry-state')?.data?.['state.json']);
       const { records, client } = connectKube(lab.plane.admin.access, lab.namespace);
       await records.updateState((state) => (state.releases[releaseKey(VARIANT, NEW)] = release));
       client.close();
