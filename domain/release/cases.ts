@@ -11,6 +11,7 @@ import { subjectOf, OUTAGE, REBOOT } from '../model/incidents.js';
 import { podsOf } from '../model/snapshot.js';
 import { standsOut, isForgiven, type Inquiry } from './inquiry.js';
 import { isEvidence, MEMORY, normOf, healthOf, patienceMs, type Health, type Norm } from './pod-health.js';
+import { failedInGap, gapsIn, type Gap } from './server-gaps.js';
 
 /** Tells apart the pods of one workload that run different code. */
 export interface Code {
@@ -65,7 +66,7 @@ function recordsOf({ members, version }: Inquiry): Map<string, Baseline['workloa
   return Map.groupBy(entries, ({ key, revision }) => codeKey({ subject: key, revision }));
 }
 
-function caseOf(inquiry: Inquiry, { subject, revision }: Code, records: Baseline['workloads']): Case {
+function caseOf(inquiry: Inquiry, { subject, revision }: Code, records: Baseline['workloads'], gaps: Gap[]): Case {
   const { snapshot, timeout, updated, release } = inquiry;
   const { now, nodes, incidents } = snapshot;
   const pods = podsOf(snapshot, subject).filter((pod) => pod.revision === revision && isEvidence(snapshot, pod));
@@ -88,9 +89,12 @@ function caseOf(inquiry: Inquiry, { subject, revision }: Code, records: Baseline
     const side = node && sideOf(inquiry, node, at);
     if (side) sides[side].push({ ...sample(node), node });
   };
+  const awaitsServer = failedInGap(inquiry, gaps, pods);
   for (const pod of pods)
     add(pod.nodeName ?? '', now, ({ name, readyChangedAt }) => {
       const health = healthOf(snapshot, pod, Math.max(readyChangedAt, updated.get(name)?.at ?? 0), norm, timeout);
+      // The rollout still waits, since the server is only a likely cause.
+      if (isSick(health) && awaitsServer(pod)) health.is = 'ailing';
       return { ...health, name: qualified(pod), createdAt: pod.createdAt, pod };
     });
   for (const { node, name, createdAt, at, failure, rejected } of endings)
@@ -155,6 +159,6 @@ export function* casesIn(inquiry: Inquiry): Sliced<Case[]> {
   for (const endings of incidents.endings.values())
     for (const one of endings) if (one.failure && isRecent(one.at)) add(one);
   release.experiments?.forEach(add);
-  const records = once(() => recordsOf(inquiry));
-  return yield* mapInSlices(codes, ([key, code]) => caseOf(inquiry, code, records().get(key) ?? []));
+  const [records, gaps] = [once(() => recordsOf(inquiry)), once(() => gapsIn(inquiry))];
+  return yield* mapInSlices(codes, ([key, code]) => caseOf(inquiry, code, records().get(key) ?? [], gaps()));
 }

@@ -55,8 +55,10 @@ export const hasWellSibling = ({ release }: Case, { delayMs }: { delayMs: number
   );
 
 /** It fails as it starts, and can be tried again soon and with no downtime. */
-const isCheap = ({ timeout, mover }: Inquiry, { delayMs, carriers }: Experiment, { old, patienceMs }: Case): boolean =>
-  !carriers && delayMs <= timeout + patienceMs && !old.some(({ pod }) => pod && mover.takesDown(pod));
+const isCheap = ({ timeout, mover }: Inquiry, { delayMs, carriers }: Experiment, sick: Case): boolean =>
+  !carriers &&
+  delayMs <= timeout + sick.patienceMs &&
+  ![...sick.old, ...sick.release].some(({ pod }) => pod && mover.takesDown(pod));
 
 /**
  * How many failures, each with its cure, convict a release. Two would often be chance for a workload that fails one start
@@ -116,7 +118,9 @@ function watch(inquiry: Inquiry, experiment: Experiment, sick: Case, accused: No
   const longest = (carriers || !hasWellSibling(sick, experiment, accused) ? MEMORY : 3) * timeout;
   const waitMs = sick.runsOnce ? WAIT.job * timeout : Math.min(1.5 * delayMs + sick.patienceMs, longest);
   const hasRunWell = sick.release.some((one) => one.createdAt > since - timeout / 2 && one.wellMs > delayMs);
-  if (snapshot.now - since < waitMs && !(cheap && hasRunWell)) return;
+  // A pod that is down has yet to come back, or to turn out sick.
+  const isOpen = [...sick.release, ...sick.old].some(({ is, pod }) => is === 'ailing' && !pod?.ready);
+  if (snapshot.now - since < (isOpen ? longest : waitMs) && !(cheap && hasRunWell)) return;
   // Without such a pod nothing has been shown, and a later failure carries the experiment on.
   if (!hasRunWell && !carriers) return enter(inquiry, experiment, 'over');
   const mayRetry = cheap && misses < MAX_MISSES;
@@ -157,6 +161,6 @@ export function advance(inquiry: Inquiry, experiment: Experiment, sick: Case, ma
   if (step === 'cure') return cure(inquiry, experiment, sick, accused);
   if (placeOnRelease(inquiry, experiment, sick, accused)) return enter(inquiry, experiment, 'watch');
   return waitedMs > (sick.runsOnce ? WAIT.job : WAIT.move + 1) * timeout
-    ? enter(inquiry, experiment, 'over')
+    ? enter(inquiry, experiment, experiment.carriers && experiment.sent ? 'watch' : 'over')
     : undefined;
 }

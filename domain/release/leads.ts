@@ -4,7 +4,7 @@ import { iso } from '../lib/time.js';
 import type { NodeView, PodView } from '../model/cluster.js';
 import type { Experiment } from '../model/fleet-state.js';
 import { OUTAGE, REBOOT } from '../model/incidents.js';
-import { podCount, podsOn, servicesFor } from '../model/snapshot.js';
+import { podsOn, servicesFor } from '../model/snapshot.js';
 import { isSick, type Case, type Sample } from './cases.js';
 import { isTesting, advance } from './experiment.js';
 import type { Inquiry, Symptom } from './inquiry.js';
@@ -55,8 +55,14 @@ function ownLead(inquiry: Inquiry, sick: Case): Lead | undefined {
 }
 
 /** The pods on the release that others most likely depend on. One that would go down has to have come just as they sickened. */
-function carriersBefore({ snapshot, updated, mover, old, timeout }: Inquiry, time: number): PodView[] {
-  const pods = [...updated.keys()].flatMap((name) => podsOn(snapshot, name)).filter((pod) => isLoad(snapshot, pod));
+function carriersBefore(
+  { snapshot, updated, mover, old, timeout }: Inquiry,
+  { subject }: Case,
+  time: number,
+): PodView[] {
+  const pods = [...updated.keys()]
+    .flatMap((name) => podsOn(snapshot, name))
+    .filter((pod) => isLoad(snapshot, pod) && pod.workload !== subject);
   const rankOf = (pod: PodView): number => 2 * Number(pod.critical) + Math.sign(servicesFor(snapshot, pod).length);
   const groups = [...Map.groupBy(pods, ({ workload }) => workload).values()]
     .map((all) => ({ all, first: all.reduce((a, b) => (a.createdAt < b.createdAt ? a : b)) }))
@@ -71,18 +77,6 @@ function carriersBefore({ snapshot, updated, mover, old, timeout }: Inquiry, tim
   return chosen;
 }
 
-/** Clients fail while a server's only pod is replaced, and take a while to come back. */
-const serverRestarts = ({ snapshot, timeout }: Inquiry, { subject }: Case, time: number): boolean =>
-  snapshot.pods
-    .all()
-    .filter((pod) => Math.abs(pod.createdAt - time) < timeout / 2 && isLoad(snapshot, pod) && pod.workload !== subject)
-    .some(
-      (pod) =>
-        snapshot.now - (pod.ready ? pod.readyChangedAt : pod.createdAt + 3 * timeout) < 0.7 * timeout &&
-        podCount(snapshot, String(pod.workload)) === 1 &&
-        servicesFor(snapshot, pod).length > 0,
-    );
-
 /** Old nodes do not help, and pods have sickened that had run well: two, or one of a small workload, or a tenth of a large one. */
 function leadElsewhere(inquiry: Inquiry, sick: Case): Lead | undefined {
   const { snapshot, release, timeout, updated, members } = inquiry;
@@ -95,7 +89,6 @@ function leadElsewhere(inquiry: Inquiry, sick: Case): Lead | undefined {
       .of(name)
       .some(({ subject, at }) => [OUTAGE.subject, REBOOT.subject].includes(subject) && isNear(at));
   if (sickened.length === 0 || members.some(({ node }) => wentDown(node))) return undefined;
-  if (serverRestarts(inquiry, sick, Number(sickened[0]?.since))) return undefined;
   const { step = 'over', carriers: known, since = '', node = '' } = sick.experiment ?? {};
   if (known && ['retest', 'watch'].includes(step)) {
     const [[sample], accused] = [sickened, updated.get(node)?.node];
@@ -108,7 +101,7 @@ function leadElsewhere(inquiry: Inquiry, sick: Case): Lead | undefined {
   if (!mayBeTested(inquiry, { ...sick, ranWell: true }, true)) return undefined;
   // One experiment answers for all that sickened together.
   const isAnswered = release.experiments?.some((one) => one.carriers && Date.parse(one.since) > sample.since);
-  const moved = ['over', 'natural'].includes(step) && !isAnswered ? carriersBefore(inquiry, sample.since) : [];
+  const moved = ['over', 'natural'].includes(step) && !isAnswered ? carriersBefore(inquiry, sick, sample.since) : [];
   const accused = snapshot.nodes.get(moved[0]?.nodeName ?? '');
   const carriers = [...new Set(moved.map(({ workload }) => String(workload)))];
   return (

@@ -7,6 +7,8 @@ import type { Snapshot } from '../model/snapshot.js';
 
 /** How far back lapses and endings count, in `verify.timeout`. */
 export const MEMORY = 18;
+/** How long the slowest pod may take to turn Ready, in the same unit. */
+export const LONGEST_START = 3;
 
 export interface Norm {
   /** How long its containers take to turn Ready. */
@@ -50,7 +52,7 @@ export function normOf({ incidents, now }: Snapshot, pods: PodView[]): Norm {
 
 /** How long a pod's trouble has to last. */
 export const patienceMs = ({ startMs }: Norm, timeout: number): number =>
-  Math.max(timeout / 2, Math.min(2 * startMs, 3 * timeout));
+  Math.max(timeout / 2, Math.min(2 * startMs, LONGEST_START * timeout));
 
 /** A reboot also ends containers, so nothing counts that came before `bootedAt`. */
 export function healthOf(snapshot: Snapshot, pod: PodView, bootedAt: number, norm: Norm, timeout: number): Health {

@@ -3,6 +3,7 @@ import { repelsPods } from '../attempt/marks.js';
 import { evictsFreely } from '../drain/forecast.js';
 import { pdbsFor } from '../model/snapshot.js';
 import { isSick, type Case } from './cases.js';
+import { isTesting } from './experiment.js';
 import type { Inquiry } from './inquiry.js';
 
 /** For the moves that may have to be made again and again. Any other pod moves once at most. */
@@ -14,7 +15,10 @@ export function rescue(inquiry: Inquiry, cases: Case[], since: number): void {
   if (![...updated.values()].every(({ node }) => repelsPods(node)) && snapshot.now - since < timeout / 5) return;
   const isUrgent = (one: Case): boolean =>
     Boolean(release.halt ?? release.rollback) || ![...one.release, ...one.old].some(({ pod }) => pod?.ready);
-  for (const { suspects, experiment } of cases.filter((one) => one.experiment?.step !== 'natural' && isUrgent(one)))
+  // Where carriers are moved, the evidence is that the sick pods recover in place.
+  const mayHelp = ({ experiment }: Case): boolean =>
+    !experiment || (experiment.step !== 'natural' && !(experiment.carriers && isTesting(experiment)));
+  for (const { suspects, experiment } of cases.filter((one) => mayHelp(one) && isUrgent(one)))
     for (const { pod } of suspects.filter(isSick)) {
       if (mover.isFull) return;
       if (!pod || pod.nodeBound || (experiment?.step === 'cure' && !experiment.placedAt)) continue;

@@ -1,0 +1,148 @@
+import { expect, test } from '@jest/globals';
+import { aPod, NOW } from '../../lab/memory/fixtures.js';
+import { MINUTE, iso } from '../lib/time.js';
+import { Incidents } from '../model/incidents.js';
+import { on, crashing, WEB, longAgo, judge, passed, judgeOver } from '../../test/judged-fleet.js';
+
+const lapsing = (...minutesAgo) => {
+  const incidents = new Incidents();
+  for (const minutes of minutesAgo) incidents.lapses.add('uid-web-on-new', NOW - minutes * MINUTE);
+  return { incidents, pods: [on('new'), on('old-1')] };
+};
+const ago = (minutes) => NOW - minutes * MINUTE;
+const downSince = (minutes) => ({ ready: false, readyChangedAt: ago(minutes) });
+/** A server's only pod, which was made that long ago. */
+const server = (minutes, fields) =>
+  aPod('db-0', {
+    ...{ nodeName: 'old-2', workload: 'shop/StatefulSet/db', labels: { app: 'db' } },
+    ...{ createdAt: ago(minutes), ...downSince(minutes), ...fields },
+  });
+const upSince = (minutes) => ({ ready: true, readyChangedAt: ago(minutes) });
+const services = [{ name: 'db', uid: 'db', resourceVersion: '1', namespace: 'shop', selector: { app: 'db' } }];
+const client = on('new', downSince(21));
+
+test.each([
+  ['is still starting', { pods: [client, server(20)] }, 'waits'],
+  ['has only just started', { pods: [client, server(20, upSince(1))] }, 'waits'],
+  [
+    'is starting, and the client is fresh',
+    { pods: [on('new', { createdAt: ago(9), ...downSince(9) }), server(20)] },
+    'waits',
+  ],
+  [
+    'has started, and the client is back',
+    { ...lapsing(55, 40, 21), pods: [on('new'), server(20, upSince(9))] },
+    'waits',
+  ],
+  [
+    'has started, and the client has failed again',
+    { ...lapsing(40, 21, 3), pods: [on('new'), server(20, upSince(19))] },
+    'tests',
+  ],
+  [
+    'is starting, and the client was failing before',
+    { ...lapsing(20, 16, 12, 7), pods: [on('new'), server(9)] },
+    'tests',
+  ],
+  ['keeps crashing', { pods: [client, server(20, crashing(NOW))] }, 'tests'],
+  [
+    'is starting, and the client is a fresh server itself',
+    {
+      pods: [server(9, { name: 'api-0', uid: 'api-0', workload: 'shop/StatefulSet/api', nodeName: 'new' }), server(10)],
+    },
+    'waits',
+  ],
+  [
+    'has started slowly on the release, and its clients on old nodes are still down',
+    { pods: [on('old-1', downSince(20)), on('old-3', downSince(20)), server(20, { nodeName: 'new', ...upSince(16) })] },
+    'tests',
+  ],
+  ['started long ago, and the client is still down', { pods: [client, server(20, upSince(9))] }, 'tests'],
+  ['has had time enough to start', { pods: [on('new', downSince(41)), server(40)] }, 'tests'],
+  ['went down long after the client', { pods: [client, server(9)] }, 'tests'],
+  ['is starting, and a sibling of the client has stayed well', { pods: [client, on('old-1'), server(20)] }, 'tests'],
+  [
+    'has a sibling that serves',
+    { pods: [client, server(20), server(99, { name: 'db-1', uid: 'db-1', ...upSince(98) })] },
+    'tests',
+  ],
+  [
+    'has yet to come, as the last one is stopping',
+    {
+      ...lapsing(55, 40, 0),
+      pods: [on('new', downSince(0)), server(9999, { ...upSince(9998), deletionAt: NOW + MINUTE })],
+    },
+    'waits',
+  ],
+  ['has no Service', { pods: [client, server(20)], around: {} }, 'tests'],
+])("what a rollout does about a sick client, when a server's new pod %s", (_name, fixture, expected) => {
+  const { release, admitted } = judge({ around: { services }, release: passed, ...fixture });
+  expect(release.experiments ? 'tests' : admitted === 0 ? 'waits' : 'goes on').toBe(expected);
+});
+
+test("a server's restart does not make a failure at the start look like a late one", () => {
+  const pods = [on('new', { createdAt: ago(20), ...downSince(20) }), server(20, upSince(11))];
+  expect(judge({ around: { services }, pods }).release.experiments[0].delayMs).toBe(5 * MINUTE);
+});
+
+test('a retest waits for clients that went down with its server, and counts those that stay down', () => {
+  const carriers = ['shop/StatefulSet/db'];
+  const experiment = { subject: WEB, revision: 'r1', step: 'watch', node: 'new', since: iso(ago(8)), carriers };
+  const past = { began: longAgo, curedAt: iso(ago(9)), streak: 1, moves: 2, begun: 1, witnesses: 1 };
+  const fixture = {
+    around: { services },
+    pods: [on('old-1', downSince(8)), on('old-3', downSince(8)), server(8, { nodeName: 'new', ...upSince(5) })],
+    release: { experiments: [{ ...experiment, ...past, delayMs: MINUTE, startMs: 0, story: ['x'] }] },
+  };
+  expect([judge(fixture), judgeOver(fixture, 3)].map(({ release }) => release.experiments)).toMatchObject([
+    [{ step: 'watch' }],
+    [{ step: 'cure', streak: 1 }],
+  ]);
+});
+
+test('a single replica that has passed its retest is not taken down for another', () => {
+  const experiment = { subject: WEB, revision: 'r1', step: 'watch', node: 'new', since: iso(ago(9)), began: longAgo };
+  const counts = { streak: 1, moves: 2, begun: 1, witnesses: 1, delayMs: MINUTE, startMs: 0, story: ['x'] };
+  const fresh = { createdAt: ago(9), workload: 'shop/StatefulSet/db', ...upSince(8) };
+  const stepWith = (...pods) =>
+    judge({ pods, release: { experiments: [{ ...experiment, ...counts, subject: fresh.workload }] } }).release
+      .experiments[0].step;
+  expect([stepWith(on('new', fresh)), stepWith(on('new', fresh), on('old-1', fresh))]).toEqual(['over', 'retest']);
+});
+
+test('two servers that never start on the release do not excuse each other', () => {
+  const other = { name: 'other-0', uid: 'other-0', workload: 'shop/StatefulSet/other' };
+  const pods = [server(9, { nodeName: 'new' }), server(9, { nodeName: 'new', ...other })];
+  expect(judge({ around: { services }, release: passed, pods }).release.experiments).toHaveLength(1);
+});
+
+const carried = (fields) => ({
+  experiments: [
+    {
+      ...{ subject: WEB, revision: 'r1', node: 'new', carriers: ['shop/StatefulSet/db'], story: ['x'] },
+      ...{ began: longAgo, curedAt: iso(ago(31)), streak: 1, moves: 2, begun: 1, witnesses: 1, delayMs: 0, startMs: 0 },
+      ...fields,
+    },
+  ],
+});
+
+test('a retest that could move back only some of its carriers still watches those', () => {
+  const stepAfter = (sent) =>
+    judge({
+      pods: [on('old-1'), server(99, { ...upSince(98), protectedUntil: Infinity })],
+      release: carried({ step: 'retest', since: iso(ago(31)), sent }),
+    }).release.experiments[0].step;
+  expect([stepAfter([iso(ago(2))]), stepAfter(undefined)]).toEqual(['watch', 'over']);
+});
+
+test('the clients stay where they are while their server is cured, since their recovery is the evidence', () => {
+  const pods = [on('new', downSince(20)), server(20, { nodeName: 'new', ...upSince(19) })];
+  const { moves } = judge({ pods, release: carried({ step: 'cure', since: iso(ago(3)), placedAt: iso(ago(1)) }) });
+  expect(moves.map(({ pod }) => pod.name)).toEqual([]);
+});
+
+test('a workload is not moved as the cause of its own trouble', () => {
+  const sickened = ['old-1', 'old-3'].map((name) => on(name, downSince(20)));
+  const pods = [...sickened, on('new', { createdAt: ago(20) }), server(20, { nodeName: 'new', ...upSince(19) })];
+  expect(judge({ around: { services }, pods }).release.experiments[0].carriers).toEqual(['shop/StatefulSet/db']);
+});
