@@ -108,10 +108,11 @@ export async function awaitOverdueBoot(context: Context, ref: AttemptRef): Promi
   });
 }
 
-export async function awaitDaemons(context: Context, ref: AttemptRef): Promise<void> {
+/** A workflow's timer ends this wait at the deadline, and its history shows that. The grace keeps the two from racing. */
+export async function awaitDaemons(context: Context, ref: AttemptRef, graceMs = 5 * SECOND): Promise<void> {
   await heldAfter(context, ref, ({ returned }) => returned);
   await watchHeld(context, ref, ({ node, attempt }) => {
-    if (whatComesNext(attempt) !== 'uncordon' || context.now() > Date.parse(attempt.deadline)) return true;
+    if (whatComesNext(attempt) !== 'uncordon' || context.now() > Date.parse(attempt.deadline) + graceMs) return true;
     if (awaitsAgent(node, peekShadow(context, node))) return undefined;
     return !node.managed || daemonsNotBack(context.kube.cache.cluster, node.name, attempt).length === 0 || undefined;
   });

@@ -72,7 +72,7 @@ async function giveBackByClaim(context: Context, { node, shadow, ref }: Found, o
 async function seeRebootThrough(context: Context, ref: AttemptRef): Promise<void> {
   try {
     await awaitOverdueBoot(context, ref);
-    await awaitDaemons(context, ref);
+    await awaitDaemons(context, ref, 0);
     await uncordon(context, ref);
   } catch (error) {
     unlessReleased(error);
