@@ -22,6 +22,11 @@ export const crashed = (count, lastExitAt, ready = false) => ({
 });
 /** It has crashed ever since its node came back. */
 export const crashing = (now) => crashed(21, now - SECOND);
+export const lapsing = (...minutesAgo) => {
+  const incidents = new Incidents();
+  for (const minutes of minutesAgo) incidents.lapses.add('uid-web-on-new', NOW - minutes * MINUTE);
+  return { incidents, pods: [on('new'), on('old-1')] };
+};
 export const x86 = (canary) => ({ canaries: { amd64: canary } });
 export const soaked = { soakFrom: longAgo };
 export const passed = { ...x86({ ...soaked, passedAt: longAgo }), tried: 10 };

@@ -1,11 +1,21 @@
 import { expect, test } from '@jest/globals';
 import { aPdb, aPod, aSnapshot, NO_NEEDS, NOW } from '../../lab/memory/fixtures.js';
 import { MINUTE, DAY, iso, HOUR } from '../lib/time.js';
-import { Incidents } from '../model/incidents.js';
 import { AVOID_TAINT, INSTANCE_TYPE_LABEL, ZONE_LABEL } from '../model/names.js';
 import { takeRecord } from './baseline.js';
 import { liftHalts } from './halts.js';
-import { on, crashing, updated, WEB, longAgo, judge, passed, judgeOver, HALTED } from '../../test/judged-fleet.js';
+import {
+  on,
+  crashing,
+  lapsing,
+  updated,
+  WEB,
+  longAgo,
+  judge,
+  passed,
+  judgeOver,
+  HALTED,
+} from '../../test/judged-fleet.js';
 
 const beside = (fields, control) => (now) => [on('new', { ...crashing(now), ...fields }), on('old-1', control?.(now))];
 const PINNED = { needs: { ...NO_NEEDS, nodes: [[{ matchLabels: { 'metadata.name': 'new' } }]] } };
@@ -15,11 +25,6 @@ const recorded = (fields) => [
 const own = {
   namespace: 'gantry',
   labels: { 'app.kubernetes.io/name': 'gantry', 'app.kubernetes.io/component': 'worker' },
-};
-const lapsing = (...minutesAgo) => {
-  const incidents = new Incidents();
-  for (const minutes of minutesAgo) incidents.lapses.add('uid-web-on-new', NOW - minutes * MINUTE);
-  return { incidents, pods: [on('new'), on('old-1')] };
 };
 const runs = (nodeName, ...phases) =>
   phases.map((phase, index) =>

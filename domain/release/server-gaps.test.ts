@@ -1,14 +1,8 @@
 import { expect, test } from '@jest/globals';
 import { aPod, NOW } from '../../lab/memory/fixtures.js';
 import { MINUTE, iso } from '../lib/time.js';
-import { Incidents } from '../model/incidents.js';
-import { on, crashing, WEB, longAgo, judge, passed, judgeOver } from '../../test/judged-fleet.js';
+import { on, crashing, lapsing, WEB, longAgo, judge, passed, judgeOver } from '../../test/judged-fleet.js';
 
-const lapsing = (...minutesAgo) => {
-  const incidents = new Incidents();
-  for (const minutes of minutesAgo) incidents.lapses.add('uid-web-on-new', NOW - minutes * MINUTE);
-  return { incidents, pods: [on('new'), on('old-1')] };
-};
 const ago = (minutes) => NOW - minutes * MINUTE;
 const downSince = (minutes) => ({ ready: false, readyChangedAt: ago(minutes) });
 /** A server's only pod, which was made that long ago. */
