@@ -53,7 +53,8 @@ async function exitCode(child: ChildProcess, interrupted: AbortSignal): Promise<
 
 /** Jest also succeeds when a filter has matched nothing. */
 function someTestRan(): boolean {
-  const { numPassedTests } = JSON.parse(readFileSync(RESULTS, 'utf8')) as { numPassedTests: number };
+  const results = existsSync(RESULTS) ? readFileSync(RESULTS, 'utf8') : '{}';
+  const { numPassedTests = 0 } = JSON.parse(results) as { numPassedTests?: number };
   if (numPassedTests === 0) console.error('gantry: no test was run');
   return numPassedTests > 0;
 }
