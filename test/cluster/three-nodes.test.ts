@@ -305,17 +305,22 @@ test('a release that crashes workloads is halted by an experiment, with one node
   expect(onCanary()).toEqual([]);
 
   // It stays empty until another node is drained for it.
-  const first = await scene.until('a pod on the canary', () => onCanary()[0]);
+  const tried = new Set();
+  lab.world.pods.on('change', () => onCanary().forEach(({ name }) => tried.add(name)));
+  await scene.until('a pod on the canary', () => onCanary()[0]);
   expect(cordoned()).toEqual([canary.name, expect.not.stringMatching(canary.name)]);
   await scene.reports(lab.machines.get(cordoned()[1]), 'AwaitingEvidence');
 
   const { message } = await scene.halted(others);
-  const [crashes, old] = [`keeps crashing on ${canary.name}`, others.map(({ name }) => name).join('|')];
-  expect(message).toMatch(
-    new RegExp(
-      `shop/${first.name} ${crashes}, recovered on the old node (${old}), and failed again on 1\\.14\\.0: shop/(?!${first.name})web-\\S+ ${crashes}\\.`,
-    ),
-  );
+  // A busy kubelet may not have run a pod yet when it counts as sick.
+  const fails = `shop/(\\S+) (?:keeps crashing|is not Ready|waits with \\w+) on ${canary.name}`;
+  const story = new RegExp(`${fails}, recovered on the old node (\\S+), and failed again on 1\\.14\\.0: ${fails}\\.`);
+  const [, before, old, after] = story.exec(message) ?? [];
+  expect({ message, old, pods: [...tried].filter((name) => [before, after].includes(name)) }).toEqual({
+    message: expect.stringContaining('keeps crashing'),
+    old: expect.stringMatching(`^(${others.map(({ name }) => name).join('|')})$`),
+    pods: [before, after],
+  });
   await scene.until(
     'every replica to serve on an old node',
     () => onCanary().length === 0 && lab.podsOf('web').filter(isReady).length === 6,
