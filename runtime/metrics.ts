@@ -1,7 +1,6 @@
 /** docs/monitoring.md describes each metric. No label names a pod. */
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { isHeld } from '../domain/attempt/next.js';
-import { tallyOf } from '../domain/attempt/past.js';
 import { failedDepartures } from '../domain/attempt/failed-hooks.js';
 import { asked, fleetPause } from '../domain/model/directives.js';
 import { poolPauseOver } from '../domain/rules/pool-scope.js';
@@ -124,7 +123,6 @@ export function fleetMetrics({ nodes, state, halts }: Plan, stalls: Stall[], sna
       shadow,
       pool,
       version,
-      goal,
       behind,
       status: { phase, reason },
     } = planned;
@@ -135,13 +133,7 @@ export function fleetMetrics({ nodes, state, halts }: Plan, stalls: Stall[], sna
     if (version) poolVersions.inc({ pool, version });
     if (isHeld(node) || (needsPerson(reason) && !isSharedStop(reason))) poolOfNode.set({ node: node.name, pool }, 1);
     if (needsPerson(reason) && !isSharedStop(reason)) attention.set({ node: node.name, reason: String(reason) }, 1);
-    if (
-      (planned.blockedSince ?? isHeld(node)) &&
-      reason === 'DrainBlocked' &&
-      goal &&
-      !tallyOf(node, shadow, goal).setback
-    )
-      untried.set({ node: node.name }, 1);
+    if (planned.untried) untried.set({ node: node.name }, 1);
     if (node.claim && node.attempt) {
       cordoned.set({ node: node.name }, (now - Date.parse(node.attempt.since)) / 1000);
       const { since, slowStopUntil = since, waitedForPods = false } = node.attempt;

@@ -43,6 +43,10 @@ export function standingObstacle(blockers: Blocker[], drain: Policy['drain'], re
   return { reason: 'DoNotDisturb', message };
 }
 
+/** It would stay even if every pod were healthy. */
+export const isMisconfigured = (blocker: Blocker): boolean =>
+  blocker.cause === 'pdb' ? isImpossible(blocker.pdb) && !blocker.pod.operated : blocker.cause === 'twoPdbs';
+
 const isHopeless = (blocker: Blocker): boolean =>
   blocker.cause === 'pdb'
     ? blocker.crashLooping

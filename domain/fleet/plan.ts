@@ -1,6 +1,8 @@
 /** The fleet's one decision. docs/scheduling.md lists the order of precedence. */
 import { repelsPods } from '../attempt/marks.js';
 import { isHeld } from '../attempt/next.js';
+import { tallyOf } from '../attempt/past.js';
+import { isMisconfigured } from '../drain/obstruction.js';
 import { noteLeftShort } from '../drain/availability.js';
 import { describeDowntime } from '../drain/exits.js';
 import type { Forecast } from '../drain/forecast.js';
@@ -68,6 +70,8 @@ export interface NodePlan {
   mayStage?: string;
   budgetWaitSince?: string;
   blockedSince?: string;
+  /** Its drain is or looks blocked, and the first try is not over. */
+  untried?: { isMisconfigured: boolean };
   noRoomSince?: string;
   /** What its update will take down, once it is in line. */
   downtime: string[];
@@ -264,6 +268,12 @@ export function* planInSlices(
     const status = { ...stated, message: lines(message, ...downtime.slice(0, MAX_DOWNTIME_SHOWN)) };
     // Both clocks run on under a grant, since the cordon asks the same rules.
     const awaitsTry = advised.get(node) ?? (grant && !isHeld(node));
+    const blockedSince = awaitsTry ? (shadow?.status.blockedSince ?? (advised.get(node) && iso(now))) : undefined;
+    const isUntried =
+      status.reason === 'DrainBlocked' &&
+      (blockedSince ?? isHeld(node)) &&
+      goal &&
+      !tallyOf(node, shadow, goal).setback;
     return {
       ...planned,
       goal,
@@ -275,7 +285,8 @@ export function* planInSlices(
         goal && (shadow?.status.noRoomSince ?? (obstacles.get(node)?.reason === 'NoRoom' ? iso(now) : undefined)),
       budgetWaitSince:
         !isHeld(node) && goal ? pdbWaitSince(member, fleet, obstacles.get(node)?.behindPdb === true, now) : undefined,
-      blockedSince: awaitsTry ? (shadow?.status.blockedSince ?? (advised.get(node) && iso(now))) : undefined,
+      blockedSince,
+      untried: isUntried ? { isMisconfigured: fleet.forecast(node).blockers.some(isMisconfigured) } : undefined,
     };
   });
   openWorkflowsForTrouble(nodes);

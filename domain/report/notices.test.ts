@@ -3,7 +3,7 @@ import { aSnapshot, NOW } from '../../lab/memory/fixtures.js';
 import { iso } from '../lib/time.js';
 import { record } from '../model/events.js';
 import { plan } from '../fleet/plan.js';
-import { withEventsTold } from './notices.js';
+import { nodeNotices, withEventsTold } from './notices.js';
 
 const release = { variant: 'v', to: '1.10.0' };
 
@@ -23,4 +23,14 @@ test.each([
   expect(notices.map(({ event, pool, version }) => `${event} ${pool ?? version ?? ''}`.trim())).toEqual(expected);
   expect(state.history.entries).toMatchObject([event]);
   expect(withEventsTold({ ...snapshot, state }, plan({ ...snapshot, state })).notices).toEqual([]);
+});
+
+test.each([
+  ['still awaits its try', { blockedSince: iso(NOW), untried: { isMisconfigured: false } }, []],
+  ['will get no try after all', {}, ['DrainBlocked']],
+])('what is told of a drain that looked blocked, and %s', (_name, fields, reasons) => {
+  const blocked = { phase: 'Blocked', reason: 'DrainBlocked' };
+  const snapshot = aSnapshot({ nodes: [{ name: 'a', status: { ...blocked, blockedSince: iso(NOW) } }] });
+  const nodes = plan(snapshot).nodes.map((one) => ({ ...one, status: blocked, blockedSince: undefined, ...fields }));
+  expect(nodeNotices(snapshot, { nodes }).map(({ reason }) => reason)).toEqual(reasons);
 });

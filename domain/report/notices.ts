@@ -151,7 +151,10 @@ export function nodeNotices(observed: Snapshot, { nodes }: Plan): Notice[] {
   const isNews = (planned: NodePlan): boolean =>
     needsPerson(planned.status.reason) &&
     !isSharedStop(planned.status.reason) &&
-    hasMoved(planned) &&
+    // Most drains that look blocked only wait for a pod to start.
+    (planned.untried?.isMisconfigured ?? true) &&
+    // A drain that only looked blocked may turn out to be hopeless.
+    (hasMoved(planned) || (planned.shadow?.status.blockedSince !== undefined && !planned.blockedSince)) &&
     needsRedisplay(planned, false, observed.now);
   return (sharesShadowsWithBrupop(observed, observed.namespace) ? [] : nodes.filter(isNews)).map(
     ({ node, pool, status: { reason, message }, target }) => {

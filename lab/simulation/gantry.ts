@@ -1,9 +1,10 @@
 /** The real Gantry on the simulated cluster: a worker, the apiserver, and an agent on every host. */
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { releaseKey, type Release } from '../../domain/model/fleet-state.js';
 import { DEFAULT_NAMESPACE, shadowName, STATE_MAP } from '../../domain/model/names.js';
+import type { Notice } from '../../domain/model/outbox.js';
 import { isActive } from '../../domain/model/reasons.js';
 import { stateView } from '../../kube/state-map.js';
 import { paths } from '../../kube/paths.js';
@@ -23,6 +24,8 @@ import { NEW, OLD, TICK_MS, type Machine } from './model.js';
 import { Pace } from './pace.js';
 import { holdIdlePolls, skipHeartbeats } from './shortcuts.js';
 
+const RECEIVER_HOST = 'receiver.invalid';
+
 export type ShadowStatus = NonNullable<RawShadow['status']>;
 
 export class SimulatedGantry {
@@ -30,6 +33,8 @@ export class SimulatedGantry {
   readonly mirror: Mirror;
   /** The release's halt, as `gantry-state` has it. */
   halt: Release['halt'];
+  /** What its webhook has received. */
+  readonly notices: Notice[] = [];
   /** Told whenever a node's phase or reason changes. */
   onStatus?: (nodeName: string, status: ShadowStatus) => void;
   private readonly pace = new Pace(this.api);
@@ -58,6 +63,11 @@ export class SimulatedGantry {
       if (plural === 'bottlerocketshadows') this.noteStatus(object);
       if (plural === 'configmaps' && object.metadata.name === STATE_MAP) this.noteState(object);
     });
+    writeFileSync((process.env.GANTRY_WEBHOOK_URL_FILE = join(directory, 'url')), `http://${RECEIVER_HOST}`);
+    listeners.set(RECEIVER_HOST, ({ body }) => {
+      this.notices.push(JSON.parse(String(body)) as Notice);
+      return { status: 200 };
+    });
     this.installation = new MemoryInstallation(api, new MemoryTemporal(), join(directory, 'config.yaml'), 1);
     this.installation.writeConfig(values);
     for (const process of this.installation.of('apiserver')) void process.start();
@@ -68,6 +78,7 @@ export class SimulatedGantry {
     this.clock.stop();
     this.restoreHeartbeats();
     listeners.clear();
+    delete process.env.GANTRY_WEBHOOK_URL_FILE;
     rmSync(this.directory, { recursive: true });
   }
 

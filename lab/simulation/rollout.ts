@@ -37,7 +37,7 @@ export interface Result {
   firstHarmMs?: number;
   /** What the nodes that are not up to date report at the end. */
   reports: { node: string; reason: string; message: string }[];
-  /** The reasons with which a node was ever Blocked or Failed. */
+  /** The reasons for which a notification said that a node needs attention, and `Halted` for a halt. */
   alarms: string[];
   movedOutsideDrains: number;
   /** Gantry's own. */
@@ -76,17 +76,19 @@ export async function rollOut(drawn: Case, seed: number, { values = {}, trace }:
   const world = new World(drawn, seed);
   const { cluster } = world;
   const gantry = new SimulatedGantry(cluster, merged({ rollout: { maxConcurrent: drawn.fleet.slots } }, values), seed);
-  const alarms = new Set<string>();
   cluster.trace = trace && ((line) => trace(`${elapsed()} ${line}`));
   for (const { name, type, zone, pods } of cluster.machines)
     cluster.trace?.(`${name} is ${type} in ${zone}, with ${[...pods].map((pod) => pod.name).join(' ')}`);
   gantry.onStatus = (node, { phase, reason, message }) => {
-    if (phase === 'Blocked' || phase === 'Failed') alarms.add(String(reason));
     if (phase)
       cluster.trace?.(`STATUS ${node} ${phase} ${reason ?? ''} ${reason ? message?.split('\n', 2).join(' ') : ''}`);
   };
   const ending = await play(world, gantry, drawn.defect !== undefined).finally(() => gantry.stop());
   cluster.trace = undefined;
+  const alarms = new Set(
+    gantry.notices.flatMap(({ event, reason }) => (event === 'NodeNeedsAttention' ? String(reason) : [])),
+  );
+  if (gantry.halt) alarms.add('Halted');
   const result = {
     ...ending,
     drawn,

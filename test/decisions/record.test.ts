@@ -5,6 +5,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { HOUR, MINUTE } from '../../domain/lib/time.js';
 import { paths } from '../../kube/paths.js';
+import { BEHAVIOUR } from '../../lab/machines/kubelet.js';
+import { budget, deployment } from '../../lab/machines/workloads.js';
 import { refusal } from '../../lab/memory/api.js';
 import { listeners } from '../../lab/memory/network.js';
 import { setTimeout as sleep } from '../../lab/memory/timers.js';
@@ -61,6 +63,55 @@ test("notifications outlast an hour's outage of their receiver, a restart and th
   await scene.until('an empty outbox', () => !scene.state().outbox);
   expect(receiver.taken.map(({ event }) => event)).toEqual(['FleetPaused', 'FleetResumed', 'NodeNeedsAttention']);
   expectRetried('HTTP 503');
+});
+
+const behave = ({ metadata }, behaviour) =>
+  scene.lab.plane.admin.patch(paths.pods('shop', metadata.name), {
+    metadata: { annotations: { [BEHAVIOUR]: behaviour } },
+  });
+const attention = () => receiver.taken.filter(({ event }) => event === 'NodeNeedsAttention');
+
+/** The first node's drain looks blocked, since a pod on the second is not Ready. */
+async function shutBudget() {
+  const machines = await scene.fleet(2);
+  await scene.lab.deploy(deployment('web', 3), budget('web'));
+  const sick = scene.lab.podsOf('web').find(({ spec }) => spec.nodeName === machines[1].name);
+  await behave(sick, 'unready');
+  await sleep(MINUTE);
+  scene.release({ version: NEW, wave: [machines[0].name] });
+  await scene.reports(machines[0], 'DrainBlocked', 'Draining');
+  return { blocked: machines[0], sick };
+}
+
+test('nobody is told of a PDB that opens again during the first try at the drain', async () => {
+  const { blocked, sick } = await shutBudget();
+  await sleep(MINUTE / 3);
+  await behave(sick, 'healthy');
+  await scene.updated(blocked);
+  expect(attention()).toEqual([]);
+});
+
+test('nor of a single replica whose replacement takes a while to start', async () => {
+  const machines = await scene.fleet(2);
+  await scene.lab.deploy(deployment('web', 1, { near: machines[0].name }));
+  machines[1].faults.ailment = () => 'unready';
+  scene.release({ version: NEW, wave: [machines[0].name] });
+  await scene.reports(machines[0], 'DrainBlocked', 'Draining');
+  await sleep(MINUTE / 6);
+  expect(attention()).toEqual([]);
+});
+
+test('a PDB that stays shut is told once that try has failed', async () => {
+  const { blocked } = await shutBudget();
+  await scene.until('the notice', () => attention()[0], 10 * MINUTE);
+  expect(attention()).toMatchObject([{ node: blocked.name, text: expect.stringContaining('did not move the pods') }]);
+});
+
+test('one that could never allow an eviction is told at once', async () => {
+  const [blocked] = await scene.fleet(2);
+  await scene.lab.deploy(deployment('web', 1, { near: blocked.name }), budget('web', { maxUnavailable: 0 }));
+  scene.release();
+  expect((await told('NodeNeedsAttention')).text).toContain('The drain looks blocked');
 });
 
 test('they are sent while Temporal is down, and one that is refused holds up no other', async () => {
