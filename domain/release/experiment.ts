@@ -2,13 +2,13 @@
  * One experiment, step by step. A cure moves the sick workload to an old node, a retest moves it back, and a watch waits
  * for it to fail again. Where the sick pods run elsewhere, its carriers move instead: workloads that run on the release.
  */
-import { appName } from '../drain/availability.js';
+import { appKeyOf, appName, appsIn } from '../drain/availability.js';
 import { shortList } from '../lib/text.js';
 import { iso } from '../lib/time.js';
-import type { NodeView } from '../model/cluster.js';
+import { isLive, type NodeView, type PodView } from '../model/cluster.js';
 import type { Experiment } from '../model/fleet-state.js';
 import { ARCH_LABEL, ZONE_LABEL } from '../model/names.js';
-import { isSick, isWell, type Sample, type Case } from './cases.js';
+import { isSick, isWell, type Sample, type Case, type Code } from './cases.js';
 import type { Inquiry } from './inquiry.js';
 import { alike, isFresh, isSince, placeOnOld, placeOnRelease, stillExists } from './placing.js';
 import { MEMORY } from './pod-health.js';
@@ -38,10 +38,17 @@ function recoveryOnOld({ snapshot, timeout }: Inquiry, experiment: Experiment, {
   return sample && { sample, wellMs: since.reduce((longest, { wellMs }) => Math.max(longest, wellMs), 0) };
 }
 
-function recoveryOfClients({ snapshot, timeout }: Inquiry, { began, placedAt }: Experiment, sick: Case): Recovery {
+function recoveryOfClients({ snapshot, timeout }: Inquiry, experiment: Experiment, sick: Case): Recovery {
+  const { began, placedAt = '', curedAt = '' } = experiment;
+  // A fresh pod cannot show a recovery, but it can show that one lasts.
+  const hasRecovered = curedAt >= placedAt;
   const pods = [...sick.old, ...sick.release]
-    .filter((one) => one.createdAt < Date.parse(began) && (isWell(one) || one.since > Date.parse(began) - timeout))
+    .flatMap((one) => {
+      if (!isFresh(experiment, one)) return isWell(one) || one.since > Date.parse(began) - timeout ? one : [];
+      return hasRecovered && isWell(one) ? { ...one, wellMs: snapshot.now - Date.parse(curedAt) } : [];
+    })
     .sort((a, b) => a.wellMs - b.wellMs);
+  if (hasRecovered && pods.length === 0) return undefined;
   // Among several pods, one may crash once for reasons of its own.
   const sample = pods.find(isSick) ?? pods[Number(pods.length > 2)];
   if (!sample || snapshot.now - sample.wellMs > Date.parse(placedAt ?? '') + timeout) return 'natural';
@@ -128,6 +135,20 @@ function watch(inquiry: Inquiry, experiment: Experiment, sick: Case, accused: No
   return enter(inquiry, experiment, mayRetry ? 'retest' : 'over');
 }
 
+/** People redeploy an app that fails. Its new pods are clients of the same carriers, so the experiment goes on with them. */
+function followsDeploy({ snapshot, release }: Inquiry, experiment: Experiment): boolean {
+  const isOf = (one: Code, { workload, revision }: PodView): boolean =>
+    one.subject === workload && one.revision === revision;
+  const pods = appsIn(snapshot)(appKeyOf(snapshot, { workload: experiment.subject }))
+    .pods()
+    .filter(isLive);
+  const heir = pods.some((pod) => isOf(experiment, pod)) ? undefined : pods[0];
+  if (!heir) return false;
+  release.experiments = release.experiments?.filter((one) => !isOf(one, heir));
+  Object.assign(experiment, { subject: heir.workload, revision: heir.revision });
+  return true;
+}
+
 /** Edits the experiment. Returns the story, once it convicts the release. `mayRetest`: no cure is under way. */
 export function advance(inquiry: Inquiry, experiment: Experiment, sick: Case, mayRetest: boolean): string | undefined {
   const { snapshot, timeout, updated, mover } = inquiry;
@@ -145,6 +166,7 @@ export function advance(inquiry: Inquiry, experiment: Experiment, sick: Case, ma
       ? enter(inquiry, experiment, 'over')
       : undefined;
   }
+  if (experiment.carriers && followsDeploy(inquiry, experiment)) return undefined;
   const accused = (updated.get(node) ?? [...updated.values()][0])?.node;
   if (!accused || isGone) return enter(inquiry, experiment, 'over');
   if (step === 'watch') return watch(inquiry, experiment, sick, accused);

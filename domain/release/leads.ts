@@ -80,7 +80,12 @@ function carriersBefore(
 /** Old nodes do not help, and pods have sickened that had run well: two, or one of a small workload, or a tenth of a large one. */
 function leadElsewhere(inquiry: Inquiry, sick: Case): Lead | undefined {
   const { snapshot, release, timeout, updated, members } = inquiry;
-  const pods = [...sick.old, ...sick.release].filter(({ pod }) => pod);
+  const pods = [...sick.old, ...sick.release].flatMap((one) => {
+    // A client has lapses whenever a server moves. If it has now stayed down, that is a new failure.
+    const downAt = one.pod?.ready === false ? one.pod.readyChangedAt : Infinity;
+    const since = snapshot.now - downAt >= sick.patienceMs ? Math.max(one.since, downAt) : one.since;
+    return one.pod ? { ...one, since } : [];
+  });
   const sickened = pods.filter((one) => isNews(sick, one)).sort((a, b) => a.since - b.since);
   // A node that went down at about that time is a likelier cause.
   const isNear = (at: number): boolean => at > Number(sickened[0]?.since) - timeout;
@@ -135,46 +140,52 @@ function begin(inquiry: Inquiry, { sick, sample, accused, exposedAt, carriers }:
   sick.experiment = experiment;
 }
 
-/** One experiment moves pods at a time, in the whole cluster. Returns the one that convicts the release, if any does. */
-export function runExperiments(inquiry: Inquiry, cases: Case[]): Symptom | undefined {
-  const { snapshot, timeout, mover } = inquiry;
-  const running = (step: Experiment['step']): Experiment[] =>
-    Object.values(snapshot.state.releases).flatMap(({ experiments = [] }) =>
-      experiments.filter((one) => one.step === step && mover.mayTouch(one.node, step === 'retest')),
+/** In the whole cluster. */
+const running = ({ snapshot, mover }: Inquiry, step: Experiment['step']): Experiment[] =>
+  Object.values(snapshot.state.releases).flatMap(({ experiments = [] }) =>
+    experiments.filter((one) => one.step === step && mover.mayTouch(one.node, step === 'retest')),
+  );
+
+/** One experiment moves pods at a time. */
+function followLead(inquiry: Inquiry, cases: Case[]): void {
+  const { snapshot, timeout } = inquiry;
+  if (running(inquiry, 'cure').length > 0) return;
+  const isYoung = ({ since }: Experiment): boolean => snapshot.now - Date.parse(since) < timeout;
+  const ahead = [...running(inquiry, 'retest'), ...running(inquiry, 'watch').filter(isYoung)];
+  const isBound = ({ runsOnce, suspects }: Case): number =>
+    Number(runsOnce || suspects.some(({ pod }) => pod?.nodeBound));
+  // The furthest experiment goes first, and then the workload that has the most pods to spare.
+  const order = cases
+    .filter(({ experiment }) => ahead.length === 0 || (experiment && ahead.includes(experiment)))
+    .sort(
+      (a, b) =>
+        (b.experiment?.streak ?? 0) - (a.experiment?.streak ?? 0) ||
+        isBound(a) - isBound(b) ||
+        b.old.length - a.old.length,
     );
-  if (running('cure').length === 0) {
-    const isYoung = ({ since }: Experiment): boolean => snapshot.now - Date.parse(since) < timeout;
-    const ahead = [...running('retest'), ...running('watch').filter(isYoung)];
-    const isBound = ({ runsOnce, suspects }: Case): number =>
-      Number(runsOnce || suspects.some(({ pod }) => pod?.nodeBound));
-    // The furthest experiment goes first, and then the workload that has the most pods to spare.
-    const order = cases
-      .filter(({ experiment }) => ahead.length === 0 || (experiment && ahead.includes(experiment)))
-      .sort(
-        (a, b) =>
-          (b.experiment?.streak ?? 0) - (a.experiment?.streak ?? 0) ||
-          isBound(a) - isBound(b) ||
-          b.old.length - a.old.length,
-      );
-    const first = (find: typeof ownLead): Lead | undefined =>
-      order
-        .values()
-        .map((sick) => find(inquiry, sick))
-        .find(Boolean);
-    const lead = first(ownLead) ?? first(leadElsewhere);
-    if (lead)
-      begin(
-        inquiry,
-        lead,
-        cases.flatMap(({ suspects }) => suspects.filter((one) => one.pod && one.since > lead.sample.since - timeout))
-          .length || 1,
-      );
-  }
+  const first = (find: typeof ownLead): Lead | undefined =>
+    order
+      .values()
+      .map((sick) => find(inquiry, sick))
+      .find(Boolean);
+  const lead = first(ownLead) ?? first(leadElsewhere);
+  if (!lead) return;
+  const isWitness = ({ pod, since }: Sample): unknown => pod && since > lead.sample.since - timeout;
+  begin(inquiry, lead, cases.flatMap(({ suspects }) => suspects.filter(isWitness)).length || 1);
+}
+
+/** Returns the experiment that convicts the release, if any does. */
+export function runExperiments(inquiry: Inquiry, cases: Case[]): Symptom | undefined {
+  const countTesting = (): number => inquiry.release.experiments?.filter(isTesting).length ?? 0;
+  followLead(inquiry, cases);
+  const before = countTesting();
   for (const sick of cases) {
     const { experiment, subject } = sick;
-    const text = experiment && advance(inquiry, experiment, sick, running('cure').length === 0);
-    const node = snapshot.nodes.get(experiment?.node ?? '') ?? [...inquiry.updated.values()][0]?.node;
+    const text = experiment && advance(inquiry, experiment, sick, running(inquiry, 'cure').length === 0);
+    const node = inquiry.snapshot.nodes.get(experiment?.node ?? '') ?? [...inquiry.updated.values()][0]?.node;
     if (text && node) return { node, subject, text, verdict: 'halt' };
   }
+  // One pass without doubt would be enough to start the last old node.
+  if (countTesting() < before) followLead(inquiry, cases);
   return undefined;
 }

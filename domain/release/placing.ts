@@ -5,8 +5,8 @@ import { isFinished, type NodeView, type PodView } from '../model/cluster.js';
 import type { Experiment } from '../model/fleet-state.js';
 import { isStuckTerminating } from '../model/incidents.js';
 import { ARCH_LABEL, ZONE_LABEL, INSTANCE_TYPE_LABEL } from '../model/names.js';
-import { podsOf, podsOn, isInService, controllerOf, type Snapshot } from '../model/snapshot.js';
-import type { Case, Sample } from './cases.js';
+import { podsOf, podsOn, isInService, controllerOf, servicesFor, type Snapshot } from '../model/snapshot.js';
+import { isWell, type Case, type Sample } from './cases.js';
 import type { Inquiry } from './inquiry.js';
 
 const MAX_MOVES = { inOneStep: 3, inAll: 30 };
@@ -88,13 +88,18 @@ function send(inquiry: Inquiry, experiment: Experiment, errands: Errand[], why: 
   }
 }
 
-/** Says whether it is done: the subject has a fresh pod on an old node, or its carriers have none left on the release. */
+/** Says whether it is done: the subject has a fresh pod on an old node, or its carriers have all started there. */
 export function placeOnOld(inquiry: Inquiry, experiment: Experiment, sick: Case, accused: NodeView): boolean {
-  const { snapshot, updated, mover, version } = inquiry;
+  const { snapshot, updated, mover, version, timeout } = inquiry;
   const { carriers, subject } = experiment;
   const isOnRelease = ({ nodeName = '' }: PodView): boolean => updated.has(nodeName);
-  const groups = travellersOf(inquiry, experiment).filter((pods) => !carriers || pods.some(isOnRelease));
-  if (carriers ? groups.length === 0 : sick.old.some((one) => isFresh(experiment, one))) return true;
+  const all = travellersOf(inquiry, experiment);
+  const groups = all.filter((pods) => !carriers || pods.some(isOnRelease));
+  const isStarting = (pod: PodView): boolean =>
+    !pod.ready && isFresh(experiment, pod) && snapshot.now - pod.createdAt < timeout;
+  const hasStarted = (pods: PodView[]): boolean => pods.length > 0 && !pods.some(isStarting);
+  if (carriers ? groups.length === 0 && all.every(hasStarted) : sick.old.some((one) => isFresh(experiment, one)))
+    return true;
 
   const suspects = sick.suspects.flatMap(({ pod }) => pod ?? []);
   const load = ({ nodeName = '' }: PodView): number => podsOn(snapshot, nodeName).length;
@@ -119,23 +124,29 @@ export function placeOnOld(inquiry: Inquiry, experiment: Experiment, sick: Case,
 
 /**
  * Best first. The accused node has the same hardware, and much the same load. But if its zone has no old node left, the
- * cure may only have escaped a fault of the zone, so a like node beside the cure comes before it.
+ * cure may only have escaped a fault of the zone, so the nodes of other zones come before it.
  */
-function retestNodes(
-  { snapshot, updated, old }: Inquiry,
-  { carriers, curedOn = '' }: Experiment,
-  accused: NodeView,
-): NodeView[][] {
+function retestNodes({ updated, old }: Inquiry, { carriers }: Experiment, accused: NodeView): NodeView[][] {
+  const [hasArch, isInZone] = [alike(ARCH_LABEL, accused), alike(ZONE_LABEL, accused)];
   const all = [...updated.values()].map(({ node }) => node);
-  const control = snapshot.nodes.get(curedOn);
-  const hasOldInZone = old().values().filter(alike(ARCH_LABEL, accused)).some(alike(ZONE_LABEL, accused));
-  const twins = control && !carriers && !hasOldInZone ? all.filter(alike(ZONE_LABEL, control)) : [];
-  return [twins.filter(alike(INSTANCE_TYPE_LABEL, accused)), [accused], all];
+  const hasOldInZone = old().values().filter(hasArch).some(isInZone);
+  const away = carriers || hasOldInZone ? [] : all.filter((node) => hasArch(node) && !isInZone(node));
+  return [away.filter(alike(INSTANCE_TYPE_LABEL, accused)), away, [accused], all];
 }
 
-/** Says whether it is done: the subject, or each of its carriers, has a fresh pod on the release. */
+/**
+ * How many fresh pods a workload needs on the release. Clients keep their connections, so they meet a server's new pod
+ * only as its others stop. Enough moves are kept back to take all of them away again.
+ */
+function podsNeeded({ snapshot }: Inquiry, experiment: Experiment, [pod, ...others]: PodView[]): number {
+  const { carriers, moves, sent = [] } = experiment;
+  const mayAdd = carriers && moves + sent.length + 2 * carriers.length <= MAX_MOVES.inAll;
+  return mayAdd && pod && servicesFor(snapshot, pod).length > 0 ? Math.min(1 + others.length, MAX_MOVES.inOneStep) : 1;
+}
+
+/** Says whether it is done: the subject, or each of its carriers, has its fresh pods on the release. */
 export function placeOnRelease(inquiry: Inquiry, experiment: Experiment, sick: Case, accused: NodeView): boolean {
-  const { updated, mover, version, timeout } = inquiry;
+  const { snapshot, updated, mover, version, timeout } = inquiry;
   if (sick.runsOnce) {
     // Its next run comes by itself.
     mover.steer((node) => node === accused, Date.parse(experiment.since), timeout);
@@ -145,12 +156,18 @@ export function placeOnRelease(inquiry: Inquiry, experiment: Experiment, sick: C
     ...mover.homesFor(pod, nodes),
   ]);
   const hasArrived = (pod: PodView): boolean => updated.has(pod.nodeName ?? '') && isFresh(experiment, pod);
-  const groups = travellersOf(inquiry, experiment).filter((pods) => !pods.some(hasArrived));
-  const errands = groups.map((pods) => {
+  const groups = travellersOf(inquiry, experiment).filter(
+    (pods) => pods.filter(hasArrived).length < podsNeeded(inquiry, experiment, pods),
+  );
+  const areClientsWell = [...sick.old, ...sick.release].every((one) => !one.pod || isWell(one));
+  const didNoHarm = ({ ready, readyChangedAt }: PodView): boolean =>
+    areClientsWell && ready && snapshot.now - readyChangedAt > timeout / 10;
+  const errands = groups.flatMap((pods): Errand | [] => {
+    if (!pods.filter(hasArrived).every(didNoHarm)) return [];
     if (pods[0]?.nodeBound)
       return { pods, homes: [accused], choice: pods.filter((pod) => pod.nodeName === accused.name) };
     // A workload is taken down for one retest at most.
-    const choice = pods.filter((pod) => experiment.streak === 1 || !mover.takesDown(pod));
+    const choice = pods.filter((pod) => !hasArrived(pod) && (experiment.streak === 1 || !mover.takesDown(pod)));
     return errandFor(pods, choice, searches);
   });
   send(inquiry, experiment, errands, `to see whether ${appName(experiment.subject)} fails again with ${version}`);

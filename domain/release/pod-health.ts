@@ -78,7 +78,9 @@ export function healthOf(snapshot: Snapshot, pod: PodView, bootedAt: number, nor
   const changedAt = Math.max(pod.readyChangedAt, pod.createdAt, bootedAt);
   const since = keepsLapsing ? Math.min(first, isUp ? first : changedAt) : changedAt;
   const wellMs = isUp && pod.longRunning ? now - Math.max(changedAt, last) : 0;
-  const hasCrashed = hasExited || pod.waiting === 'CrashLoopBackOff';
+  // A kubelet forgets the last exit once it has removed that container.
+  const hasCrashed =
+    hasExited || pod.waiting === 'CrashLoopBackOff' || pod.restarts?.some(({ state }) => state === 'terminated');
   const waits = !isUp && !hasCrashed && pod.waiting && `waits with ${pod.waiting}`;
   const text = waits || (hasCrashed ? 'keeps crashing' : keepsLapsing ? 'does not stay Ready' : 'is not Ready');
   if ((keepsLapsing || !isUp) && now - since >= patienceMs(norm, timeout)) return { is: 'sick', text, since, wellMs };

@@ -101,6 +101,11 @@ test('a pod that crashed within the second of its creation is said to crash', ()
   expect(release.experiments[0].story).toEqual(['shop/web-on-new keeps crashing on new']);
 });
 
+test('so is one that is caught between a crash and its backoff, with no earlier exit on record', () => {
+  const pods = [on('new', { ready: false, restarts: [{ count: 2, state: 'terminated' }] }), on('old-1')];
+  expect(judge({ pods }).release.experiments[0].story).toEqual(['shop/web-on-new keeps crashing on new']);
+});
+
 test('the taint comes first, and the move only once it is on', () => {
   const first = judge({ pods: beside() });
   const tainted = updated('new', {}, { allTaints: [{ key: AVOID_TAINT, effect: 'PreferNoSchedule' }] });
@@ -183,6 +188,13 @@ test.each([
   },
 );
 
+test('such a pod gets two hours if another workload has failed on an old node too', () => {
+  const story = { story: ['x'], began: longAgo, since: longAgo, delayMs: 0, startMs: 0, witnesses: 1, begun: 1 };
+  const experiments = [{ subject: 'other', node: 'new', step: 'over', flaky: true, streak: 0, moves: 1, ...story }];
+  const fixture = { nodes: recorded(), pods: stranded(), release: { experiments } };
+  expect([50, 125].map((minutes) => Boolean(judgeOver(fixture, minutes).release.halt))).toEqual([false, true]);
+});
+
 test('the time that such a pod has waited for its image is not held against it once it runs', () => {
   const pods = (now) => stranded(now < NOW + 90 * MINUTE ? { waiting: 'ImagePullBackOff' } : {});
   const haltAfter = (...minutes) => Boolean(judgeOver({ nodes: recorded(), pods }, ...minutes).release.halt);
@@ -199,7 +211,7 @@ test.each([
   ['in another zone, though its own has an old node', 'b', 'm5', 'new', 'a'],
   ['in its own zone', 'a', 'm5', 'new'],
   ['in another zone, which has a like node on the release', 'b', 'm5', 'twin'],
-  ['in another zone, whose updated node is of another type', 'b', 'c6i', 'new'],
+  ['in another zone, whose updated node is of another type', 'b', 'c6i', 'twin'],
 ])('after a cure %s, the retest changes only the release', (_name, curedIn, type, target, ...[alsoOldIn = 'c']) => {
   const kind = (zone, instanceType = 'm5') => ({ labels: { [ZONE_LABEL]: zone, [INSTANCE_TYPE_LABEL]: instanceType } });
   const experiment = { subject: WEB, revision: 'r1', node: 'new', curedOn: 'old-1', step: 'retest', since: iso(NOW) };

@@ -94,8 +94,9 @@ function untested(inquiry: Inquiry, sick: Case, sample: Sample, isOutage: boolea
   const words = `${name} ${text} on ${node.name}, and no old node can try it`;
   const symptom = { node, subject: sick.subject, text: words, notRun };
   if (awaitsOthers) return waitOut(inquiry, symptom, lastedMs, pod);
-  // A canary has little else to explain its trouble. Later, an outage of a dependency is the likelier cause.
-  if (lastedMs < (isCanary ? WAIT.outage - 0.5 : OUTAGE_WAIT) * timeout || isOutage)
+  // A canary has little else to explain its trouble, unless other workloads have failed on old nodes too.
+  const isClearCut = isCanary && !release.experiments?.some(({ flaky }) => flaky);
+  if (lastedMs < (isClearCut ? WAIT.outage - 0.5 : OUTAGE_WAIT) * timeout || isOutage)
     return { ...symptom, stops: 'starts' };
   const isAlone = delayMs > MEMORY * timeout && sick.suspects.every((one) => one.node === node);
   if (isAlone || hasWellSibling(sick, { delayMs }, node)) return waitOut(inquiry, symptom, lastedMs, pod);

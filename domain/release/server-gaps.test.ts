@@ -140,3 +140,63 @@ test('a workload is not moved as the cause of its own trouble', () => {
   const pods = [...sickened, on('new', { createdAt: ago(20) }), server(20, { nodeName: 'new', ...upSince(19) })];
   expect(judge({ around: { services }, pods }).release.experiments[0].carriers).toEqual(['shop/StatefulSet/db']);
 });
+
+const replica = (name, fields) => server(99, { name, uid: name, ...upSince(98), ...fields });
+const back = (name, fields) => replica(name, { nodeName: 'new', createdAt: ago(3), ...upSince(2), ...fields });
+const clients = [on('old-1'), on('old-3')];
+const two = [back('db-0'), replica('db-1')];
+
+test.each([
+  ['the next pod, once the first serves', [...clients, ...two], {}, 'retest', ['db-1']],
+  ['none while the first starts', [...clients, back('db-0', downSince(3)), replica('db-1')], {}, 'retest', []],
+  ['none while a client is down', [...clients, on('old-2', downSince(1)), ...two], {}, 'retest', []],
+  ['no more than three', [...clients, ...two, back('db-2'), back('db-3')], {}, 'watch', []],
+  ['none that it could not move away again', [...clients, ...two], { moves: 28 }, 'watch', []],
+])('of a server whose clients keep their connections, a retest moves %s', (_name, pods, fields, step, moved) => {
+  const fixture = { around: { services }, pods };
+  const release = carried({ step: 'retest', since: iso(ago(4)), sent: [iso(ago(3))], ...fields });
+  const planned = judge({ ...fixture, release });
+  expect([planned.release.experiments[0].step, planned.moves.map(({ pod }) => pod.name)]).toEqual([step, moved]);
+});
+
+test("the clients' time to recover counts from when their server has started on an old node", () => {
+  const placedAt = (fields) =>
+    judge({
+      pods: [on('old-1', downSince(20)), server(3, fields)],
+      release: carried({ step: 'cure', since: iso(ago(4)) }),
+    }).release.experiments[0].placedAt;
+  expect([placedAt(), placedAt(upSince(0))]).toEqual([undefined, iso(NOW)]);
+});
+
+test.each([
+  ['after they had recovered', 20, 'cure'],
+  ['before that, which may have cured them', 31, 'natural'],
+])('an experiment follows clients that are redeployed %s', (_name, curedMinutesAgo, step) => {
+  const pods = [on('old-1', { revision: 'r2', createdAt: ago(9), ...upSince(8) }), server(24, upSince(23))];
+  const cure = { step: 'cure', since: iso(ago(25)), placedAt: iso(ago(22)), began: iso(ago(30)), streak: 0 };
+  const { release } = judgeOver({ pods, release: carried({ ...cure, curedAt: iso(ago(curedMinutesAgo)) }) }, 1);
+  expect(release.experiments).toMatchObject([{ revision: 'r2', step }]);
+});
+
+test("a client's lapses before the cure do not hide that it has failed again", () => {
+  const { release } = judge({
+    ...lapsing(55, 40, 6),
+    pods: [on('new', downSince(6)), server(9, { nodeName: 'new', ...upSince(8) })],
+    release: carried({ step: 'watch', since: iso(ago(9)) }),
+  });
+  expect(release.experiments).toMatchObject([{ step: 'cure', streak: 1 }]);
+});
+
+test('once old nodes turn out no better, the server is tried in the same pass, before any node can start', () => {
+  const pods = [
+    on('old-1', { createdAt: ago(11), ...downSince(11) }),
+    on('old-3', downSince(17)),
+    server(19, { nodeName: 'new', ...upSince(18) }),
+  ];
+  const cure = { step: 'cure', since: iso(ago(12)), placedAt: iso(ago(11)), began: iso(ago(17)), streak: 0 };
+  const release = { ...passed, ...carried({ ...cure, carriers: undefined }) };
+  expect(judge({ around: { services }, pods, release })).toMatchObject({
+    admitted: 0,
+    release: { experiments: [{ step: 'cure', carriers: ['shop/StatefulSet/db'] }] },
+  });
+});
