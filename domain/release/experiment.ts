@@ -9,7 +9,7 @@ import { isLive, type NodeView, type PodView } from '../model/cluster.js';
 import type { Experiment } from '../model/fleet-state.js';
 import { ARCH_LABEL, ZONE_LABEL } from '../model/names.js';
 import { isSick, isWell, type Sample, type Case, type Code } from './cases.js';
-import type { Inquiry } from './inquiry.js';
+import { isForgiven, type Inquiry } from './inquiry.js';
 import { alike, isFresh, isSince, placeOnOld, placeOnRelease, stillExists } from './placing.js';
 import { MEMORY } from './pod-health.js';
 import { KIND_LABELS } from '../rules/checkpoints.js';
@@ -44,7 +44,8 @@ function recoveryOfClients({ snapshot, timeout }: Inquiry, experiment: Experimen
   const hasRecovered = curedAt >= placedAt;
   const pods = [...sick.old, ...sick.release]
     .flatMap((one) => {
-      if (!isFresh(experiment, one)) return isWell(one) || one.since > Date.parse(began) - timeout ? one : [];
+      const changedAt = Math.max(one.since, one.pod?.readyChangedAt ?? 0);
+      if (!isFresh(experiment, one)) return isWell(one) || changedAt > Date.parse(began) - timeout ? one : [];
       return hasRecovered && isWell(one) ? { ...one, wellMs: snapshot.now - Date.parse(curedAt) } : [];
     })
     .sort((a, b) => a.wellMs - b.wellMs);
@@ -135,7 +136,7 @@ function watch(inquiry: Inquiry, experiment: Experiment, sick: Case, accused: No
   return enter(inquiry, experiment, mayRetry ? 'retest' : 'over');
 }
 
-/** People redeploy an app that fails. Its new pods are clients of the same carriers, so the experiment goes on with them. */
+/** People redeploy an app that fails. Its new pods are clients of the same carriers, so a cure goes on with them. */
 function followsDeploy({ snapshot, release }: Inquiry, experiment: Experiment): boolean {
   const isOf = (one: Code, { workload, revision }: PodView): boolean =>
     one.subject === workload && one.revision === revision;
@@ -143,8 +144,8 @@ function followsDeploy({ snapshot, release }: Inquiry, experiment: Experiment): 
     .pods()
     .filter(isLive);
   const heir = pods.some((pod) => isOf(experiment, pod)) ? undefined : pods[0];
-  if (!heir) return false;
-  release.experiments = release.experiments?.filter((one) => !isOf(one, heir));
+  if (!heir || isForgiven(release, String(heir.workload)) || release.experiments?.some((one) => isOf(one, heir)))
+    return false;
   Object.assign(experiment, { subject: heir.workload, revision: heir.revision });
   return true;
 }
@@ -166,7 +167,7 @@ export function advance(inquiry: Inquiry, experiment: Experiment, sick: Case, ma
       ? enter(inquiry, experiment, 'over')
       : undefined;
   }
-  if (experiment.carriers && followsDeploy(inquiry, experiment)) return undefined;
+  if (experiment.carriers && step === 'cure' && followsDeploy(inquiry, experiment)) return undefined;
   const accused = (updated.get(node) ?? [...updated.values()][0])?.node;
   if (!accused || isGone) return enter(inquiry, experiment, 'over');
   if (step === 'watch') return watch(inquiry, experiment, sick, accused);

@@ -80,11 +80,13 @@ function carriersBefore(
 /** Old nodes do not help, and pods have sickened that had run well: two, or one of a small workload, or a tenth of a large one. */
 function leadElsewhere(inquiry: Inquiry, sick: Case): Lead | undefined {
   const { snapshot, release, timeout, updated, members } = inquiry;
+  const { step = 'over', carriers: known, since = '', node = '' } = sick.experiment ?? {};
+  const isRetest = known && ['retest', 'watch'].includes(step);
   const pods = [...sick.old, ...sick.release].flatMap((one) => {
-    // A client has lapses whenever a server moves. If it has now stayed down, that is a new failure.
-    const downAt = one.pod?.ready === false ? one.pod.readyChangedAt : Infinity;
-    const since = snapshot.now - downAt >= sick.patienceMs ? Math.max(one.since, downAt) : one.since;
-    return one.pod ? { ...one, since } : [];
+    // A client has lapses from before the cure. If it now stays down, that is a new failure.
+    const downAt = isRetest && one.pod?.ready === false ? one.pod.readyChangedAt : Infinity;
+    const isNew = snapshot.now - downAt >= sick.patienceMs;
+    return one.pod ? { ...one, since: Math.max(one.since, isNew ? downAt : 0) } : [];
   });
   const sickened = pods.filter((one) => isNews(sick, one)).sort((a, b) => a.since - b.since);
   // A node that went down at about that time is a likelier cause.
@@ -94,8 +96,7 @@ function leadElsewhere(inquiry: Inquiry, sick: Case): Lead | undefined {
       .of(name)
       .some(({ subject, at }) => [OUTAGE.subject, REBOOT.subject].includes(subject) && isNear(at));
   if (sickened.length === 0 || members.some(({ node }) => wentDown(node))) return undefined;
-  const { step = 'over', carriers: known, since = '', node = '' } = sick.experiment ?? {};
-  if (known && ['retest', 'watch'].includes(step)) {
+  if (isRetest) {
     const [[sample], accused] = [sickened, updated.get(node)?.node];
     return sample && accused && { sick, sample, accused, exposedAt: Date.parse(since), carriers: known };
   }

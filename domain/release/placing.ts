@@ -84,7 +84,7 @@ function send(inquiry: Inquiry, experiment: Experiment, errands: Errand[], why: 
     const goes = (pod: PodView): unknown =>
       (pod.nodeBound || mover.homesFor(pod, homes).some(isInService)) && mover.order(pod, why, timeout);
     if (isInFlux || !hasMovesLeft(experiment) || !choice.some(goes)) continue;
-    Object.assign(experiment, { moves: experiment.moves + 1, sent: [...sent, iso(snapshot.now)] });
+    Object.assign(experiment, { moves: experiment.moves + 1, sent: [...(experiment.sent ?? []), iso(snapshot.now)] });
   }
 }
 
@@ -124,14 +124,14 @@ export function placeOnOld(inquiry: Inquiry, experiment: Experiment, sick: Case,
 
 /**
  * Best first. The accused node has the same hardware, and much the same load. But if its zone has no old node left, the
- * cure may only have escaped a fault of the zone, so the nodes of other zones come before it.
+ * cure may only have escaped a fault of the zone, so a like node in another zone comes before it.
  */
 function retestNodes({ updated, old }: Inquiry, { carriers }: Experiment, accused: NodeView): NodeView[][] {
   const [hasArch, isInZone] = [alike(ARCH_LABEL, accused), alike(ZONE_LABEL, accused)];
   const all = [...updated.values()].map(({ node }) => node);
   const hasOldInZone = old().values().filter(hasArch).some(isInZone);
-  const away = carriers || hasOldInZone ? [] : all.filter((node) => hasArch(node) && !isInZone(node));
-  return [away.filter(alike(INSTANCE_TYPE_LABEL, accused)), away, [accused], all];
+  const twins = carriers || hasOldInZone ? [] : all.filter((node) => hasArch(node) && !isInZone(node));
+  return [twins.filter(alike(INSTANCE_TYPE_LABEL, accused)), [accused], all];
 }
 
 /**

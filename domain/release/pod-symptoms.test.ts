@@ -211,7 +211,8 @@ test.each([
   ['in another zone, though its own has an old node', 'b', 'm5', 'new', 'a'],
   ['in its own zone', 'a', 'm5', 'new'],
   ['in another zone, which has a like node on the release', 'b', 'm5', 'twin'],
-  ['in another zone, whose updated node is of another type', 'b', 'c6i', 'twin'],
+  ['in another zone, whose updated node is of another type', 'b', 'c6i', 'new'],
+  ['in a third zone, though only the second has a like node on the release', 'c', 'm5', 'twin'],
 ])('after a cure %s, the retest changes only the release', (_name, curedIn, type, target, ...[alsoOldIn = 'c']) => {
   const kind = (zone, instanceType = 'm5') => ({ labels: { [ZONE_LABEL]: zone, [INSTANCE_TYPE_LABEL]: instanceType } });
   const experiment = { subject: WEB, revision: 'r1', node: 'new', curedOn: 'old-1', step: 'retest', since: iso(NOW) };

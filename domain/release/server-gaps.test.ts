@@ -200,3 +200,32 @@ test('once old nodes turn out no better, the server is tried in the same pass, b
     release: { experiments: [{ step: 'cure', carriers: ['shop/StatefulSet/db'] }] },
   });
 });
+
+test('siblings that were never sick do not show the recovery of a client that has lapsed before', () => {
+  const cure = { step: 'cure', since: iso(ago(12)), placedAt: iso(ago(11)), began: iso(ago(17)), streak: 0 };
+  const { release } = judge({
+    ...lapsing(55, 45, 35, 17),
+    pods: [on('new', downSince(17)), on('old-1'), on('old-3'), server(12, upSince(11))],
+    release: carried({ ...cure, curedAt: undefined }),
+  });
+  expect(release.experiments).toMatchObject([{ step: 'natural' }]);
+});
+
+test.each([
+  ['during a retest, where a slow start would pass for a failure', { step: 'watch' }, {}],
+  ['to a workload that a person has excused', { step: 'cure' }, { excused: { at: longAgo, workloads: [`${WEB}-2`] } }],
+])('an experiment does not follow a redeploy %s', (_name, fields, more) => {
+  const replicaSets = [WEB, `${WEB}-2`].map((key) => ({ key, uid: key, deployment: 'shop/Deployment/web' }));
+  const pods = [on('old-1', { workload: `${WEB}-2`, revision: 'r2' }), server(24, upSince(23))];
+  const release = { ...carried({ since: iso(ago(2)), ...fields }), ...more };
+  expect(judge({ around: { replicaSets }, pods, release }).release.experiments).toMatchObject([
+    { subject: WEB, step: 'over' },
+  ]);
+});
+
+test('each move of one pass is on record, since as many are kept back for the cure', () => {
+  const carriers = ['a', 'b'].map((name) => `shop/StatefulSet/${name}`);
+  const pods = [...clients, ...carriers.map((workload, index) => replica(`s-${index}`, { workload }))];
+  const { release } = judge({ pods, release: carried({ step: 'retest', since: iso(ago(4)), carriers }) });
+  expect(release.experiments[0].sent).toHaveLength(2);
+});
