@@ -45,7 +45,8 @@ function recoveryOfClients({ snapshot, timeout }: Inquiry, experiment: Experimen
   const pods = [...sick.old, ...sick.release]
     .flatMap((one) => {
       const changedAt = Math.max(one.since, one.pod?.readyChangedAt ?? 0);
-      if (!isFresh(experiment, one)) return isWell(one) || changedAt > Date.parse(began) - timeout ? one : [];
+      const isSpotless = isFresh(experiment, one) && !snapshot.incidents.lapses.has(one.pod?.uid ?? '');
+      if (!isSpotless) return isWell(one) || changedAt > Date.parse(began) - timeout ? one : [];
       return hasRecovered && isWell(one) ? { ...one, wellMs: snapshot.now - Date.parse(curedAt) } : [];
     })
     .sort((a, b) => a.wellMs - b.wellMs);

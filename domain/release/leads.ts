@@ -4,11 +4,12 @@ import { iso } from '../lib/time.js';
 import type { NodeView, PodView } from '../model/cluster.js';
 import type { Experiment } from '../model/fleet-state.js';
 import { OUTAGE, REBOOT } from '../model/incidents.js';
+import { ZONE_LABEL } from '../model/names.js';
 import { podsOn, servicesFor } from '../model/snapshot.js';
 import { isSick, type Case, type Sample } from './cases.js';
 import { isTesting, advance } from './experiment.js';
 import type { Inquiry, Symptom } from './inquiry.js';
-import { hasMovesLeft, hasControl, isSince } from './placing.js';
+import { alike, hasMovesLeft, hasControl, isSince, twinsOf } from './placing.js';
 import { isLoad, MEMORY } from './pod-health.js';
 
 /** How many moves a release may have cost before no further experiment begins, and one more for every so many nodes. */
@@ -47,8 +48,12 @@ const isNews = ({ experiment }: Case, sample: Sample): boolean =>
   isSick(sample) && (!experiment || !isTesting(experiment) || followsCure(sample, experiment));
 
 function ownLead(inquiry: Inquiry, sick: Case): Lead | undefined {
-  const sample = sick.suspects.find((one) => isNews(sick, one) && hasControl(inquiry, one));
-  const { step = 'over', carriers } = sick.experiment ?? {};
+  const { step = 'over', carriers, node = '' } = sick.experiment ?? {};
+  const accused = step === 'watch' ? inquiry.updated.get(node)?.node : undefined;
+  const onTwin = accused && twinsOf(inquiry, accused).some((twin) => sick.release.some((one) => one.node === twin));
+  // While a like node in another zone tries it, a further failure in the first zone shows nothing.
+  const counts = (one: Sample): boolean => isNews(sick, one) && !(onTwin && alike(ZONE_LABEL, accused)(one.node));
+  const sample = sick.suspects.find((one) => counts(one) && hasControl(inquiry, one));
   if (!sample || !(step === 'over' || (!carriers && ['retest', 'watch'].includes(step)))) return undefined;
   const exposedAt = Math.max(sample.createdAt, inquiry.updated.get(sample.node.name)?.at ?? 0);
   return mayBeTested(inquiry, sick) ? { sick, sample, accused: sample.node, exposedAt } : undefined;

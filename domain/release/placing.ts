@@ -122,17 +122,19 @@ export function placeOnOld(inquiry: Inquiry, experiment: Experiment, sick: Case,
   return false;
 }
 
-/**
- * Best first. The accused node has the same hardware, and much the same load. But if its zone has no old node left, the
- * cure may only have escaped a fault of the zone, so a like node in another zone comes before it.
- */
-function retestNodes({ updated, old }: Inquiry, { carriers }: Experiment, accused: NodeView): NodeView[][] {
-  const [hasArch, isInZone] = [alike(ARCH_LABEL, accused), alike(ZONE_LABEL, accused)];
-  const all = [...updated.values()].map(({ node }) => node);
-  const hasOldInZone = old().values().filter(hasArch).some(isInZone);
-  const twins = carriers || hasOldInZone ? [] : all.filter((node) => hasArch(node) && !isInZone(node));
-  return [twins.filter(alike(INSTANCE_TYPE_LABEL, accused)), [accused], all];
+/** If the accused node's zone has no old node left, a cure may only have escaped a fault of the zone. These nodes tell. */
+export function twinsOf({ updated, old }: Inquiry, accused: NodeView): NodeView[] {
+  const [hasType, isInZone] = [alike(INSTANCE_TYPE_LABEL, accused), alike(ZONE_LABEL, accused)];
+  if (old().values().filter(alike(ARCH_LABEL, accused)).some(isInZone)) return [];
+  return [...updated.values()].flatMap(({ node }) => (hasType(node) && !isInZone(node) ? node : []));
 }
+
+/** Best first. The accused node has the same hardware, and much the same load. */
+const retestNodes = (inquiry: Inquiry, { carriers }: Experiment, accused: NodeView): NodeView[][] => [
+  carriers ? [] : twinsOf(inquiry, accused),
+  [accused],
+  [...inquiry.updated.values()].map(({ node }) => node),
+];
 
 /**
  * How many fresh pods a workload needs on the release. Clients keep their connections, so they meet a server's new pod

@@ -229,6 +229,32 @@ test.each([
   expect(['new', 'twin'].filter((name) => !retaint.some((node) => node.name === name))).toEqual([target]);
 });
 
+test.each([
+  ['in the zone that has no old node', 'new', 'watch'],
+  ['on the like node in another zone', 'twin', 'cure'],
+])('whether a second failure %s counts', (_name, failsOn, step) => {
+  const inZone = (zone) => ({ labels: { [ZONE_LABEL]: zone } });
+  const [since, fresh] = [iso(NOW - 7 * MINUTE), { createdAt: NOW - 6 * MINUTE, readyChangedAt: NOW - 6 * MINUTE }];
+  const experiment = { subject: WEB, revision: 'r1', node: 'new', step: 'watch', since, curedAt: since };
+  const counts = {
+    story: ['x'],
+    began: longAgo,
+    delayMs: HOUR,
+    startMs: 0,
+    witnesses: 1,
+    begun: 1,
+    streak: 1,
+    moves: 2,
+  };
+  const { release } = judge({
+    nodes: [updated('new', {}, inZone('a')), updated('twin', {}, inZone('b'))],
+    old: [{ name: 'old-1', ...inZone('b') }],
+    pods: [on('old-1'), ...['new', 'twin'].map((name) => on(name, { ...fresh, ready: name !== failsOn }))],
+    release: { experiments: [{ ...experiment, ...counts }] },
+  });
+  expect(release.experiments).toMatchObject([{ step }]);
+});
+
 test('evicted pods that start nowhere stop the rollout for two hours, and wake nobody meanwhile', () => {
   const pods = [on('old-1', { ready: false, waiting: 'ImagePullBackOff' }), on('old-2')];
   const fixture = { pods, release: passed, state: { leftShort: { [WEB]: { serving: 2, since: iso(NOW) } } } };

@@ -229,3 +229,12 @@ test('each move of one pass is on record, since as many are kept back for the cu
   const { release } = judge({ pods, release: carried({ step: 'retest', since: iso(ago(4)), carriers }) });
   expect(release.experiments[0].sent).toHaveLength(2);
 });
+
+test('a redeployed client that goes on crashing shows no lasting recovery', () => {
+  const { release } = judge({
+    ...lapsing(3),
+    pods: [on('new', { createdAt: ago(45), ...upSince(2.5) }), server(50, upSince(49))],
+    release: carried({ step: 'cure', since: iso(ago(50)), placedAt: iso(ago(48)), curedAt: iso(ago(47)) }),
+  });
+  expect([release.halt, release.experiments]).toMatchObject([undefined, [{ step: 'natural' }]]);
+});
