@@ -24,7 +24,8 @@ export const PHASES = [
 
 const CONVERGE_MS = 150_000;
 const SEEDED_VALUES = {
-  rollout: { maxConcurrent: 2, retryBackoff: '1s', maxAttempts: 20, maxFailures: 100 },
+  // A node that crashes after its update puts the release in doubt for a soak.
+  rollout: { maxConcurrent: 2, retryBackoff: '1s', maxAttempts: 20, maxFailures: 100, canary: { soak: '3s' } },
   drain: { timeout: '8s' },
   reboot: { nodeTimeout: '5s', agentTimeout: '2s' },
   verify: { timeout: '3s' },
